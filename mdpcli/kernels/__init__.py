@@ -1,0 +1,1 @@
+"""Loops over plain arrays, each written once and run interpreted or compiled."""

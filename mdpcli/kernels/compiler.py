@@ -1,0 +1,34 @@
+"""Turns a kernel into machine code with Numba, cached on disk."""
+
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any
+
+import numba
+from numba.core import event
+
+from mdpcli import progress
+from mdpcli.kernels.jit import Kernel
+
+
+class _Announcer(event.Listener):
+    def on_start(self, _: object) -> None:
+        progress.report("compiling the solver, which happens only once")
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
+
+
+@cache
+def compile_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The compiled function, which calls the compiled forms of other kernels and releases the GIL."""
+    scope = dict(function.__globals__)
+    for name in function.__code__.co_names:
+        if isinstance(callee := scope.get(name), Kernel):
+            scope[name] = compile_kernel(callee.function)
+    rebound = FunctionType(function.__code__, scope, function.__name__)
+    return numba.njit(rebound, cache=True, nogil=True, error_model="numpy")

@@ -1,0 +1,90 @@
+"""Runs a kernel interpreted while its work is small, and compiled once that pays.
+
+Importing Numba costs more than solving a textbook model, so a kernel stays interpreted until the process has
+interpreted about as much as that import would cost. Interpreted kernels see their arrays as memoryviews, or as
+they are if they hold Fractions. So a kernel only indexes one-dimensional arrays, and its caller allocates them.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+# Work is counted in passes through an inner loop.
+INTERPRETED_WORK = 1_000_000
+TRIFLING_WORK = 2_000  # Not worth loading a kernel for, even when Numba is there.
+WORK_PER_THREAD = 100_000
+
+
+class Kernel:
+    interpreted_work = 0
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.compiled: Callable[..., Any] | None = None
+        self.own_work = 0
+
+    def __call__(self, *arguments: Any, work: int = 0) -> Any:
+        """Run once. `work` estimates the passes through the inner loop; kernels call each other without it."""
+        if not work:
+            return self.function(*arguments)
+        if self._should_compile(arguments, work):
+            return self._load(arguments)(*arguments)
+        with np.errstate(all="ignore"):
+            return self.function(*map(_quick_to_index, arguments))
+
+    def over(self, count: int, *arguments: Any, work: int) -> list[Any]:
+        """Run on parts of range(count) in parallel. The kernel's first two parameters are its part's ends."""
+        parts = min(thread_count(), count, work // WORK_PER_THREAD)
+        if parts < 2 or not self._should_compile(arguments, work):
+            return [self(0, count, *arguments, work=max(work, 1))]
+        compiled = self._load((0, count, *arguments))
+        own, *others = pairwise(count * part // parts for part in range(parts + 1))
+        running = [_threads(os.getpid()).submit(compiled, *ends, *arguments) for ends in others]
+        return [compiled(*own, *arguments), *(part.result() for part in running)]
+
+    def _should_compile(self, arguments: tuple[Any, ...], work: int) -> bool:
+        if any(isinstance(argument, np.ndarray) and argument.dtype.hasobject for argument in arguments):
+            return False
+        if self.compiled:
+            return True
+        Kernel.interpreted_work += work
+        self.own_work += work
+        return Kernel.interpreted_work > INTERPRETED_WORK and self.own_work > TRIFLING_WORK
+
+    def _load(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        if self.compiled is None:
+            from mdpcli.kernels.compiler import compile_kernel
+
+            self.compiled = compile_kernel(self.function)
+        return self.compiled
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    return Kernel(function)
+
+
+@cache
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return int(os.environ.get("NUMBA_NUM_THREADS") or cores)
+
+
+@cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, as threads do not survive a fork."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(thread_count())
+
+
+def _quick_to_index(argument: Any) -> Any:
+    return argument.data if isinstance(argument, np.ndarray) and not argument.dtype.hasobject else argument

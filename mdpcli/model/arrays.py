@@ -1,0 +1,58 @@
+"""Array types, and helpers for arrays that are cut into consecutive groups.
+
+`first` always means the offsets of such groups: group i is `first[i]:first[i + 1]`.
+"""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+import numpy as np
+
+INDEX = np.uint32
+NONE = 2**32 - 1  # In an index array: no such row, state or component.
+EPSILON = 2.0**-52
+
+Indices: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"  # INDEX in a model; kernels are compiled for that type.
+Numbers: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"  # Doubles, or Fractions as objects.
+Mask: TypeAlias = "np.ndarray[Any, np.dtype[np.bool_]]"
+
+
+def indices(values: Any) -> Indices:
+    return np.ascontiguousarray(values, dtype=INDEX)
+
+
+def offsets(sizes: Any) -> Indices:
+    """The `first` of groups with these sizes."""
+    first = np.zeros(len(sizes) + 1, INDEX)
+    np.cumsum(sizes, out=first[1:], dtype=INDEX)
+    return first
+
+
+def owners(first: Indices) -> Indices:
+    """The group of each element."""
+    return np.repeat(np.arange(len(first) - 1, dtype=INDEX), np.diff(first))
+
+
+def members(first: Indices, groups: Indices) -> tuple[Indices, Indices]:
+    """The `first` of the chosen groups laid end to end, and where each of their elements came from."""
+    starts = first[groups]
+    sizes = first[1:][groups] - starts
+    packed = offsets(sizes)
+    # Unsigned differences may wrap, and wrap back in the sum.
+    return packed, np.repeat(starts - packed[:-1], sizes) + np.arange(packed[-1], dtype=INDEX)
+
+
+def reduce_groups(operation: np.ufunc, values: Numbers, first: Indices, empty: Any = 0) -> Numbers:
+    """Each group reduced with `operation`, such as `np.add`; `empty` for a group without elements."""
+    filled = first[1:] > first[:-1]
+    result = np.full(len(filled), empty, values.dtype)
+    result[filled] = operation.reduceat(values, first[:-1][filled])
+    return result
+
+
+def as_fractions(numbers: Numbers) -> Numbers:
+    """Each double as the shortest decimal that reads back as it, so that 0.1 is a tenth."""
+    distinct, position = np.unique(numbers, return_inverse=True)
+    return np.array([Fraction(repr(number)) for number in distinct.tolist()], object)[position]
