@@ -1,0 +1,1 @@
+"""Other tools' models in, and models out to files."""
