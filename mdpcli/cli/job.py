@@ -1,0 +1,144 @@
+"""What every command does around its own work: load, warn, write, and turn a refusal into an exit code."""
+
+from __future__ import annotations
+
+import errno
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+from rich.text import Text
+
+from mdpcli.cli import streams
+from mdpcli.cli.options import settings
+from mdpcli.cli.progress import ProgressBar
+from mdpcli.diagnostics import Diagnostic, MdpError, PrecisionError, UsageError
+from mdpcli.model import Model
+from mdpcli.progress import listening, report
+from mdpcli.render.text import safe
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Job:
+    def __init__(self, format: str, output: Path | None, plot: Path | None) -> None:
+        self.format = format
+        self.output = output
+        self.plot = plot
+        self.progress = ProgressBar()
+
+    def load(self, spec: str, assignments: list[str] | None = None) -> Model:
+        from mdpcli.api.loading import load
+
+        report(f"reading {spec}")
+        model = load(spec, set=settings(assignments))
+        self.warn(model.origin.warnings)
+        return model
+
+    def warn(self, diagnostics: Sequence[Diagnostic]) -> None:
+        if diagnostics:
+            from mdpcli.render.diagnostics import diagnostics_text
+
+            self.note(diagnostics_text(diagnostics))
+
+    def note(self, *renderables: Any) -> None:
+        """Say something beside the result, on stderr."""
+        self.progress.hide()
+        streams.show(renderables, sys.stderr)
+
+    def write(self, **views: Callable[[], Any]) -> None:
+        """Write the result, given a function for each format. Only the one that was asked for is called.
+
+        `table` gives rich renderables, `json` data for `json_text`, `csv` columns for `csv_text`, any other text.
+        """
+        report("writing the result")
+        view = views[self.format]()
+        if self.format == "table":
+            view = list(view)
+        if self.output is None:
+            self.progress.hide()
+        with streams.opened(self.output) as stream:
+            if self.format == "table":
+                streams.show(view, stream)
+            else:
+                streams.send(_encoded(self.format, view), stream)
+
+    def draw(self, figure: Figure) -> None:
+        from mdpcli.formats.atomic import atomic_open
+        from mdpcli.render.plots import save_figure
+
+        assert self.plot
+        with atomic_open(self.plot, "wb") as file:
+            save_figure(figure, file, self.plot.suffix[1:].lower())
+
+    def refuse(self, diagnostics: Sequence[Diagnostic]) -> None:
+        from mdpcli.render.diagnostics import diagnostics_json, diagnostics_text
+
+        if self.format == "json":
+            self.progress.hide()
+            streams.send(_encoded("json", diagnostics_json(diagnostics)), sys.stdout)
+        else:
+            self.note(diagnostics_text(diagnostics))
+
+    def complain(self, message: str) -> None:
+        self.note(Text.assemble(("error", "bold red"), ": ", "\n".join(map(safe, message.split("\n")))))
+
+
+@contextmanager
+def running(format: str = "table", output: Path | None = None, plot: Path | None = None) -> Iterator[Job]:
+    """The frame of a command. It shows progress, and is the one place that picks the exit code of a refusal."""
+    job = Job(format, output, plot)
+    try:
+        try:
+            check_writable(output, plot)
+            _check_plot(plot)
+            with listening(job.progress.update if sys.stderr.isatty() else None):
+                yield job
+        except MemoryError:
+            raise MdpError(Diagnostic("too-large", "this needs more memory than the machine has")) from None
+    except MdpError as error:
+        job.refuse(error.diagnostics)
+        raise typer.Exit(3 if isinstance(error, PrecisionError) else 1) from None
+    except UsageError as error:
+        job.complain(str(error))
+        raise typer.Exit(2) from None
+    except OSError as error:
+        job.complain(f"{error.filename or 'the output'}: {error.strerror}" if error.strerror else str(error))
+        raise typer.Exit(2) from None
+    finally:
+        job.progress.hide()
+
+
+def check_writable(*paths: Path | None) -> None:
+    """Fail before the work instead of after it."""
+    for path in filter(None, paths):
+        if path.is_dir():
+            fault = errno.EISDIR
+        elif not path.parent.is_dir():
+            fault = errno.ENOENT
+        elif not os.access(path if path.exists() else path.parent, os.W_OK):
+            fault = errno.EACCES
+        else:
+            continue
+        raise OSError(fault, os.strerror(fault), str(path))
+
+
+def _check_plot(path: Path | None) -> None:
+    if path and path.suffix.lower() not in (".png", ".svg"):
+        raise UsageError(f"--plot writes a .png or .svg file, not {path}")
+    if path and not find_spec("matplotlib"):
+        raise UsageError("--plot needs matplotlib: pip install 'mdpcli[plot]'")
+
+
+def _encoded(format: str, view: Any) -> Iterable[str]:
+    if format not in ("json", "csv"):
+        return [view]
+    from mdpcli.render.data import csv_text, json_text
+
+    return json_text(view) if format == "json" else csv_text(view)

@@ -1,0 +1,98 @@
+"""The arguments that commands share, so that each has one spelling, and how they are read."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from typer import Argument, Option
+
+from mdpcli.diagnostics import UsageError
+from mdpcli.model import Model
+from mdpcli.model.arrays import Indices, indices
+
+TOLERANCE = 1e-6
+
+Spec = Annotated[str, Argument(metavar="SPEC", help="A YAML or JSON spec, or a model file.", show_default=False)]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Override a param, gamma or horizon. Repeatable.")
+]
+Policy = Annotated[
+    str | None,
+    Option(
+        "--policy",
+        metavar="POLICY",
+        help="optimal, uniform, a name from the spec's policies, an action or a file. "
+        "Default: the spec's own, else optimal.",
+    ),
+]
+
+Tolerance = Annotated[
+    float,
+    Option(
+        "--tolerance",
+        metavar="T",
+        help="Every value is within T x max(1, |value|) of the truth.",
+        rich_help_panel="Accuracy",
+    ),
+]
+Relative = Annotated[
+    bool, Option("--relative", help="Within T x |value| instead, for tiny probabilities.", rich_help_panel="Accuracy")
+]
+Exact = Annotated[bool, Option("--exact", help="Work in fractions, and print them.", rich_help_panel="Accuracy")]
+
+State = Annotated[
+    list[str] | None,
+    Option(
+        "--state",
+        metavar="NAME",
+        help="Report only these states. With variables, x=0 selects a slice. Repeatable.",
+        rich_help_panel="Output",
+    ),
+]
+Format = Annotated[
+    Literal["table", "json", "csv"], Option("--format", help="JSON and CSV are never cut.", rich_help_panel="Output")
+]
+Output = Annotated[
+    Path | None, Option("--output", metavar="FILE", help="Write the result to a file.", rich_help_panel="Output")
+]
+Plot = Annotated[
+    Path | None, Option("--plot", metavar="FILE", help="Draw the result as PNG or SVG.", rich_help_panel="Output")
+]
+
+
+def settings(assignments: list[str] | None) -> dict[str, str]:
+    """What `--set` gave, by name."""
+    values: dict[str, str] = {}
+    for assignment in assignments or ():
+        name, _, value = map(str.strip, assignment.partition("="))
+        if not name or not value:
+            raise UsageError(f"--set takes NAME=VALUE, such as gamma=0.9, not {assignment!r}")
+        if name in values:
+            raise UsageError(f"--set gives {name} twice")
+        values[name] = value
+    return values
+
+
+def selected_states(model: Model, patterns: list[str] | None) -> Indices:
+    """The states that `--state` asked for, in the order asked; all of them without it."""
+    if not patterns:
+        return indices(np.arange(len(model.states)))
+    parts = [model.states.select(pattern) for pattern in patterns]
+    for pattern, part in zip(patterns, parts, strict=True):
+        if not len(part):
+            some = model.states.take(np.arange(min(len(model.states), 4)))
+            more = ", ..." if len(model.states) > len(some) else ""
+            raise UsageError(f"no state matches {pattern!r}; the states are {', '.join(map(repr, some))}{more}")
+    states = np.concatenate(parts)
+    return states[np.sort(np.unique(states, return_index=True)[1])]
+
+
+def chosen_policy(model: Model, option: str | None) -> tuple[str | None, str]:
+    """What `--policy` means to the API, and what a heading calls it. A chain has no policy to name."""
+    if option:
+        return option, f"the {option} policy" if option in ("optimal", "uniform") else f"policy {option}"
+    if model.is_chain:
+        return None, ""
+    if model.policy is None and option is not None:
+        raise UsageError("--policy without a value means the spec's own policy, and this spec has none")
+    return None, "the optimal policy" if model.policy is None or model.policy == "optimal" else "the spec's policy"

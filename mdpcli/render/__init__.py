@@ -1,0 +1,1 @@
+"""Results as rich text, JSON, CSV and pictures. Nothing here prints."""

@@ -1,0 +1,88 @@
+"""Numbers for a reader: no more digits than their error bound supports."""
+
+import math
+from collections.abc import Iterable
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+DIGITS = 6
+
+
+def digits_for(tolerance: float) -> int:
+    """Whoever asks for a tighter tolerance wants to see the digits."""
+    return min(max(DIGITS, round(-math.log10(tolerance))), 16)
+
+
+def number(value: Any, error: float = 0.0, digits: int = DIGITS) -> str:
+    """A double to at most `digits` significant digits, or a Fraction in full."""
+    return numbers([value], [error], digits)[0]
+
+
+def numbers(values: Iterable[Any], errors: Iterable[float] | None = None, digits: int = DIGITS) -> list[str]:
+    """Numbers that are read together, with the same decimals as far as their errors allow."""
+    values = list(values)
+    errors = [0.0] * len(values) if errors is None else list(errors)
+    doubles = [(v, e) for v, e in zip(values, errors, strict=True) if not isinstance(v, Fraction) and math.isfinite(v)]
+    largest = max((abs(value) for value, _ in doubles), default=0)
+    decimals = max(digits - 1 - max(_magnitude(largest), -2), 2 if digits >= DIGITS else 0)
+    while decimals and all(_ends_in_zero(value, error, decimals) for value, error in doubles):
+        decimals -= 1
+    return [_text(value, error, decimals, digits) for value, error in zip(values, errors, strict=True)]
+
+
+def aligned(values: Iterable[Any], errors: Iterable[float] | None = None, digits: int = DIGITS) -> list[str]:
+    """`numbers`, padded to one width with their decimal points or fraction bars in line."""
+    texts = numbers(values, errors, digits)
+    wholes = [len(text.replace("/", ".").replace("e", ".").partition(".")[0]) for text in texts]
+    left = max(wholes, default=0)
+    texts = [" " * (left - whole) + text for text, whole in zip(texts, wholes, strict=True)]
+    width = max(map(len, texts), default=0)
+    return [text.ljust(width) for text in texts]
+
+
+def bound(error: float) -> str:
+    """An error bound, rounded up to one digit."""
+    if error == 0 or not math.isfinite(error):
+        return f"{error:g}"
+    exponent = _magnitude(error)
+    leading = math.ceil(Fraction(repr(float(error))) / Fraction(10) ** exponent)
+    return _short_exponent(f"{float(f'{leading}e{exponent}'):.0e}")
+
+
+def fraction(value: Fraction) -> str:
+    # Unlike int, Decimal prints any number of digits.
+    above, below = Decimal(value.numerator), Decimal(value.denominator)
+    return str(above) if below == 1 else f"{above}/{below}"
+
+
+def _text(value: Any, error: float, decimals: int, digits: int) -> str:
+    if isinstance(value, Fraction):
+        return fraction(value)
+    if not math.isfinite(value):
+        return str(float(value))
+    supported, size = _supported_decimals(error), _magnitude(value)
+    places = min(decimals, supported)
+    # A value far below its neighbours keeps its own leading digits, rather than pass for 0.
+    is_tiny = size + places < 1 and size + supported >= 1 and abs(round(value, places) - value) > abs(value) / 100
+    if is_tiny or size >= 15 or (supported < 0 and size + supported >= 0):
+        return _short_exponent(f"{value:.{min(digits, size + supported + 1)}g}")
+    return f"{round(value, places) + 0.0:.{max(places, 0)}f}"
+
+
+def _ends_in_zero(value: float, error: float, decimals: int) -> bool:
+    return decimals > _supported_decimals(error) or f"{value:.{decimals}f}".endswith("0")
+
+
+def _supported_decimals(error: float) -> int:
+    """The last decimal place of which the error is at most half a unit."""
+    return math.floor(-math.log10(2 * min(error, 1e300))) if error > 0 else 400
+
+
+def _magnitude(value: float) -> int:
+    return math.floor(math.log10(abs(value))) if value else 0
+
+
+def _short_exponent(text: str) -> str:
+    mantissa, _, exponent = text.partition("e")
+    return f"{mantissa}e{int(exponent)}" if exponent else text

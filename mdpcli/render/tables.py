@@ -1,0 +1,80 @@
+"""The one look of tables, how a long one is cut, and colour by value."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from rich.box import Box
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from mdpcli.model.arrays import Indices
+from mdpcli.render.numbers import DIGITS, aligned
+
+MOST_ROWS = 40
+END_ROWS = 10
+THE_REST = "Choose some with --state, or get all with --format csv."
+
+_RULED = Box("    \n    \n ── \n    \n    \n    \n    \n    \n", ascii=True)
+# Orange through grey to blue: told apart with any colour vision, and legible on dark and on light.
+_SCALE = np.array([(215, 120, 40), (150, 150, 150), (60, 150, 235)])
+
+
+def table(*headers: str, right: Iterable[int] = ()) -> Table:
+    """An empty table. The columns at the positions `right` hold numbers. A narrow terminal folds, never drops, text."""
+    made = Table(
+        box=_RULED, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold", border_style="dim"
+    )
+    numeric = set(right)
+    for position, header in enumerate(headers):
+        made.add_column(header, justify="right" if position in numeric else "left", overflow="fold")
+    return made
+
+
+def kept(count: int, most: int = MOST_ROWS) -> Indices:
+    """Which of `count` rows to show: all, or the first and the last few."""
+    ends = min(END_ROWS, most // 2)
+    return np.arange(count) if count <= most else np.r_[:ends, count - ends : count]
+
+
+def add_rows(made: Table, rows: Iterable[Sequence[RenderableType]], count: int) -> None:
+    """Add the rows that were `kept` of `count`, and mark the gap."""
+    rows = list(rows)
+    for position, row in enumerate(rows):
+        if len(rows) < count and position == len(rows) // 2:
+            made.add_row(*["..."] * len(made.columns), style="dim")
+        made.add_row(*row)
+
+
+def cut_note(shown: int, count: int, things: str = "states", advice: str = THE_REST) -> list[Text]:
+    """The line under a cut table, if it was cut."""
+    return [Text(f"{shown:,} of {count:,} {things} shown. {advice}", "dim")] if shown < count else []
+
+
+def value_cells(
+    values: Sequence[Any], errors: Iterable[float] | None = None, digits: int = DIGITS, minimize: bool = False
+) -> list[Text]:
+    """A column of aligned values, from orange for the worst to blue for the best."""
+    texts = aligned(values, errors, digits)
+    # Rich would strip the padding of a right-justified cell, and with it the alignment.
+    return [
+        Text(text.replace(" ", "\N{NO-BREAK SPACE}"), colour(share))
+        for text, share in zip(texts, merits(values, minimize), strict=True)
+    ]
+
+
+def merits(values: Sequence[Any], minimize: bool = False) -> list[float]:
+    """Where each value lies between the worst, 0, and the best, 1."""
+    doubles = [float(min(max(value, -1e300), 1e300)) * (-1 if minimize else 1) for value in values]
+    finite = [value for value in doubles if abs(value) < 1e300]
+    low, high = min(finite, default=0), max(finite, default=0)
+    if math.isclose(low, high, rel_tol=1e-6):
+        low, high = low - max(1, abs(low)), high + max(1, abs(high))
+    return [min(max((value - low) / (high - low), 0), 1) for value in doubles]
+
+
+def colour(merit: float, scale: Any = _SCALE) -> str:
+    stops = np.linspace(0, 1, len(scale))
+    return "#" + "".join(f"{round(np.interp(merit, stops, channel)):02x}" for channel in np.transpose(scale))
