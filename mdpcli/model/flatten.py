@@ -1,0 +1,160 @@
+"""Multiplies a model's stages out, for the questions that need its whole graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mdpcli.diagnostics import Diagnostic, SpecError
+from mdpcli.model.arrays import EPSILON, Indices, Numbers, indices, members, offsets, owners, reduce_groups
+from mdpcli.model.rows import Outcomes
+from mdpcli.model.variables import embed, project
+from mdpcli.progress import report
+
+if TYPE_CHECKING:
+    from mdpcli.model.model import Model
+    from mdpcli.model.stages import Stages
+
+MAX_TRANSITIONS = 100_000_000
+MAX_EXACT_TRANSITIONS = 2_000_000
+BYTES_PER_TRANSITION = 12
+PIECE = 1_000_000  # Outcomes in memory at a time, before they are merged.
+SAMPLE = 32  # Rows that are multiplied out to estimate the rest.
+TINY = float(np.finfo(float).tiny)
+
+
+def flatten(model: Model, stages: Stages) -> Model:
+    rows = model.rows
+    tables = [_unpaid(table.outcomes()) for table in (stage.rows for stage in stages.sequence)]
+    own = _unpaid(Outcomes(rows.first_entry, rows.target, rows.probability, rows.reward))
+    whole = _multiply_out(stages, own, tables, np.arange(rows.row_count))
+    # A merged probability adds at most one term for each entry that the row had before the stage.
+    terms, before = 0, _longest(own)
+    for table in tables:
+        terms, before = terms + before + 1, min(before * _longest(table), len(stages.cell_state))
+    flat = replace(
+        rows,
+        first_entry=whole.first,
+        target=whole.target,
+        probability=whole.probability,
+        rounding=rows.rounding + stages.rounding + terms * EPSILON,
+    )
+    return replace(
+        model, rows=flat, stages=None, joint=partial(whole_outcomes, model, stages, np.arange(rows.row_count))
+    )
+
+
+def whole_outcomes(model: Model, stages: Stages, rows: Indices) -> Outcomes:
+    """p(next state, reward) of these rows, over the action and all stages."""
+    return _multiply_out(stages, model.outcomes, [stage.joint() for stage in stages.sequence], rows)
+
+
+def _multiply_out(stages: Stages, own: Outcomes, tables: Sequence[Outcomes], rows: Indices) -> Outcomes:
+    limit = MAX_EXACT_TRANSITIONS if own.probability.dtype == object else MAX_TRANSITIONS
+
+    def after_each_stage(part: Indices) -> Iterator[tuple[Outcomes, int]]:
+        outcomes = take(own, part)
+        for stage, table in zip(stages.sequence, tables, strict=True):
+            paths = _follow(outcomes, table, stages.shape, stage.axes, check=partial(_check_size, limit=limit))
+            outcomes = merged(paths)
+            yield outcomes, len(paths.target)
+
+    # Steps by the golden ratio, since even steps would keep hitting the same action or variable.
+    sample = rows[np.unique((np.arange(SAMPLE) * 0.6180339887 % 1 * len(rows)).astype(int))] if len(rows) else rows
+    estimate = widest = 0
+    for outcomes, paths in after_each_stage(sample):
+        estimate, widest = len(outcomes.target) * len(rows) // max(len(sample), 1), max(widest, paths)
+        if estimate > limit and len(outcomes.target) > PIECE // 4:
+            break
+    _check_size(estimate, limit)
+
+    pieces, total = [], 0
+    step = max(PIECE * len(sample) // max(widest, 1), 1)
+    for start in range(0, max(len(rows), 1), step):
+        report("Multiplying out the stages", start / max(len(rows), 1))
+        *_, (piece, _) = after_each_stage(rows[start : start + step])
+        pieces.append(piece._replace(target=stages.cell_state[piece.target]))
+        total += len(piece.target)
+        _check_size(total, limit)
+    return joined(pieces)
+
+
+def _follow(
+    outcomes: Outcomes, table: Outcomes, shape: tuple[int, ...], axes: tuple[int, ...], check: Callable[[int], None]
+) -> Outcomes:
+    """Each outcome followed by each outcome of a stage."""
+    combination = project(shape, axes, outcomes.target)
+    sizes = np.diff(table.first)[combination]
+    check(int(sizes.sum()))
+    first, entry = members(table.first, combination)
+    others = outcomes.target - embed(shape, axes, combination)
+    probability = np.repeat(outcomes.probability, sizes) * table.probability[entry]
+    return Outcomes(
+        first[outcomes.first],
+        indices(np.repeat(others, sizes) + embed(shape, axes, table.target[entry])),
+        never_zero(probability),
+        _sum(np.repeat(outcomes.reward, sizes), table.reward[entry]) if len(outcomes.reward) else outcomes.reward,
+    )
+
+
+def _sum(paid: Numbers, more: Numbers) -> Numbers:
+    """Rewards that cancel, such as 0.1 + 0.2 and -0.3, add up to 0. The bound rests on the rows' means, not these."""
+    total = paid + more
+    return total if total.dtype == object else np.where(np.abs(total) <= 4 * EPSILON * np.abs(paid), 0, total)
+
+
+def never_zero(probability: Numbers) -> Numbers:
+    """An outcome too rare for a double stays possible."""
+    return probability if probability.dtype == object else np.maximum(probability, TINY)
+
+
+def _unpaid(outcomes: Outcomes) -> Outcomes:
+    """With no rewards at all, which the functions here take to mean that only transitions are wanted."""
+    return outcomes._replace(reward=np.zeros(0))
+
+
+def _longest(outcomes: Outcomes) -> int:
+    return int(np.diff(outcomes.first).max(initial=0))
+
+
+def take(outcomes: Outcomes, rows: Indices) -> Outcomes:
+    first, entry = members(outcomes.first, rows)
+    reward = outcomes.reward[entry] if len(outcomes.reward) else outcomes.reward
+    return Outcomes(first, outcomes.target[entry], outcomes.probability[entry], reward)
+
+
+def merged(outcomes: Outcomes) -> Outcomes:
+    """With one outcome in each row for each target and reward."""
+    first, target, probability, reward = outcomes
+    keys = owners(first).astype(np.uint64) << np.uint64(32) | target
+    ranks = np.unique(reward, return_inverse=True)[1] if reward.dtype == object else reward
+    order = np.lexsort((ranks, keys) if len(reward) else (keys,))
+    is_new = np.ones(len(keys), bool)
+    is_new[1:] = np.diff(keys[order]) != 0
+    if len(reward):
+        is_new[1:] |= np.diff(ranks[order]) != 0
+    runs, kept = indices(np.append(np.flatnonzero(is_new), len(keys))), order[is_new]
+    sums = reduce_groups(np.add, probability[order], runs)
+    return Outcomes(offsets(is_new)[first], target[kept], sums, reward[kept] if len(reward) else reward)
+
+
+def joined(pieces: Sequence[Outcomes]) -> Outcomes:
+    """The rows of each piece in turn."""
+    firsts, *columns = zip(*pieces, strict=True)
+    return Outcomes(offsets(np.concatenate([np.diff(first) for first in firsts])), *map(np.concatenate, columns))
+
+
+def _check_size(transitions: int, limit: int) -> None:
+    if transitions > limit:
+        size = f"some {transitions:.1e} transitions ({transitions * BYTES_PER_TRANSITION / 1e9:,.1f} GB) or more"
+        raise SpecError(
+            Diagnostic(
+                "too-large",
+                f"this needs the stages multiplied out, into {size}; the limit is {limit:,}",
+                help="make the ranges smaller, or solve with a gamma below 1 or a horizon, which keeps stages apart",
+            )
+        )

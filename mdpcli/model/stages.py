@@ -1,0 +1,173 @@
+"""Random stages that follow every action, kept as small matrices over their own variables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mdpcli.model.arrays import EPSILON, NONE, Indices, Mask, Numbers, owners
+from mdpcli.model.rows import Outcomes, Rows
+from mdpcli.model.variables import cell_states
+
+if TYPE_CHECKING:
+    from mdpcli.model.model import Model
+
+DENSE_SPEEDUP = 24  # How many dense multiplications cost as much as a sparse one, given many columns.
+SCIPY_WORK = 50_000  # Products smaller than this do not repay importing SciPy.
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """One row for each combination of the variables on `axes` (ascending, the last fastest), leading to another.
+
+    No row repeats a target. A combination that play never meets may just stay where it is.
+    """
+
+    axes: tuple[int, ...]
+    rows: Rows
+    joint: Callable[[], Outcomes]
+
+    def expect(self, box: Numbers) -> Numbers:
+        """The mean of `box` after this stage, from each cell."""
+        return self._along_axes(box, self._multiply)
+
+    def reach(self, box: Mask) -> Mask:
+        """The cells that this stage can lead to from those in `box`."""
+        return self._along_axes(box.astype(float), self._multiply_transposed) > 0
+
+    def agreed(self, box: Indices) -> Indices:
+        """For each cell, the entry of `box` at all the cells that it can lead to, or NONE if they differ."""
+        starts, sizes, target = self.rows.first_entry[:-1], np.diff(self.rows.first_entry), self.rows.target
+
+        def compare(entries: Indices) -> Indices:
+            common = entries[:, target[starts]]
+            undecided, rank = np.flatnonzero(sizes > 1), 1
+            while len(undecided):  # Most rows are settled by their second target.
+                same = common[:, undecided] == entries[:, target[starts[undecided] + rank]]
+                common[:, undecided] = still = np.where(same, common[:, undecided], NONE)
+                rank += 1
+                undecided = undecided[(sizes[undecided] > rank) & (still != NONE).any(axis=(0, 2))]
+            return common
+
+        return self._along_axes(box, compare)
+
+    def _along_axes(self, box: Numbers, operation: Callable[[Numbers], Numbers]) -> Numbers:
+        """Apply an operation on the middle axis of (before, combinations, after), copying only if need be."""
+        count, first = len(self.axes), self.axes[0] if self.axes else 0
+        together = tuple(range(first, first + count))
+        moved = np.moveaxis(box, self.axes, together)
+        result = operation(moved.reshape(prod(moved.shape[:first]), self.rows.row_count, -1))
+        return np.moveaxis(result.reshape(moved.shape), together, self.axes)
+
+    def _multiply(self, values: Numbers) -> Numbers:
+        rows, columns = self.rows, values.size // self.rows.row_count
+        if not rows.is_exact and self._is_dense(columns):
+            return _product(self._dense, values)
+        if rows.is_exact or len(rows.target) * columns < SCIPY_WORK:
+            return np.add.reduceat(values[:, rows.target] * rows.probability[:, None], rows.first_entry[:-1], axis=1)
+        return _product(self._sparse, values)
+
+    def _multiply_transposed(self, values: Numbers) -> Numbers:
+        rows, columns = self.rows, values.size // self.rows.row_count
+        if not rows.is_exact and self._is_dense(columns):
+            return _product(self._dense.T, values)
+        if rows.is_exact or len(rows.target) * columns < SCIPY_WORK:
+            result = np.zeros_like(values)
+            np.add.at(result, (slice(None), rows.target), values[:, owners(rows.first_entry)])
+            return result
+        return _product(self._sparse.T, values)
+
+    def _is_dense(self, columns: int) -> bool:
+        return self.rows.row_count**2 <= len(self.rows.target) * min(columns + 2, DENSE_SPEEDUP)
+
+    @cached_property
+    def _dense(self) -> Numbers:
+        matrix = np.zeros((self.rows.row_count,) * 2)
+        matrix[owners(self.rows.first_entry), self.rows.target] = self.rows.probability
+        return matrix
+
+    @cached_property
+    def _sparse(self) -> Any:
+        from scipy.sparse import csr_array
+
+        rows = self.rows
+        layout = rows.target.view(np.int32), rows.first_entry.view(np.int32)
+        return csr_array((rows.probability, *layout), shape=(rows.row_count,) * 2)
+
+
+def _product(matrix: Any, values: Numbers) -> Numbers:
+    """`matrix` times the middle axis of `values`."""
+    before, size, after = values.shape
+    if isinstance(matrix, np.ndarray):
+        if after == 1:
+            return values[:, :, 0] @ matrix.T
+        if after >= 8:
+            return matrix @ values
+    columns = values.swapaxes(0, 1).reshape(size, -1)
+    return (matrix @ columns).reshape(size, before, after).swapaxes(0, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Stages:
+    """A cell is a flat position in the box of all the variables' combinations, the last variable fastest."""
+
+    shape: tuple[int, ...]
+    state_cell: Indices | None  # None when every cell is a state.
+    sequence: tuple[Stage, ...]
+
+    @cached_property
+    def cell_state(self) -> Indices:
+        """NONE for a cell that is no state. No step ends in one."""
+        return cell_states(self.shape, self.state_cell)
+
+    @cached_property
+    def rounding(self) -> float:
+        """`expect(values)` is within this times `expect(|values|)` of its value in the model as written."""
+        each = (s.rows.rounding + (int(np.diff(s.rows.first_entry).max()) + 2) * EPSILON for s in self.sequence)
+        return float(np.expm1(sum(each)))
+
+    def expect(self, values: Numbers) -> Numbers:
+        """For each cell, the mean of the states' finite `values` after all stages. No rewards, no discount."""
+        box = values
+        if self.state_cell is not None:
+            box = np.zeros(prod(self.shape), values.dtype)
+            box[self.state_cell] = values
+        box = box.reshape(self.shape)
+        for stage in reversed(self.sequence):
+            box = stage.expect(box)
+        return box.ravel()
+
+    def reach(self, cells: Mask) -> Mask:
+        """The states that the stages can lead to from these cells."""
+        box = cells.reshape(self.shape)
+        for stage in self.sequence:
+            box = stage.reach(box)
+        return box.ravel() if self.state_cell is None else box.ravel()[self.state_cell]
+
+    def sure_state(self, cells: Indices) -> Indices:
+        """The state that each cell surely ends in, or NONE where that is random."""
+        return self._sure_states[cells]
+
+    @cached_property
+    def _sure_states(self) -> Indices:
+        box = self.cell_state.reshape(self.shape)
+        for stage in reversed(self.sequence):
+            box = stage.agreed(box)
+        return box.ravel()
+
+    def outcomes(self, model: Model, rows: Indices) -> Outcomes:
+        """p(next state, reward) over the whole step, for a few of the model's rows."""
+        from mdpcli.model.flatten import whole_outcomes
+
+        return whole_outcomes(model, self, rows)
+
+    def flatten(self, model: Model) -> Model:
+        """The same states and rows without stages, in doubles or Fractions."""
+        from mdpcli.model.flatten import flatten
+
+        return flatten(model, self)
