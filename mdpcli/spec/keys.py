@@ -1,0 +1,58 @@
+"""How a key is defined. The same definitions drive the reader, its suggestions and `mdp schema`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+Schema: TypeAlias = dict[str, Any]
+
+
+class Key(NamedTuple):
+    about: str  # One sentence, for editors and for the help of `missing-key`.
+    schema: Schema
+    required: bool = False
+    guesses: tuple[str, ...] = ()  # What people write in its place, beyond misspellings.
+
+
+Keys: TypeAlias = Mapping[str, Key]
+
+# An editor's YAML reader retypes scalars, so names and expressions may reach it as any of these.
+TEXT: Schema = {"type": ["string", "number", "boolean", "null"]}
+NUMBER: Schema = {"type": ["number", "string"]}
+BOOLEAN: Schema = {"type": "boolean"}
+
+
+def list_of(item: Schema) -> Schema:
+    return {"type": "array", "items": item}
+
+
+def map_of(value: Schema) -> Schema:
+    return {"type": "object", "additionalProperties": value}
+
+
+def either(*choices: Schema) -> Schema:
+    return {"anyOf": list(choices)}
+
+
+def record(keys: Keys) -> Schema:
+    """A mapping with these keys and no others."""
+    schema = {
+        "type": "object",
+        "properties": {name: {"description": key.about, **key.schema} for name, key in keys.items()},
+        "additionalProperties": False,
+    }
+    required = [name for name, key in keys.items() if key.required]
+    return {**schema, "required": required} if required else schema
+
+
+def payoff_keys(about: str, schema: Schema, plural: bool = False) -> dict[str, Key]:
+    """`reward`, and `cost`, which may stand wherever it does."""
+    own, other = ("s", "") if plural else ("", "s")
+    return {
+        f"reward{own}": Key(f"{about} Maximized.", schema, guesses=(f"reward{other}", "r", f"payoff{own}")),
+        f"cost{own}": Key(f"{about} Minimized.", schema, guesses=(f"cost{other}", "c")),
+    }
+
+
+DISTRIBUTION = either(TEXT, map_of(NUMBER))

@@ -1,0 +1,128 @@
+"""The two notations. Each is read either quickly into bare data, or as events that carry positions.
+
+Every scalar stays the text that was typed: `yaml.safe_load` would retype names and drop repeated keys.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from mdpcli.spec import limits
+from mdpcli.spec.compose import Event, Fault, Unreadable
+
+_Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_KINDS = {
+    yaml.MappingStartEvent: "{",
+    yaml.SequenceStartEvent: "[",
+    yaml.MappingEndEvent: "end",
+    yaml.SequenceEndEvent: "end",
+}
+
+
+class Irregular(Exception):
+    """The quick reader met something that needs positions: a fault, an alias or a merge key."""
+
+
+def quick_yaml(source: str) -> Any:
+    items: list[Any] = []
+    outer: list[list[Any]] = []
+    scalar, mapping_start, mapping_end = yaml.ScalarEvent, yaml.MappingStartEvent, yaml.MappingEndEvent
+    event: Any
+    try:
+        for event in iter(_Parser(source).get_event, None):
+            kind = type(event)
+            if kind is scalar:
+                items.append(event.value)
+            elif kind is mapping_start or kind is yaml.SequenceStartEvent:
+                outer.append(items)
+                items = []
+                if len(outer) > limits.NESTING:
+                    raise Irregular
+            elif kind is mapping_end:
+                pairs = iter(items)
+                mapping = dict(zip(pairs, pairs))  # noqa: B905
+                if 2 * len(mapping) < len(items) or "<<" in mapping:
+                    raise Irregular
+                items = outer.pop()
+                items.append(mapping)
+            elif kind is yaml.SequenceEndEvent:
+                outer[-1].append(items)
+                items = outer.pop()
+            elif kind is yaml.AliasEvent:
+                raise Irregular
+        (root,) = items
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        raise Irregular from error
+    return root
+
+
+def yaml_events(source: str) -> Iterator[Event]:
+    has_document = False
+    event: Any
+    try:
+        for event in iter(_Parser(source).get_event, None):
+            kind, start, end = type(event), event.start_mark.index, event.end_mark.index
+            if getattr(event, "tag", None) and not _HARMLESS_TAG.fullmatch(event.tag):
+                help = "a spec holds only mappings, lists and text; to use it as text, put it in quotes"
+                raise Unreadable(Fault("syntax", f"the YAML tag {event.tag} means nothing here", start, end, help))
+            if kind is yaml.ScalarEvent:
+                if has_document and start == end and source[start - 4 :].strip() == "---":
+                    return
+                yield "text" if event.style else "plain", event.value, event.anchor, start, end
+            elif kind is yaml.AliasEvent:
+                yield "alias", event.anchor, None, start, end
+            elif kind in _KINDS:
+                yield _KINDS[kind], "", getattr(event, "anchor", None), start, end
+            elif kind is yaml.DocumentEndEvent:
+                has_document = True
+            elif kind is yaml.DocumentStartEvent and has_document and source[end:].strip():
+                help = "put each spec in a file of its own"
+                raise Unreadable(Fault("syntax", "a second YAML document starts here", start, end, help))
+    except yaml.YAMLError as error:
+        from mdpcli.spec.syntax import yaml_fault
+
+        raise Unreadable(yaml_fault(source, error)) from error
+
+
+_HARMLESS_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|map|seq)")
+
+
+def quick_json(source: str) -> Any:
+    import json
+
+    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        result = dict(pairs)
+        if len(result) < len(pairs):
+            raise Irregular
+        return result
+
+    if "\\ud" in source or "\\uD" in source:  # Half a surrogate pair could not be printed.
+        raise Irregular
+    try:
+        return json.loads(source, object_pairs_hook=mapping, parse_float=str, parse_int=str, parse_constant=str)
+    except (ValueError, RecursionError) as error:
+        raise Irregular from error
+
+
+def json_events(source: str) -> Iterator[Event]:
+    import json
+
+    try:
+        json.loads(source, object_pairs_hook=len, parse_int=len)
+    except json.JSONDecodeError as error:
+        from mdpcli.spec.syntax import json_fault
+
+        raise Unreadable(json_fault(error)) from error
+    except RecursionError:
+        pass  # The composer says where the nesting gets too deep.
+    for token in re.finditer(r'"[^"\\]*(?:\\.[^"\\]*)*"|[{}\[\]]|[^\s{}\[\],:"]+', source):
+        text = token[0]
+        if text[0] == '"':
+            text = json.loads(text).encode(errors="replace").decode() if "\\" in text else text[1:-1]
+            yield "text", text, None, *token.span()
+        else:
+            yield {"{": "{", "[": "[", "}": "end", "]": "end"}.get(text, "text"), text, None, *token.span()

@@ -1,0 +1,148 @@
+"""The exact value of a number, or of an expression over params."""
+
+from __future__ import annotations
+
+import ast
+import math
+import operator
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+from mdpcli.spec import limits
+from mdpcli.spec.expressions import ExpressionError, parse
+from mdpcli.spec.suggest import choices
+
+Param: TypeAlias = "Fraction | tuple[Param, ...]"
+
+OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Not: operator.not_,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_EXACT: dict[str, Callable[..., Any]] = {
+    "min": min,
+    "max": max,
+    "abs": abs,
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "clamp": lambda x, low, high: min(max(x, low), high),
+}
+_NOT_FINITE = {"nan", "inf", "infinity", "∞"}
+
+
+class AlreadyReported(Exception):
+    """The expression uses a param that is itself wrong."""
+
+
+class Calculator:
+    """A param whose value is None is wrong, and has been reported."""
+
+    def __init__(self, params: Mapping[str, Param | None]) -> None:
+        self.params = params
+        self.irrational: str | None = None  # A function that was taken at double precision.
+
+    def number(self, text: str) -> Fraction:
+        """Raises `ExpressionError` or `AlreadyReported`."""
+        if text.strip().lstrip("+-.").lower() in _NOT_FINITE and text not in self.params:
+            raise ExpressionError("bad-number", f"{text} is not a finite number")
+        value = self.evaluate(parse(text))
+        if value and not Fraction(1, 2**1074) <= abs(value) <= 2**1023:
+            raise ExpressionError("bad-number", f"{text} is beyond the range of double precision")
+        return value
+
+    def evaluate(self, part: ast.expr) -> Fraction:
+        try:
+            value = self._value(part)
+        except ZeroDivisionError:
+            raise ExpressionError("bad-number", "division by zero", part) from None
+        except (OverflowError, ValueError):
+            raise ExpressionError("bad-number", "this has no finite value", part) from None
+        if isinstance(value, tuple):
+            raise ExpressionError("wrong-type", "a list stands where a number is needed", part, "pick one, as in x[0]")
+        value = Fraction(value)
+        _check_size(_bits(value), part)
+        return value
+
+    def _value(self, part: ast.expr) -> Any:
+        evaluate = self.evaluate
+        match part:
+            case ast.Name():
+                return self._param(part)
+            case ast.UnaryOp():
+                return OPERATORS[type(part.op)](evaluate(part.operand))
+            case ast.BinOp(op=ast.Pow()):
+                return self._power(evaluate(part.left), evaluate(part.right), part)
+            case ast.BinOp():
+                return OPERATORS[type(part.op)](evaluate(part.left), evaluate(part.right))
+            case ast.BoolOp():
+                for operand in part.values:
+                    if bool(value := evaluate(operand)) == isinstance(part.op, ast.Or):
+                        break
+                return value
+            case ast.Compare():
+                sides = list(map(evaluate, [part.left, *part.comparators]))
+                return all(OPERATORS[type(op)](*sides[i : i + 2]) for i, op in enumerate(part.ops))
+            case ast.IfExp():
+                return evaluate(part.body if evaluate(part.test) else part.orelse)
+            case ast.Subscript():
+                return self._element(part)
+            case ast.Call(func=ast.Name(id=name)) if name in _EXACT:
+                return _EXACT[name](*map(evaluate, part.args))
+            case ast.Call(func=ast.Name(id=name)):
+                self.irrational = name
+                return getattr(math, name)(evaluate(part.args[0]))
+        assert isinstance(part, ast.Constant)
+        return part.value
+
+    def _param(self, part: ast.Name) -> Param:
+        if part.id not in self.params:
+            if part.id.lower() in _NOT_FINITE:
+                raise ExpressionError("bad-number", f"{part.id} is not a finite number", part)
+            help = choices(part.id, self.params) or f"write a number, or add {part.id} to params"
+            raise ExpressionError("unknown-name", f"there is no param {part.id}", part, help)
+        value = self.params[part.id]
+        if value is None:
+            raise AlreadyReported
+        return value
+
+    def _element(self, part: ast.Subscript) -> Param:
+        values, position = self._value(part.value), self.evaluate(part.slice)
+        if not isinstance(values, tuple):
+            raise ExpressionError("wrong-type", "only a list can be indexed", part.value)
+        if position.denominator != 1 or not 0 <= position < len(values):
+            raise ExpressionError("out-of-range", f"the index {position} is not in 0..{len(values) - 1}", part.slice)
+        return values[int(position)]
+
+    def _power(self, base: Fraction, exponent: Fraction, part: ast.expr) -> Fraction | float:
+        if exponent.denominator != 1:
+            self.irrational = "a fractional power"
+            return math.pow(base, exponent)
+        _check_size((_bits(base) - 1) * abs(exponent.numerator), part)
+        return base**exponent.numerator
+
+
+def _bits(value: Fraction) -> int:
+    return max(value.numerator.bit_length(), value.denominator.bit_length())
+
+
+def _check_size(bits: int, part: ast.expr) -> None:
+    if bits > limits.NUMBER_BITS:
+        raise ExpressionError("too-large", f"this number needs more than {limits.NUMBER_BITS:,} bits", part)
+
+
+def shown(number: Fraction | float) -> str:
+    """A number for a message."""
+    return f"{float(number):.12g}"

@@ -1,0 +1,265 @@
+"""Gives nodes their types, and collects the problems of one file.
+
+A method that finds a problem reports it and returns None. Its caller skips whatever needed that value, so one run
+finds every problem, and none that merely follows from another.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from mdpcli.diagnostics import WARNINGS, Diagnostic, Span, SpecError
+from mdpcli.model import Criterion, Names
+from mdpcli.spec import expressions, limits
+from mdpcli.spec.expressions import ExpressionError
+from mdpcli.spec.keys import Keys
+from mdpcli.spec.numbers import AlreadyReported, Calculator, Param, shown
+from mdpcli.spec.suggest import choices, closest, listing
+from mdpcli.spec.tree import Node
+
+Fields: TypeAlias = dict[str, Node]
+
+EXACT_SUM = 1e-9
+ROUNDED_SUM = 1e-5
+
+
+class Reading:
+    def __init__(self, file: str, folder: Path = Path(), params: Mapping[str, Param | None] | None = None) -> None:
+        self.file = file
+        self.folder = folder  # That other files are relative to.
+        self.params = dict(params or {})  # None for one that is wrong.
+        self.calculator = Calculator(self.params)
+        self.criterion = Criterion()
+        self.criterion_given = False
+        self.first_payoff: Node | None = None
+        self.minimize = False
+        self.unsure: set[int] = set()  # States whose actions could not be read.
+        self.has_errors = False
+        self._problems: dict[Diagnostic, None] = {}
+        self._counts: Counter[str] = Counter()
+        self._numbers: dict[str, Fraction] = {}
+
+    # Problems
+
+    def report(
+        self, code: str, message: str, where: Node | Span | None, help: str | Callable[[], str | None] | None = None
+    ) -> None:
+        """`help` may be a function, which is not called for repeats that will not be shown."""
+        self.has_errors |= code not in WARNINGS
+        if self._counts[code] < limits.REPEATS:
+            span = where.span if isinstance(where, Node) else where
+            problem = Diagnostic(code, message, span, help() if callable(help) else help)
+            if problem in self._problems:
+                return
+            self._problems[problem] = None
+        self._counts[code] += 1
+
+    def add(self, *problems: Diagnostic) -> None:
+        for problem in problems:
+            self.report(*problem)
+
+    def finish(self) -> tuple[Diagnostic, ...]:
+        """The warnings, in the order of the file. Raises `SpecError` if there are errors too."""
+        problems = sorted(self._problems, key=lambda problem: problem.span or Span("", 0, 0, 0, 0))
+        for code, count in self._counts.items():
+            if count > limits.REPEATS:
+                last = max(i for i, problem in enumerate(problems) if problem.code == code)
+                message = f"{problems[last].message} (and {count - limits.REPEATS:,} more of this kind)"
+                problems[last] = problems[last]._replace(message=message)
+        if self.has_errors:
+            raise SpecError(*problems)
+        return tuple(problems)
+
+    # Shapes. `what` names the node in a message, as in "the start" or "the reward of C1 under study".
+
+    def wrong_type(self, node: Node, what: str, wanted: str, help: str | None = None) -> None:
+        found = "a mapping" if node.is_mapping else "a list" if node.is_list else node.value[:60].strip() or "empty"
+        if node.is_text and ":" in node.value and ": " not in node.value and "mapping" in wanted:
+            help = "put a space after the colon"
+        self.report("wrong-type", f"{what} must be {wanted}, not {found}", node, help)
+
+    def text(self, node: Node, what: str, wanted: str = "a name") -> str | None:
+        if node.is_text and node.value:
+            return str(node.value)
+        self.wrong_type(node, what, wanted)
+        return None
+
+    def boolean(self, node: Node, what: str) -> bool | None:
+        if node.is_text and node.value.lower() in ("true", "yes", "false", "no"):
+            return node.value.lower() in ("true", "yes")
+        self.wrong_type(node, what, "true or false")
+        return None
+
+    def sequence(self, node: Node, what: str, help: str | None = None) -> list[Node] | None:
+        if node.is_list or node.is_empty:
+            return node.elements() if node.is_list else []
+        self.wrong_type(node, what, "a list", help)
+        return None
+
+    def mapping(self, node: Node, what: str, help: str | None = None) -> Fields | None:
+        """A mapping whose keys the user chooses. `value.key` is the node of a key."""
+        if node.is_mapping or node.is_empty:
+            return dict(node.items()) if node.is_mapping else {}
+        self.wrong_type(node, what, "a mapping", help)
+        return None
+
+    def fields(self, node: Node, keys: Keys, what: str) -> Fields | None:
+        """A mapping with known keys. A misspelt one is reported, then read as what it meant."""
+        given = self.mapping(node, what, f"its keys are {listing(keys)}")
+        if given is None:
+            return None
+        fields = {name: value for name, value in given.items() if name in keys}
+        is_complete = True
+        for name, value in given.items():
+            if name not in keys:
+                meant = meaning(name, keys)
+                help = f"did you mean {meant}?" if meant else f"the keys are {', '.join(keys)}"
+                if ":" in name and value.value == "":
+                    meant, help = None, "put a space after the colon"
+                self.report("unknown-key", f"{what} has no key {name}", value.key, help)
+                if meant:
+                    fields.setdefault(meant, value)
+                is_complete &= meant is not None
+        missing = [name for name, key in keys.items() if key.required and name not in fields]
+        for name in missing if is_complete else []:
+            self.report("missing-key", f"{what} needs {name}", node.key, f"{name}: {keys[name].about}")
+        return None if missing else fields
+
+    # Numbers
+
+    def number(self, node: Node, what: str) -> Fraction | None:
+        if not node.is_text or not node.value:
+            self.wrong_type(node, what, "a number")
+            return None
+        if node.value not in self._numbers:
+            try:
+                self._numbers[node.value] = self.calculator.number(node.value)
+            except ExpressionError as error:
+                self.report_expression(error, node, what)
+            except AlreadyReported:
+                self.has_errors = True
+        return self._numbers.get(node.value)
+
+    def integer(self, node: Node, what: str) -> int | None:
+        number = self.number(node, what)
+        if number is not None and number.denominator != 1:
+            self.report("bad-number", f"{what} must be a whole number, not {shown(number)}", node)
+            return None
+        return None if number is None else int(number)
+
+    def expression(
+        self, node: Node, what: str, functions: dict[str, tuple[int, int]] = expressions.FUNCTIONS
+    ) -> ast.expr | None:
+        """Parsed and checked against the whitelist; its names are for the caller to check."""
+        text = self.text(node, what, "an expression")
+        try:
+            return None if text is None else expressions.parse(text, functions)
+        except ExpressionError as error:
+            self.report_expression(error, node, what)
+            return None
+
+    def report_expression(self, error: ExpressionError, node: Node, what: str) -> None:
+        is_shown = self._counts[error.code] < limits.REPEATS
+        where = node.within(*error.offsets) if error.offsets and is_shown else node
+        self.report(error.code, f"in {what}: {error.message}", where, error.help)
+
+    # Distributions
+
+    def probability(self, node: Node, what: str) -> Fraction | None:
+        number = self.number(node, what)
+        if number is None or 0 <= number <= 1 + EXACT_SUM:
+            return number
+        help = f"for a percentage, write {shown(number)}%" if 2 < number <= 100 else None
+        self.report("probability-range", f"{what} is {shown(number)}, which is not between 0 and 1", node, help)
+        return None
+
+    def distribution(self, node: Node, what: str) -> list[tuple[Node, Fraction]] | None:
+        """Each outcome's node with its probability, rescaled to add up to 1. `what` is plural: "start states"."""
+        if node.is_text and node.value:
+            return [(node, Fraction(1))]
+        if not node.is_mapping or not node.value:
+            wanted = "one outcome, or a mapping from outcomes to probabilities"
+            self.report("wrong-type", f"{what} must be {wanted}", node, "such as {a: 0.25, b: 0.75}")
+            return None
+        if glued := [value for name, value in node.items() if ":" in name and value.value == ""]:
+            self.report("syntax", f"{glued[0].place} is read as one word", glued[0], "put a space after each colon")
+            return None
+        shares = [self.probability(value, f"the probability of {name} among {what}") for name, value in node.items()]
+        rescaled = self.rescaled(shares, node, what)
+        return rescaled and [(value.key, share) for (_, value), share in zip(node.items(), rescaled, strict=True)]
+
+    def rescaled(self, shares: Collection[Fraction | None], node: Node, what: str) -> list[Fraction] | None:
+        """Probabilities divided by their sum, if all could be read and the sum is close enough to 1."""
+        known = [share for share in shares if share is not None]
+        if len(known) < len(shares) or getattr(node.value, "flawed", False):
+            return None
+        total = sum(known, Fraction(0))
+        if abs(total - 1) > EXACT_SUM:
+            code = "rounded-probabilities" if abs(total - 1) <= ROUNDED_SUM else "probability-sum"
+            self.report(code, f"{what} add up to {shown(total)}, not 1", node, lambda: sum_help(known))
+            if code == "probability-sum":
+                return None
+        return known if total == 1 else [share / total for share in known]
+
+    # Names, rewards and costs
+
+    def state(self, node: Node, states: Names, what: str) -> int | None:
+        name = self.text(node, what, "a state")
+        position = None if name is None else states.find(name)
+        if name is not None and position is None:
+            self.report("unknown-state", f"{what} is {name}, which is not a state", node, lambda: among(name, states))
+        return position
+
+    def states(self, node: Node, states: Names, what: str) -> list[int]:
+        """One state, or a list of them, less those that are wrong."""
+        nodes = [node] if node.is_text and not node.is_empty else self.sequence(node, what) or []
+        found = (self.state(element, states, f"one of {what}") for element in nodes)
+        return [position for position in found if position is not None]
+
+    def payoff(self, fields: Fields, plural: bool = False) -> Node | None:
+        """The `reward` or `cost` among the fields, if any. Sets `minimize`, and sees that a spec keeps to one."""
+        found = None
+        for name, node in fields.items():
+            if name in (("rewards", "costs") if plural else ("reward", "cost")):
+                if self.first_payoff is None:
+                    self.first_payoff, self.minimize = node, name.startswith("cost")
+                if name.startswith("cost") == self.minimize:
+                    found = node
+                    continue
+                other = "costs" if self.minimize else "rewards"
+                help = f"use {other} throughout, and change the sign here"
+                self.report("mixed-objective", f"{name} in a spec that has {other}", node.key, help)
+        return found
+
+
+def meaning(name: str, keys: Keys) -> str | None:
+    """The key that someone who wrote `name` had in mind."""
+    guesses = {guess: key for key, definition in keys.items() for guess in definition.guesses}
+    folded = name.lower().replace("-", "_").replace(" ", "_")
+    if folded in keys or folded in guesses:
+        return folded if folded in keys else guesses[folded]
+    match = closest(folded, [*keys, *(guess for guess in guesses if len(guess) > 4)])
+    return guesses.get(match, match) if match else None
+
+
+def among(name: str, names: Names) -> str | None:
+    """Help for a name that is not among `names`, of which there may be millions."""
+    import numpy as np
+
+    first = names.take(np.arange(min(len(names), 2_000)))
+    return choices(name, first) if len(first) == len(names) else f"the names are like {names[len(names) // 2]}"
+
+
+def sum_help(shares: list[Any]) -> str:
+    """What would make these probabilities add up to 1."""
+    meant = [Fraction(share).limit_denominator(20) for share in shares]
+    changed = {simple: share for share, simple in zip(shares, meant, strict=True) if abs(simple - share) > EXACT_SUM}
+    if sum(meant) == 1 and all(abs(simple - share) < 0.007 for simple, share in changed.items()) and changed:
+        return "write " + " and ".join(f"{simple} for {shown(share)}" for simple, share in changed.items())
+    gap = 1 - sum(shares)
+    return f"{shown(gap)} is missing" if gap > 0 else f"{shown(-gap)} too much"

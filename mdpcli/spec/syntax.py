@@ -1,0 +1,74 @@
+"""Says in plain words why a parser gave up, and what was probably meant."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+import yaml
+
+from mdpcli.spec.compose import Fault
+
+if TYPE_CHECKING:
+    from json import JSONDecodeError
+
+
+def yaml_fault(source: str, error: yaml.YAMLError) -> Fault:
+    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+        found = yaml.reader.Reader.NON_PRINTABLE.search(source)
+        at = found.start() if found else 0
+        return _fault(f"the control character U+{ord(source[at]):04X} is not allowed", at, "remove it")
+    at, problem, context = error.problem_mark.index, error.problem or "", error.context or ""
+    opened = error.context_mark.index if error.context_mark else at
+    line_start = source.rfind("\n", 0, at) + 1
+    before, here = source[line_start:at], source[at : at + 1]
+
+    if here == "\t" and not before.strip():
+        return _fault("a tab is used for indentation", at, "indent with spaces")
+    if "flow" in context and source[opened : opened + 1] in ("{", "["):
+        closing = "}" if source[opened] == "{" else "]"
+        if here == "[" and before[-1:].isalnum():
+            return _fault("YAML takes this [ for the start of a list", at, "put the whole expression in quotes")
+        if here in ("}", "]"):
+            return _fault(f"this {here} closes a {source[opened]}", at, f"write {closing}")
+        if opened < line_start:
+            help = f"add {closing}, or a comma if it goes on in the next line"
+            return _fault(f"this {source[opened]} is never closed", opened, help)
+        return _fault(f"expected a comma or {closing}", at, "separate entries with commas, and quote text that has : ")
+    if "quoted scalar" in context and ("end of stream" in problem or "document" in problem):
+        return _fault("this quote is never closed", opened, f"add {source[opened]}")
+    if "simple key" in context:
+        return _fault("this line has no `key: value`", opened, "put a colon and a space after the key")
+    if "mapping values are not allowed" in problem:
+        if ": " in before:
+            help = "put the inner mapping in { } or on lines of its own, and quote text that has a colon"
+            return _fault("a second colon on one line", at, help)
+        help = "check its indentation, and that the line above has a colon and a space after its key"
+        return _fault("this key cannot follow the line above", at - len(before.lstrip()), help)
+    if "block" in context and not before.strip() and "did not find expected" in problem:
+        return _fault("this line does not line up with those above", at, "indent entries of one level alike")
+    if here in ("}", "]") and "block" in context:
+        return _fault(f"this {here} closes nothing", at, "remove it, or add the bracket that opens")
+    if "cannot start any token" in problem or "block scalar" in context or "alias" in context:
+        start = opened if "cannot start" not in problem else at
+        return _fault(f"text cannot start with {source[start]} in YAML", start, "put it in quotes")
+    return _fault(f"not valid YAML: {problem} {context}".strip(), at)
+
+
+def json_fault(error: JSONDecodeError) -> Fault:
+    at, here = error.pos, error.doc[error.pos : error.pos + 2]
+    before = error.doc[:at].rstrip()
+    if before.endswith(",") and here[:1] in ("}", "]"):
+        return _fault("JSON allows no comma after the last entry", len(before) - 1, "remove it")
+    if here in ("//", "/*") or here.startswith("#"):
+        return _fault("JSON has no comments", at, 'remove it, or use "description"')
+    if not here:
+        return _fault("the JSON ends too soon", max(len(before) - 1, 0), "close every { and [")
+    if re.match(r"['/.%\w]", here):
+        help = 'names and expressions go in double quotes, such as "1/3"; numbers start with a digit'
+        return _fault(f"not valid JSON: {error.msg.lower()}", at, help)
+    return _fault(f"not valid JSON: {error.msg.lower().removesuffix(' at')}", at)
+
+
+def _fault(message: str, at: int, help: str | None = None) -> Fault:
+    return Fault("syntax", message, at, at + 1, help)
