@@ -10,7 +10,7 @@ from mdpcli import __version__
 
 # Each command is the function of its name in this module of `mdpcli.cli`. Only the one that runs is imported.
 COMMANDS = {
-    "Solve": {"solve": "solving", "evaluate": "solving", "rollout": "rollout", "sweep": "sweep"},
+    "Solve": {"solve": "solving", "evaluate": "solving", "rollout": "rollout", "sweep": "sweeping"},
     "Understand": dict.fromkeys(["show", "explain", "score", "compare", "analyze"], "insight"),
     "Check": dict.fromkeys(["validate", "test", "schema"], "checking"),
     "Files": {"examples": "examples", "convert": "convert"},

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from mdpcli.model.arrays import Indices
 from mdpcli.render.numbers import DIGITS, aligned
+from mdpcli.render.text import glued
 
 MOST_ROWS = 40
 END_ROWS = 10
@@ -58,11 +59,7 @@ def value_cells(
 ) -> list[Text]:
     """A column of aligned values, from orange for the worst to blue for the best."""
     texts = aligned(values, errors, digits)
-    # Rich would strip the padding of a right-justified cell, and with it the alignment.
-    return [
-        Text(text.replace(" ", "\N{NO-BREAK SPACE}"), colour(share))
-        for text, share in zip(texts, merits(values, minimize), strict=True)
-    ]
+    return [Text(glued(text), colour(share)) for text, share in zip(texts, merits(values, minimize), strict=True)]
 
 
 def merits(values: Sequence[Any], minimize: bool = False) -> list[float]:

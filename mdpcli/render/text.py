@@ -10,10 +10,15 @@ from rich.text import Text
 from mdpcli.model import Model
 from mdpcli.render.numbers import number
 
+# A space at which rich neither wraps nor trims, as it does at the no-break space. `finished` makes it a plain one.
+GLUE = "\N{BRAILLE PATTERN BLANK}"
+_RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
+
 # The signs that output may use, with their stand-ins. Those in tables keep their width.
 _ASCII = str.maketrans(
     dict(zip("↑→↓←•·×−–─│±≈█░▸…", "^>v<o.x---|~~#.>~", strict=True))
-    | {"γ": "gamma", "π": "pi", "≤": "<=", "≥": ">=", "²": "^2", "³": "^3"}
+    | {"γ": "gamma", "π": "pi", "≤": "<=", "≥": ">="}
+    | dict(zip(_RAISED, "0123456789", strict=True))
 )
 
 
@@ -25,9 +30,17 @@ def safe(name: object) -> str:
 
 def finished(text: str, ascii_only: bool) -> str:
     """Laid-out text without trailing spaces, and without anything that a CI runner would take for a command."""
-    text = "\n".join(line.rstrip(" ") for line in text.replace("\N{NO-BREAK SPACE}", " ").split("\n"))
+    text = "\n".join(line.rstrip(" ") for line in text.replace(GLUE, " ").split("\n"))
     text = re.sub(r"(?m)^(\s*):(?=:)", r"\1:\\", text).replace("##[", "##\\[")
-    return text.translate(_ASCII) if ascii_only else text
+    return re.sub(f"[{_RAISED}]+", r"^\g<0>", text).translate(_ASCII) if ascii_only else text
+
+
+def glued(text: str) -> str:
+    return text.replace(" ", GLUE)
+
+
+def superscript(power: int) -> str:
+    return "".join(_RAISED[int(digit)] for digit in str(power))
 
 
 def count(amount: int, noun: str, plural: str | None = None) -> str:
