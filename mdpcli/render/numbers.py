@@ -19,8 +19,13 @@ def number(value: Any, error: float = 0.0, digits: int = DIGITS) -> str:
     return numbers([value], [error], digits)[0]
 
 
-def numbers(values: Iterable[Any], errors: Iterable[float] | None = None, digits: int = DIGITS) -> list[str]:
-    """Numbers that are read together, with the same decimals as far as their errors allow."""
+def numbers(
+    values: Iterable[Any], errors: Iterable[float] | None = None, digits: int = DIGITS, keep_tiny: bool = True
+) -> list[str]:
+    """Numbers that are read together, with the same decimals as far as their errors allow.
+
+    With `keep_tiny`, a value far below the others keeps its own leading digits, rather than pass for 0.
+    """
     values = list(values)
     errors = [0.0] * len(values) if errors is None else list(errors)
     doubles = [(v, e) for v, e in zip(values, errors, strict=True) if not isinstance(v, Fraction) and math.isfinite(v)]
@@ -28,7 +33,7 @@ def numbers(values: Iterable[Any], errors: Iterable[float] | None = None, digits
     decimals = max(digits - 1 - max(_magnitude(largest), -2), 2 if digits >= DIGITS else 0)
     while decimals and all(_ends_in_zero(value, error, decimals) for value, error in doubles):
         decimals -= 1
-    return [_text(value, error, decimals, digits) for value, error in zip(values, errors, strict=True)]
+    return [_text(value, error, decimals, digits, keep_tiny) for value, error in zip(values, errors, strict=True)]
 
 
 def aligned(values: Iterable[Any], errors: Iterable[float] | None = None, digits: int = DIGITS) -> list[str]:
@@ -56,16 +61,15 @@ def fraction(value: Fraction) -> str:
     return str(above) if below == 1 else f"{above}/{below}"
 
 
-def _text(value: Any, error: float, decimals: int, digits: int) -> str:
+def _text(value: Any, error: float, decimals: int, digits: int, keep_tiny: bool) -> str:
     if isinstance(value, Fraction):
         return fraction(value)
     if not math.isfinite(value):
         return str(float(value))
     supported, size = _supported_decimals(error), _magnitude(value)
     places = min(decimals, supported)
-    # A value far below its neighbours keeps its own leading digits, rather than pass for 0.
     is_tiny = size + places < 1 and size + supported >= 1 and abs(round(value, places) - value) > abs(value) / 100
-    if is_tiny or size >= 15 or (supported < 0 and size + supported >= 0):
+    if (is_tiny and (keep_tiny or decimals > digits)) or size >= 15 or (supported < 0 and size + supported >= 0):
         return _short_exponent(f"{value:.{min(digits, size + supported + 1)}g}")
     return f"{round(value, places) + 0.0:.{max(places, 0)}f}"
 

@@ -10,8 +10,8 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from mdpcli.model.arrays import Indices
-from mdpcli.render.numbers import DIGITS, aligned
+from mdpcli.model.arrays import Indices, Numbers
+from mdpcli.render.numbers import DIGITS, aligned, numbers
 from mdpcli.render.text import glued
 
 MOST_ROWS = 40
@@ -21,6 +21,7 @@ THE_REST = "Choose some with --state, or get all with --format csv."
 _RULED = Box("    \n    \n ── \n    \n    \n    \n    \n    \n", ascii=True)
 # Orange through grey to blue: told apart with any colour vision, and legible on dark and on light.
 _SCALE = np.array([(215, 120, 40), (150, 150, 150), (60, 150, 235)])
+_HEAT = [(244, 165, 96), (240, 240, 235), (116, 178, 232)]  # Paler, to go under black text.
 
 
 def table(*headers: str, right: Iterable[int] = ()) -> Table:
@@ -55,14 +56,28 @@ def cut_note(shown: int, count: int, things: str = "states", advice: str = THE_R
 
 
 def value_cells(
-    values: Sequence[Any], errors: Iterable[float] | None = None, digits: int = DIGITS, minimize: bool = False
+    values: Sequence[Any] | Numbers, errors: Iterable[float] | None = None, digits: int = DIGITS, minimize: bool = False
 ) -> list[Text]:
     """A column of aligned values, from orange for the worst to blue for the best."""
     texts = aligned(values, errors, digits)
     return [Text(glued(text), colour(share)) for text, share in zip(texts, merits(values, minimize), strict=True)]
 
 
-def merits(values: Sequence[Any], minimize: bool = False) -> list[float]:
+def heat(values: Numbers, minimize: bool) -> list[str]:
+    return [f"#000000 on {colour(merit, _HEAT)}" for merit in merits(values, minimize)]
+
+
+def heat_cells(values: Numbers, errors: Numbers | None, digits: int, minimize: bool) -> list[Text]:
+    texts = numbers(values, errors, digits, keep_tiny=False)
+    return list(map(Text, texts, heat(values, minimize)))
+
+
+def bar(share: float, width: int) -> Text:
+    """Any share above 0 leaves a mark."""
+    return Text("█" * round(share * width) or "·" * bool(share), "cyan", no_wrap=True, overflow="crop")
+
+
+def merits(values: Sequence[Any] | Numbers, minimize: bool = False) -> list[float]:
     """Where each value lies between the worst, 0, and the best, 1."""
     doubles = [float(min(max(value, -1e300), 1e300)) * (-1 if minimize else 1) for value in values]
     finite = [value for value in doubles if abs(value) < 1e300]

@@ -1,0 +1,115 @@
+"""`mdp solve` and `mdp evaluate`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from mdpcli.api import solving
+from mdpcli.cli import options, streams
+from mdpcli.cli.job import Job, check_writable, running
+from mdpcli.diagnostics import UsageError
+from mdpcli.render.numbers import digits_for
+from mdpcli.render.results import result_text
+from mdpcli.render.view import View
+
+Method = Annotated[
+    Literal["auto", "value-iteration", "policy-iteration", "modified-policy-iteration", "linear-program"],
+    Option(
+        "--method",
+        metavar="METHOD",
+        help="auto, value-iteration, policy-iteration, modified-policy-iteration or linear-program.",
+    ),
+]
+Q = Annotated[bool, Option("--q", help="Also give the value of each action.")]
+Trace = Annotated[bool, Option("--trace", help="Also give the values after each iteration.")]
+SavePolicy = Annotated[
+    Path | None,
+    Option("--save-policy", metavar="FILE", help="Write the policy as YAML or JSON.", rich_help_panel="Output"),
+]
+
+
+def solve(
+    spec: options.Spec,
+    set: options.Set = None,
+    q: Q = False,
+    trace: Trace = False,
+    method: Method = "auto",
+    tolerance: options.Tolerance = options.TOLERANCE,
+    relative: options.Relative = False,
+    exact: options.Exact = False,
+    state: options.State = None,
+    format: options.Format = "table",
+    output: options.Output = None,
+    plot: options.Plot = None,
+    save_policy: SavePolicy = None,
+) -> None:
+    """Find the optimal values and policy.
+
+    Example:
+      mdp solve student.yaml --q --set gamma=0.9
+    """
+    with running(format, output, plot) as job:
+        _check_one_table(format, q, trace)
+        check_writable(save_policy)
+        if save_policy and save_policy.suffix.lower() not in (".yaml", ".yml", ".json", ""):
+            raise UsageError(f"--save-policy writes a .yaml or .json file, not {save_policy}")
+        model = job.load(spec, set)
+        if save_policy and model.is_chain:
+            raise UsageError("a chain has no actions, so there is no policy to save")
+        states = options.selected_states(model, state)
+        result = solving.solve(model, tolerance=tolerance, relative=relative, exact=exact, method=method, trace=trace)
+        view = View(result, states, with_q=q, digits=digits_for(tolerance))
+        if save_policy:
+            from mdpcli.render.result_data import policy_file
+
+            with streams.opened(save_policy) as file:
+                streams.send(policy_file(view, as_json=save_policy.suffix.lower() == ".json"), file)
+        _deliver(job, view)
+
+
+def evaluate(
+    spec: options.Spec,
+    policy: options.Policy = None,
+    set: options.Set = None,
+    q: Q = False,
+    trace: Trace = False,
+    tolerance: options.Tolerance = options.TOLERANCE,
+    relative: options.Relative = False,
+    exact: options.Exact = False,
+    state: options.State = None,
+    format: options.Format = "table",
+    output: options.Output = None,
+    plot: options.Plot = None,
+) -> None:
+    """Find the values of one policy, or of a reward process.
+
+    Example:
+      mdp evaluate student.yaml --policy uniform --exact
+    """
+    with running(format, output, plot) as job:
+        _check_one_table(format, q, trace)
+        model = job.load(spec, set)
+        states = options.selected_states(model, state)
+        policy, policy_name = options.chosen_policy(model, policy)
+        result = solving.evaluate(model, policy, tolerance=tolerance, relative=relative, exact=exact, trace=trace)
+        _deliver(job, View(result, states, policy_name, q, digits_for(tolerance)))
+
+
+def _check_one_table(format: str, q: bool, trace: bool) -> None:
+    if format == "csv" and q and trace:
+        raise UsageError("a CSV file holds one table: give --q or --trace, or use --format json")
+
+
+def _deliver(job: Job, view: View) -> None:
+    job.warn(view.result.warnings)
+    if job.plot:
+        from mdpcli.render.plots import result_figure
+
+        job.draw(result_figure(view))
+    if job.format == "table":
+        job.write(table=lambda: result_text(view))
+    else:
+        from mdpcli.render.result_data import result_csv, result_json
+
+        job.write(json=lambda: result_json(view), csv=lambda: result_csv(view))

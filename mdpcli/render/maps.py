@@ -1,0 +1,103 @@
+"""A grid as its own map: heat for values, arrows for actions, and an episode's path."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.text import Text
+
+from mdpcli.model import Model
+from mdpcli.model.arrays import Indices
+from mdpcli.model.grid import PLAIN, GridCells
+from mdpcli.render.sheets import MOST_LINES, Paint, Sheet
+from mdpcli.render.tables import heat
+from mdpcli.render.text import safe
+from mdpcli.render.view import View
+
+GLYPHS = {"left": "←", "up": "↑", "down": "↓", "right": "→", "stay": "•"}
+MOST_PATH_COLUMNS = 18
+
+
+@dataclass(frozen=True)
+class Map:
+    """Two things about each cell: side by side in one map if that fits, or else in a map each."""
+
+    grid: GridCells
+    titles: tuple[str, str, str]  # Of the first, the second and both.
+    first: Paint
+    second: Paint
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
+        together = grid_sheet(self.grid, self.titles[2], self._both)
+        if together.fits(options.max_width):
+            yield together
+        else:
+            yield grid_sheet(self.grid, self.titles[0], self.first)
+            yield ""
+            yield grid_sheet(self.grid, self.titles[1], self.second)
+
+    def _both(self, states: Indices) -> list[Text]:
+        firsts, seconds = self.first(states), self.second(states)
+        width = max(second.cell_len for second in seconds)
+        return [
+            Text(f"{first.plain} {second.plain}{' ' * (width - second.cell_len)}", first.style)
+            for first, second in zip(firsts, seconds, strict=True)
+        ]
+
+
+def grid_sheet(grid: GridCells, title: str, paint: Paint, window: tuple[slice, slice] = (slice(None),) * 2) -> Sheet:
+    rows, columns = (range(1, size + 1)[part] for size, part in zip(grid.shape, window, strict=True))
+    return Sheet(title, grid.state_at[window], paint, rows, columns, hole="░")
+
+
+def grid_text(view: View, grid: GridCells) -> Iterator[RenderableType]:
+    model, (name, shades) = view.model, view.landscape
+
+    def policy(states: Indices) -> list[Text]:
+        moves = [arrows(model, view.played_at(state)) for state in states]
+        return list(map(Text, marked(grid, states, moves), heat(shades[states], model.minimize)))
+
+    moves = ("best moves" if view.result.is_optimal else "moves") + view.at_step
+    titles = (name.capitalize(), moves.capitalize(), f"{name.capitalize()} and {moves}")
+    yield Map(grid, titles, view.heat_cells, policy)
+    if view.gain_varies:
+        yield Text("The gain differs by cell, so the bias is not drawn: see --state or --format csv.", "dim")
+
+
+def path_text(model: Model, grid: GridCells, states: Indices, rows: Indices) -> Iterator[RenderableType]:
+    """The moves made in each cell, in the part of the map around as much of the path as fits."""
+    places, limits = grid.coordinates(states), (MOST_LINES, MOST_PATH_COLUMNS)
+    spreads = [np.maximum.accumulate(place) - np.minimum.accumulate(place) for place in places]
+    length = min(int(np.count_nonzero(spread < limit)) for spread, limit in zip(spreads, limits, strict=True))
+    down, across = (_around(*parts, length) for parts in zip(places, grid.shape, limits, strict=True))
+    made: dict[int, set[int]] = {}
+    for state, row in zip(states[: length - 1].tolist(), rows.tolist(), strict=False):
+        made.setdefault(state, set()).add(row)
+    styles = {**dict.fromkeys(made, "cyan"), int(states[0]): "bold cyan", int(states[length - 1]): "bold reverse cyan"}
+
+    def paint(cells: Indices) -> list[Text]:
+        texts = marked(grid, cells, [arrows(model, made.get(state, ())) for state in cells.tolist()])
+        return [Text(text or "·", styles.get(state, "dim")) for text, state in zip(texts, cells.tolist(), strict=True)]
+
+    ends = [safe(model.states[states[position]]) for position in (0, length - 1)]
+    yield grid_sheet(grid, f"Moves of episode 1, from {ends[0]} to {ends[1]}", paint, (down, across))
+
+
+def arrows(model: Model, rows: Iterable[int]) -> str:
+    moves = {model.action_name(row) for row in rows}
+    return "".join(glyph for move, glyph in GLYPHS.items() if move in moves)
+
+
+def marked(grid: GridCells, states: Indices, texts: list[str]) -> list[str]:
+    """Each text after its cell's own character, unless that is the plain one."""
+    symbols = grid.symbols[grid.coordinates(states)].tolist()
+    return [text if symbol == PLAIN else safe(symbol) + text for symbol, text in zip(symbols, texts, strict=True)]
+
+
+def _around(place: Indices, size: int, limit: int, length: int) -> slice:
+    middle = (int(place[:length].min()) + int(place[:length].max()) + 1) // 2
+    start = max(min(middle - limit // 2, size - limit), 0)
+    return slice(start, start + limit)

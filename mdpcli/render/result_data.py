@@ -1,0 +1,196 @@
+"""Values and policies as JSON, CSV and policy files."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from mdpcli.model import Deterministic, Model, Schedule, Stochastic
+from mdpcli.model.arrays import Indices, Mask, Numbers, members, offsets
+from mdpcli.render.data import Columns, Keyed, in_pieces, json_numbers, json_text
+from mdpcli.render.policies import step_ranges
+from mdpcli.render.view import View
+
+
+class Actions:
+    """Writes actions in bulk, with each name spelt once."""
+
+    def __init__(self, model: Model, spell: Callable[[Any], str]) -> None:
+        self.model = model
+        self.spell = spell
+
+    @cached_property
+    def texts(self) -> Any:
+        return np.array([self.spell(None if self.model.is_chain else name) for name in self.model.actions], object)
+
+    def of_rows(self, rows: Indices) -> list[str]:
+        return self.texts[self.model.row_action[rows]].tolist()
+
+    def joined(self, states: Indices, among: Mask | None, pattern: str, numbers: Numbers | None = None) -> list[str]:
+        """For each state, its rows `among` those given, each with its number if there is one, in `pattern`."""
+        first, rows = members(self.model.rows.first_row, states)
+        if among is not None:
+            first, rows = offsets(among[rows])[first], rows[among[rows]]
+        texts = self.of_rows(rows)
+        if numbers is not None:
+            texts = list(map(": ".join, zip(texts, json_numbers(numbers[rows]), strict=True)))
+        return [pattern % ", ".join(texts[start:stop]) for start, stop in pairwise(first.tolist())]
+
+    def of_policy(self, policy: Deterministic | Stochastic, states: Indices) -> list[str]:
+        """For states that act."""
+        if isinstance(policy, Deterministic):
+            return self.of_rows(policy.rows[states])
+        weights = policy.exact_weights if self.model.rows.is_exact else policy.weights
+        return self.joined(states, policy.weights > 0, "{%s}", weights)
+
+
+def result_json(view: View) -> dict[str, Any]:
+    model, result, names = view.model, view.result, view.model.states
+    acting, actions = _acting(model, view.states), Actions(model, json.dumps)
+    gamma = model.criterion.gamma
+    data: dict[str, Any] = {
+        "criterion": model.criterion.name,
+        "objective": "minimize" if model.minimize else "maximize",
+        "gamma": int(gamma) if gamma.denominator == 1 else float(gamma),
+        **({} if model.criterion.horizon is None else {"horizon": model.criterion.horizon}),
+        "method": result.method,
+        "iterations": result.iterations,
+        "error_bound": result.error_bound,
+        "start_value": result.start_value,
+        "values": Keyed.numbers(names, view.states, result.values),
+        **({} if result.bias is None else {"bias": Keyed.numbers(names, view.states, result.bias)}),
+        **_policy_json(view, acting),
+    }
+    if result.is_optimal:
+        data["optimal_actions"] = Keyed(names, acting, lambda some: actions.joined(some, result.optimal, "[%s]"))
+    if view.with_q and not model.is_chain:
+        data["q"] = Keyed(names, acting, lambda some: actions.joined(some, None, "{%s}", result.q))
+    if result.trace:
+        data["trace"] = (
+            {"iteration": sweep.number, "values": Keyed.numbers(names, view.states, sweep.values)}
+            | ({} if sweep.rows is None else {"policy": _keyed_rows(actions, acting, sweep.rows)})
+            for sweep in result.trace
+        )
+    if result.warnings:
+        data["warnings"] = [{"code": warning.code, "message": warning.message} for warning in result.warnings]
+    return data
+
+
+def policy_file(view: View, as_json: bool) -> Iterator[str]:
+    """The whole policy, whichever states are in view."""
+    model = view.model
+    acting = _acting(model, np.arange(len(model.states)))
+    if as_json:
+        yield from json_text(_policy_json(view, acting))
+        return
+    actions = Actions(model, _yaml_name)
+
+    def lines(policy: Deterministic | Stochastic, indent: str) -> Iterator[str]:
+        for some in in_pieces(acting):
+            pairs = zip(map(_yaml_name, model.states.take(some)), actions.of_policy(policy, some), strict=True)
+            yield "".join(f"{indent}{state}: {action}\n" for state, action in pairs)
+
+    yield "policy:\n" if len(acting) else "policy: {}\n"
+    yield from lines(view.policy, "  ")
+    if isinstance(schedule := view.result.policy, Schedule) and len(acting):
+        yield "policy_by_step:\n"
+        for step in range(len(schedule)):
+            yield f"  - # step {step}\n"
+            yield from lines(schedule[step], "    ")
+
+
+def result_csv(view: View) -> Iterator[Columns]:
+    """A line for each state; for each pair with q; for each iteration and state with a trace."""
+    model, result = view.model, view.result
+    actions = Actions(model, lambda name: name or "")
+    value_name = "gain" if model.criterion.average else "value"
+    if result.trace:
+        for sweep in result.trace:
+            for some in in_pieces(view.states):
+                columns = {"iteration": np.full(len(some), sweep.number), "state": model.states.take(some)}
+                columns["value"] = sweep.values[some]
+                if not model.is_chain:
+                    columns["action"] = _where_acting(model, some, _rows_or_blank(actions, sweep.rows))
+                yield columns
+    elif view.with_q and not model.is_chain:
+        for some in in_pieces(view.states):
+            rows = members(model.rows.first_row, some)[1]
+            states = model.rows.row_state[rows]
+            yield {
+                "state": model.states.take(states),
+                value_name: result.values[states],
+                "action": actions.of_rows(rows),
+                "q": result.q[rows],
+                **(
+                    {"optimal": np.where(result.optimal[rows], "true", "false").tolist()}
+                    if result.is_optimal
+                    else {"probability": view.policy.weights[rows]}
+                ),
+            }
+    else:
+        yield _state_columns(view, actions, value_name)
+
+
+def _state_columns(view: View, actions: Actions, value_name: str) -> Columns:
+    model, result, states = view.model, view.result, view.states
+    columns = {"state": model.states.take(states), value_name: result.values[states]}
+    if result.bias is not None:
+        columns["bias"] = result.bias[states]
+    if model.is_chain:
+        return columns
+    columns["action"] = _where_acting(model, states, lambda some: actions.of_policy(view.policy, some))
+    if result.is_optimal:
+        columns["optimal_actions"] = actions.joined(states, result.optimal, "%s")
+    if isinstance(schedule := result.policy, Schedule):
+        columns["policy_by_step"] = _where_acting(
+            model, states, lambda some: list(map(", ".join, step_ranges(model, some, schedule.choices(some))))
+        )
+    return columns
+
+
+def _policy_json(view: View, acting: Indices) -> dict[str, Any]:
+    model, actions = view.model, Actions(view.model, json.dumps)
+    data: dict[str, Any] = {"policy": Keyed(model.states, acting, lambda some: actions.of_policy(view.policy, some))}
+    if isinstance(schedule := view.result.policy, Schedule):
+        data["policy_by_step"] = (_keyed_rows(actions, acting, rows) for rows in _rows_by_step(schedule, acting))
+    return data
+
+
+def _rows_by_step(schedule: Schedule, states: Indices) -> Iterator[Indices]:
+    """Each step's row for each state of the model; right for `states` only, so that a few cost little memory."""
+    first_row = schedule.model.rows.first_row
+    rows = first_row[:-1].copy()
+    for choices in schedule.choices(states):
+        rows[states] = first_row[states] + choices
+        yield rows
+
+
+def _keyed_rows(actions: Actions, acting: Indices, rows: Indices) -> Keyed:
+    return Keyed(actions.model.states, acting, lambda some: actions.of_rows(rows[some]))
+
+
+def _rows_or_blank(actions: Actions, rows: Indices | None) -> Callable[[Indices], list[str]]:
+    return lambda some: [""] * len(some) if rows is None else actions.of_rows(rows[some])
+
+
+def _acting(model: Model, states: Indices) -> Indices:
+    return states[~model.rows.terminal[states]]
+
+
+def _where_acting(model: Model, states: Indices, write: Callable[[Indices], list[str]]) -> list[str]:
+    """A column that is blank at terminals."""
+    column = np.full(len(states), "", object)
+    column[~model.rows.terminal[states]] = write(_acting(model, states))
+    return column.tolist()
+
+
+def _yaml_name(name: str) -> str:
+    if re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_=,.()-]*", name):
+        return name
+    return '"' + name.encode("unicode_escape").decode().replace('"', '\\"') + '"'

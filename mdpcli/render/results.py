@@ -1,0 +1,114 @@
+"""Values and policies for the terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from rich.console import RenderableType
+from rich.text import Text
+
+from mdpcli.model import Listed, Schedule
+from mdpcli.model.arrays import Indices, members
+from mdpcli.render.numbers import aligned, bound, number
+from mdpcli.render.tables import add_rows, cut_note, kept, table, value_cells
+from mdpcli.render.text import count, glued, heading, safe
+from mdpcli.render.view import View
+
+Parts = Iterator[RenderableType]
+
+MOST_Q_COLUMNS = 5
+
+
+def result_text(view: View) -> Parts:
+    """A heading, the sections that apply, and the proof's summary. Sections are imported only where they do."""
+    yield heading(view.model, view.subject)
+    if view.result.trace:
+        from mdpcli.render.traces import trace_text
+
+        yield from ("", *trace_text(view))
+    yield from ("", *_in_its_own_shape(view))
+    if isinstance(view.result.policy, Schedule) and not view.model.is_chain:
+        from mdpcli.render.policies import later_steps
+
+        yield from ("", *later_steps(view, view.result.policy))
+    if view.with_q and not view.model.is_chain:
+        yield from ("", *_q_table(view))
+    yield from ("", *_summary(view))
+
+
+def _in_its_own_shape(view: View) -> Parts:
+    if not isinstance(view.model.states, Listed):
+        from mdpcli.model.grid import GridCells
+        from mdpcli.model.variables import Assignments
+        from mdpcli.render.maps import grid_text
+        from mdpcli.render.slices import variables_text
+
+        if isinstance(view.model.states, GridCells) and view.is_whole:
+            return grid_text(view, view.model.states)
+        if isinstance(view.model.states, Assignments):
+            return variables_text(view, view.model.states, value_table(view))
+    return value_table(view)
+
+
+def value_table(view: View) -> Parts:
+    model, result = view.model, view.result
+    shown = view.states[kept(len(view.states))]
+    columns: dict[str, list] = {"state": view.names(shown), view.value_name: view.value_cells(shown)}
+    if result.bias is not None:
+        columns["bias"] = value_cells(result.bias[shown], minimize=model.minimize)
+    numeric = range(1, len(columns))
+    if not model.is_chain:
+        header = ("best action" if result.is_optimal else "action") + view.at_step
+        columns[header] = [view.action_cell(state) for state in shown]
+    made = table(*columns, right=numeric)
+    add_rows(made, zip(*columns.values(), strict=True), len(view.states))
+    yield made
+    yield from cut_note(len(shown), len(view.states))
+
+
+def _q_table(view: View) -> Parts:
+    """A column for each action if they are few, else a line for each pair. A star marks the played ones."""
+    model = view.model
+    acting = view.states[~model.rows.terminal[view.states]]
+    marked = "the best" if view.result.is_optimal else "those that the policy takes"
+    yield Text.assemble(("Action values q(s, a)", "bold"), (f"  * marks {marked}", "dim"))
+    if len(model.actions) <= MOST_Q_COLUMNS:
+        shown = acting[kept(len(acting))]
+        rows = [row for state in shown for row in model.rows.of_state(state)]
+        cells = dict(zip(rows, _q_cells(view, np.array(rows, int)), strict=True))
+        actions = range(len(model.actions))
+        made = table(
+            "state", *(glued(safe(action) + " ") for action in model.actions), right=range(1, len(actions) + 1)
+        )
+        lines = [[cells.get(model.find_row(state, action), "") for action in actions] for state in shown]  # type: ignore[arg-type]
+        add_rows(made, ([name, *line] for name, line in zip(view.names(shown), lines, strict=True)), len(acting))
+        yield from (made, *cut_note(len(shown), len(acting)))
+    else:
+        pairs = members(model.rows.first_row, acting)[1]
+        shown = pairs[kept(len(pairs), most=60)]
+        names = [safe(model.action_name(row)) for row in shown]
+        made = table("state", "action", glued("q "), right=[2])
+        add_rows(
+            made, zip(view.names(model.rows.row_state[shown]), names, _q_cells(view, shown), strict=True), len(pairs)
+        )
+        yield from (made, *cut_note(len(shown), len(pairs), "pairs"))
+
+
+def _q_cells(view: View, rows: Indices) -> list[Text]:
+    texts = aligned(view.result.q[rows], view.result.q_errors[rows], view.digits)
+    return [
+        Text(glued(text + "*"), "bold") if played else Text(glued(text + " "))
+        for text, played in zip(texts, view.played[rows], strict=True)
+    ]
+
+
+def _summary(view: View) -> Parts:
+    result, start = view.result, view.model.start
+    where = view.names(start.states)[0] if len(start.states) == 1 else f"{len(start.states):,} start states"
+    value = number(result.start_value, result.start_error, view.digits).replace("nan", "undefined")
+    yield Text.assemble(f"{view.value_name.capitalize()} from {where}: ", (value, "bold"))
+    proof = f"Proven error at most {bound(result.error_bound)}" if result.error_bound else "Exact"
+    if result.bias is not None and result.error_bound:
+        proof += " in the gain"
+    yield Text(f"{proof} ({result.method.replace('-', ' ')}, {count(result.iterations, 'iteration')})", "dim")

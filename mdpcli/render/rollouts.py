@@ -1,0 +1,186 @@
+"""Episodes: trajectories with their returns worked out, and the distribution of many returns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from mdpcli.model import Model
+from mdpcli.model.arrays import Numbers
+from mdpcli.model.grid import GridCells
+from mdpcli.render.data import Columns
+from mdpcli.render.maps import path_text
+from mdpcli.render.numbers import aligned, number, numbers
+from mdpcli.render.returns import worked_sum
+from mdpcli.render.tables import bar, table
+from mdpcli.render.text import GLUE, count, glued, heading, safe
+from mdpcli.simulate.result import Rollout, Trajectory
+
+Parts = Iterator[RenderableType]
+
+SHOWN_STEPS = 20
+PATH_STEPS = 10_000
+MOST_BARS = 12
+QUANTILES = {"least": 0, "5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95, "most": 1}
+
+
+def rollout_text(rollout: Rollout, show: int, policy_name: str) -> Parts:
+    model = rollout.model
+    yield heading(model, episodes_subject(rollout, policy_name))
+    pays = pays_anything(model)
+    trajectories = rollout.trajectories(show, PATH_STEPS)
+    for position, trajectory in enumerate(trajectories):
+        yield from ("", *_trajectory_text(rollout, position + 1, trajectory, pays))
+    if trajectories and isinstance(model.states, GridCells):
+        yield from ("", *path_text(model, model.states, trajectories[0].states, trajectories[0].rows))
+    if pays and rollout.returns.min() < rollout.returns.max():
+        yield from ("", _histogram(rollout.returns, return_name(model)))
+    yield from ("", _summary(rollout, pays))
+
+
+def rollout_json(rollout: Rollout, show: int) -> dict[str, Any]:
+    def trajectory_json(trajectory: Trajectory) -> dict[str, Any]:
+        steps = _steps(rollout.model, trajectory)
+        return {
+            "return": trajectory.value,
+            "truncated": trajectory.truncated,
+            **({} if trajectory.final is None else {"final": trajectory.final}),
+            "steps": [dict(zip(steps, step, strict=True)) for step in zip(*steps.values(), strict=True)],
+        }
+
+    return {
+        "seed": rollout.seed,
+        "episodes": rollout.episodes,
+        "max_steps": rollout.max_steps,
+        "mean_return": rollout.mean_return,
+        "std_error": rollout.std_error,
+        "interval": rollout.interval,
+        "exact_value": rollout.exact_value,
+        "truncated": rollout.truncated,
+        "mean_steps": rollout.lengths.mean(),
+        "quantiles": dict(zip(map(str, QUANTILES.values()), _quantiles(rollout.returns), strict=True)),
+        "trajectories": list(map(trajectory_json, rollout.trajectories(show))),
+    }
+
+
+def episodes_csv(rollout: Rollout) -> Columns:
+    return {
+        "episode": np.arange(1, rollout.episodes + 1),
+        "return": rollout.returns,
+        "steps": rollout.lengths,
+        "truncated": np.where(rollout.cut_short, "true", "false").tolist(),
+    }
+
+
+def steps_csv(rollout: Rollout, show: int) -> Iterator[Columns]:
+    for position, trajectory in enumerate(rollout.trajectories(show)):
+        steps = np.arange(len(trajectory.rows))
+        yield {"episode": np.full_like(steps, position + 1), "step": steps, **_steps(rollout.model, trajectory)}
+
+
+def episodes_subject(rollout: Rollout, policy_name: str) -> str:
+    return count(rollout.episodes, "episode") + (f" under {policy_name}" if policy_name else "")
+
+
+def return_name(model: Model) -> str:
+    if model.criterion.average:
+        return f"{'cost' if model.minimize else 'reward'} per step"
+    return "cost" if model.minimize else "return"
+
+
+def pays_anything(model: Model) -> bool:
+    return bool(model.rows.size_of_reward.any() or (model.final is not None and model.final.any()))
+
+
+def bins(returns: Numbers, most: int) -> Numbers:
+    """The edges of at most about `most` bins of a round width."""
+    low, high = returns.min(), returns.max()
+    rough = max((high - low) / most, abs(high) * 1e-12, 1e-300)
+    unit = 10.0 ** math.floor(math.log10(rough))
+    width = next(unit * factor for factor in (1, 2, 5, 10, 20) if unit * factor >= rough)
+    # Rounded, so that a return of 0.3 lies on the edge 3 x 0.1 and not below it.
+    edges = np.arange(math.floor(low / width) - 1, math.floor(high / width) + 3) * width
+    edges = np.array([float(f"{edge:.15g}") for edge in edges])
+    return edges[np.searchsorted(edges, low, "right") - 1 : np.searchsorted(edges, high, "right") + 1]
+
+
+def _steps(model: Model, trajectory: Trajectory) -> dict[str, list[Any]]:
+    names = model.states.take(trajectory.states)
+    actions = [None] * len(trajectory.rows) if model.is_chain else model.actions.take(model.row_action[trajectory.rows])
+    return {"state": names[:-1], "action": actions, "reward": trajectory.rewards.tolist(), "next": names[1:]}
+
+
+def _trajectory_text(rollout: Rollout, episode: int, trajectory: Trajectory, pays: bool) -> Parts:
+    model, length = rollout.model, trajectory.length
+    facts = count(length, "step") + (", cut short" if trajectory.truncated else "")
+    yield Text.assemble((f"Episode {episode:,}", "bold"), (f"  {facts}", "dim"))
+    chain = Text(glued(safe(model.states[trajectory.states[0]])), "bold")
+    for step, row in enumerate(trajectory.rows[:SHOWN_STEPS]):
+        label = [] if model.is_chain else [Text(glued(safe(model.action_name(row))), "not bold cyan")]
+        if pays:
+            label.append(Text(number(trajectory.rewards[step], digits=4), "not bold"))
+        arrow = [("─", "dim"), GLUE, Text(f",{GLUE}").join(label), GLUE] if label else []
+        chain += Text.assemble(" ", *arrow, ("→", "dim"), GLUE, glued(safe(model.states[trajectory.states[step + 1]])))
+    if length > SHOWN_STEPS:
+        chain.append(" " + glued(f"... {length - SHOWN_STEPS:,} more"), "not bold dim")
+    yield Padding.indent(chain, 2)
+    if pays:
+        rewards, goes_on = trajectory.rewards.tolist(), len(trajectory.rows) < length
+        if trajectory.final is not None and not goes_on:
+            rewards.append(trajectory.final)
+        terms, value = worked_sum(rewards, model.criterion.gamma < 1, goes_on), number(trajectory.value)
+        if model.criterion.average:
+            terms = f"({terms}) / {rollout.max_steps:,}"
+        working = "" if terms == value else f"{terms} ={GLUE}"
+        yield Padding.indent(Text.assemble(f"{return_name(model)} = {working}", (value, "bold")), 2)
+
+
+def _histogram(returns: Numbers, name: str) -> Table:
+    values, counts = np.unique(returns, return_counts=True)
+    labels = aligned(values[: MOST_BARS + 1])
+    if len(values) > MOST_BARS or len(set(labels)) < len(labels):
+        edges = bins(returns, MOST_BARS)
+        counts = np.histogram(returns, edges)[0]
+        labels = [f"{low} to {high}" for low, high in pairwise(aligned(edges, digits=13))]
+    made = table(name, "episodes", "", right=[0, 1])
+    for label, amount in zip(labels, counts.tolist(), strict=True):
+        made.add_row(glued(label), f"{amount:,}", bar(amount / counts.max(), 36))
+    return made
+
+
+def _summary(rollout: Rollout, pays: bool) -> Table:
+    made = Table.grid(padding=(0, 2, 0, 0))
+    made.add_column(style="dim", overflow="fold")
+    made.add_column(overflow="fold")
+    if pays and rollout.interval:
+        margin = rollout.interval[1] - rollout.mean_return
+        # Two digits of the margin, and the mean to the same place.
+        mean, plus_minus = number(rollout.mean_return, margin / 200), number(margin, margin / 200)
+        spread = f" ± {plus_minus} (95% confidence)" if margin else " in every episode"
+        made.add_row(f"Mean {return_name(rollout.model)}", Text.assemble((mean, "bold"), spread))
+    if pays:
+        value, error, reasons = rollout.expected
+        exact = Text(number(value, error), "bold") if value is not None else f"unknown: {safe(reasons[0].message)}"
+        made.add_row("Exact value", exact)
+    if pays and rollout.std_error:
+        texts = numbers(_quantiles(rollout.returns), digits=4)
+        made.add_row("Quantiles", ", ".join(glued(f"{q}: {text}") for q, text in zip(QUANTILES, texts, strict=True)))
+    shortest, longest = int(rollout.lengths.min()), int(rollout.lengths.max())
+    lengths = f"{number(rollout.lengths.mean(), digits=3)} on average, from {shortest:,} to {longest:,}"
+    made.add_row("Steps", f"{longest:,}" if shortest == longest else lengths)
+    cut = f"{count(rollout.truncated, 'episode')}, at --max-steps {rollout.max_steps}" if rollout.truncated else "none"
+    made.add_row("Cut short", cut)
+    made.add_row("Seed", str(rollout.seed))
+    return made
+
+
+def _quantiles(returns: Numbers) -> list[float]:
+    return np.quantile(returns, list(QUANTILES.values()), method="inverted_cdf").tolist()

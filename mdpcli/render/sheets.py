@@ -1,0 +1,70 @@
+"""States laid out in rows and columns, thinned out evenly until they fit the terminal."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions
+from rich.text import Text
+
+from mdpcli.model.arrays import NONE, Indices
+from mdpcli.render.text import glued, safe
+
+MOST_LINES = 32
+
+Paint = Callable[[Indices], list[Text]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`state_at` has NONE for holes. `paint` gives the cells of some states."""
+
+    title: str
+    state_at: Indices
+    paint: Paint
+    row_labels: Sequence[Any]
+    column_labels: Sequence[Any]
+    corner: str = ""
+    hole: str = ""
+
+    def fits(self, width: int) -> bool:
+        rows, columns = self.state_at.shape
+        return rows <= MOST_LINES and 2 * columns < width and self._lines(1, 1)[0].cell_len <= width
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        rows, columns = self.state_at.shape
+        down, across = math.ceil(rows / MOST_LINES), math.ceil(2 * columns / options.max_width)
+        while (width := (lines := self._lines(down, across))[0].cell_len) > options.max_width and across < columns:
+            across = max(across + 1, across * width // options.max_width)
+        thinned = [f"one {what} in {step:,}" for what, step in (("row", down), ("column", across)) if step > 1]
+        note = f"  {', '.join(thinned)}; --plot draws all" if thinned else ""
+        if self.title or note:
+            yield Text.assemble((self.title, "bold"), (note, "dim"))
+        yield from lines
+
+    def _lines(self, down: int, across: int) -> list[Text]:
+        box = self.state_at[::down, ::across]
+        states = box[box != NONE]
+        cells = dict(zip(states.tolist(), self.paint(states), strict=True))
+        above = [safe(label) for label in self.column_labels[::across]]
+        beside = [safe(label) for label in self.row_labels[::down]]
+        width = max([cell.cell_len for cell in cells.values()] + list(map(cell_len, above)))
+        margin = max(map(cell_len, [self.corner, *beside]))
+        hole = Text(glued(" " + (self.hole or " ") * width), "dim")
+        lines = [Text(_right(self.corner, margin) + "".join(_right(label, width + 1) for label in above), "dim")]
+        for label, row in zip(beside, box.tolist(), strict=True):
+            padded = [
+                hole if state == NONE else Text(_right(cells[state].plain, width + 1), cells[state].style)
+                for state in row
+            ]
+            lines.append(Text.assemble((_right(label, margin), "dim"), *padded))
+        return lines
+
+
+def _right(text: str, width: int) -> str:
+    return glued(" " * (width - cell_len(text)) + text)

@@ -1,0 +1,128 @@
+"""States that are combinations of variables, shown by how many of the variables vary among them."""
+
+from __future__ import annotations
+
+import re
+import string
+from collections.abc import Iterator
+from math import prod
+
+import numpy as np
+from rich.console import RenderableType
+from rich.text import Text
+
+from mdpcli.model import Deterministic
+from mdpcli.model.arrays import NONE, Indices
+from mdpcli.model.variables import Assignments, Variable
+from mdpcli.render.policies import action_shares, variable_ranges
+from mdpcli.render.sheets import Paint, Sheet
+from mdpcli.render.tables import MOST_ROWS, colour
+from mdpcli.render.text import glued, listing, safe
+from mdpcli.render.view import View
+
+FEWEST_STATES = 7  # Fewer are read best as a plain table.
+COLOURS = ["#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#0072b2", "#b8a900"]  # Okabe and Ito's hues.
+
+
+class Slice:
+    """Some states, in the box of just the variables that vary among them."""
+
+    def __init__(self, names: Assignments, states: Indices) -> None:
+        self.states = np.sort(states)
+        self.variables: list[Variable] = []
+        self.places: list[Indices] = []
+        self.fixed: list[str] = []
+        for variable, place in zip(names.variables, names.coordinates(self.states), strict=True):
+            if place.min() == place.max():
+                self.fixed.append(f"{variable.name}={variable.values[place[0]]}")
+            else:
+                self.variables.append(variable)
+                self.places.append(place)
+
+    @property
+    def where(self) -> str:
+        return f" at {safe(','.join(self.fixed))}" if self.fixed else ""
+
+    @property
+    def shape(self) -> list[int]:
+        return [len(variable.values) for variable in self.variables]
+
+    @property
+    def state_at(self) -> Indices:
+        box = np.full(self.shape, NONE)
+        box[tuple(self.places)] = self.states
+        return box
+
+    @property
+    def advice(self) -> str:
+        """An option that would leave two variables."""
+        fixed = [*self.fixed, *(f"{name}={values[0]}" for name, values in self.variables[2:])]
+        return f"--state {safe(','.join(fixed))}"
+
+
+def variables_text(view: View, names: Assignments, table: Iterator[RenderableType]) -> Iterator[RenderableType]:
+    """Ranges for one variable, sheets for two, shares for more. The plain `table` serves where sheets do not."""
+    part, policy = Slice(names, view.states), view.policy
+    if len(view.states) < FEWEST_STATES:
+        yield from table
+    elif len(part.variables) == 2 and 4 * len(part.states) >= prod(part.shape):
+        yield from _sheets(view, part)
+    elif len(part.variables) == 1 and isinstance(policy, Deterministic):
+        yield from variable_ranges(view, policy, part.states, part.variables[0], part.places[0])
+        yield from table
+    elif len(part.variables) > 2 and len(view.states) > MOST_ROWS:
+        if isinstance(policy, Deterministic):
+            yield from action_shares(view, policy)
+        yield from table
+        yield Text(f"To see two variables as a table, fix the others: {part.advice}", "dim")
+    else:
+        yield from table
+
+
+def _sheets(view: View, part: Slice) -> Iterator[RenderableType]:
+    down, across = part.variables
+
+    def sheet(title: str, paint: Paint) -> Sheet:
+        corner = safe(f"{down.name}\\{across.name}")
+        return Sheet(title + part.where, part.state_at, paint, down.values, across.values, corner)
+
+    if isinstance(view.policy, Deterministic):
+        actions = np.where(view.model.ends, -1, view.policy.actions)
+        used = np.unique(actions[part.states])
+        cells, legend = _short_names(view, used[used >= 0])
+        ending = Text("·", "dim")
+        yield sheet("Policy" + view.at_step, lambda states: [cells.get(a, ending) for a in actions[states].tolist()])
+        if used[0] < 0:
+            legend.append("· ends")
+        if legend:
+            yield Text(listing(list(map(glued, legend)), 52), "dim")
+        if view.result.is_optimal and (ties := _count_ties(view, part.states)):
+            yield Text(f"Other actions tie in {ties:,} of these states: see --state or --format csv.", "dim")
+        yield ""
+    yield sheet(view.landscape[0].capitalize(), view.heat_cells)
+
+
+def _short_names(view: View, actions: Indices) -> tuple[dict[int, Text], list[str]]:
+    """A short cell for each action, and the key to them: `move(n=3)` is 3, and others go by their initials."""
+    names = [safe(name) for name in view.model.actions.take(actions)]
+    calls = [re.fullmatch(r"(\w+\(\w+=)(-?\d+)\)", name) for name in names]
+    family = next((call[1] for call in calls if call), None)
+    amounts = {call[0]: int(call[2]) for call in calls if call and call[1] == family}
+    legend = [f"each number is the {family.split('(')[1][:-1]} of {family}...)"] if family else []
+    reach = max(map(abs, amounts.values()), default=0) or 1
+    cells = {name: Text(str(amount), colour(0.5 + amount / reach / 2)) for name, amount in amounts.items()}
+    free = list(string.ascii_letters)
+    for position, name in enumerate(name for name in names if name not in amounts):
+        # The last word tells send_x from send_y.
+        wishes = [word[0] for word in reversed(re.findall("[A-Za-z]+", name))] + list(name) + free
+        letter = next((letter for letter in wishes if letter in free), name)
+        free = [other for other in free if other != letter]
+        cells[name] = Text(letter, COLOURS[position % len(COLOURS)])
+        legend.append(f"{letter} = {name}")
+    return {action: cells[name] for action, name in zip(actions.tolist(), names, strict=True)}, legend
+
+
+def _count_ties(view: View, states: Indices) -> int:
+    model = view.model
+    best = np.bincount(model.rows.row_state[view.played], minlength=len(model.states))
+    return int(np.count_nonzero((best[states] > 1) & ~model.ends[states]))

@@ -1,0 +1,97 @@
+"""The values after each iteration, as textbooks print them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.text import Text
+
+from mdpcli.model.arrays import NONE, Indices
+from mdpcli.model.grid import GridCells
+from mdpcli.render.maps import Map, arrows, grid_sheet
+from mdpcli.render.numbers import aligned, number
+from mdpcli.render.tables import add_rows, cut_note, heat_cells, kept, table
+from mdpcli.render.text import glued, safe
+from mdpcli.render.view import View
+
+if TYPE_CHECKING:
+    from mdpcli.solvers.result import Sweep
+
+MOST_MAPPED_CELLS = 200
+MOST_MAPS = 6
+MOST_STATES = 20
+ADVICE = "Get all with --format csv."
+
+
+def trace_text(view: View) -> Iterator[RenderableType]:
+    trace, grid = view.result.trace, view.model.states
+    if isinstance(grid, GridCells) and view.is_whole and len(grid) <= MOST_MAPPED_CELLS:
+        shown = [sweep for sweep in trace if len(trace) <= MOST_MAPS or sweep.number in (0, 1, 2, 3, 10)]
+        for sweep in shown:
+            yield from (_map(view, grid, sweep), "")
+        yield from cut_note(len(shown), len(trace), "iterations", ADVICE)
+    else:
+        yield _TraceTable(view)
+
+
+def changes(trace: tuple[Sweep, ...]) -> list[float]:
+    """The largest change of a finite value in each iteration but the first."""
+    with np.errstate(invalid="ignore"):
+        steps = (np.abs(after.values - before.values).astype(float) for before, after in pairwise(trace))
+        return [float(step[np.isfinite(step)].max(initial=0)) for step in steps]
+
+
+def _map(view: View, grid: GridCells, sweep: Sweep) -> RenderableType:
+    def values(states: Indices) -> list[Text]:
+        return heat_cells(sweep.values[states], None, 5, view.model.minimize)
+
+    title, rows = f"Iteration {sweep.number:,}", sweep.rows
+    if rows is None or not view.result.is_optimal:
+        return grid_sheet(grid, title, values)
+
+    def moves(states: Indices) -> list[Text]:
+        return [Text("" if row == NONE else arrows(view.model, [row])) for row in rows[states].tolist()]
+
+    return Map(grid, (title, "Its moves", title), values, moves)
+
+
+@dataclass(frozen=True)
+class _TraceTable:
+    """A line for each iteration, and a column for as many states as fit."""
+
+    view: View
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
+        view, trace = self.view, self.view.result.trace
+        positions = kept(len(trace)).tolist()
+        sweeps = [trace[position] for position in positions]
+        moved = [number(*changes(trace[at - 1 : at + 1]), digits=2) if at else "" for at in positions]
+        columns = [("k", [f"{sweep.number:,}" for sweep in sweeps]), ("change", moved)]
+        acting = view.states[~view.model.rows.terminal[view.states]] if view.is_whole else view.states
+        for state in acting[:MOST_STATES]:
+            columns.insert(-1, (safe(view.model.states[state]), self._column(state, sweeps)))
+            width = sum(max(map(cell_len, [header, *cells])) + 2 for header, cells in columns) - 2
+            if width > options.max_width and len(columns) > 3:
+                del columns[-2]
+                break
+        made = table(*(header for header, _ in columns), right=range(len(columns)))
+        add_rows(made, zip(*(cells for _, cells in columns), strict=True), len(trace))
+        yield from (Text("After k iterations", "bold"), made)
+        yield from cut_note(len(sweeps), len(trace), "iterations", ADVICE)
+        yield from cut_note(len(columns) - 2, len(acting))
+
+    def _column(self, state: int, sweeps: list[Sweep]) -> list[str]:
+        model = self.view.model
+        cells = aligned([sweep.values[state] for sweep in sweeps], digits=self.view.digits - 1)
+        if self.view.result.is_optimal and not model.is_chain:
+            rows = [NONE if sweep.rows is None else sweep.rows[state] for sweep in sweeps]
+            names = ["" if row == NONE else safe(model.action_name(row)) for row in rows]
+            width = max(map(len, names))
+            cells = [f"{cell} {name:{width}}" for cell, name in zip(cells, names, strict=True)] if width else cells
+        return list(map(glued, cells))

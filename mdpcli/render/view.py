@@ -1,0 +1,106 @@
+"""The part of a result that was asked for, and the questions that every writer puts to it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from rich.text import Text
+
+from mdpcli.model import Deterministic, Model, Schedule, Stochastic
+from mdpcli.model.arrays import NONE, Indices, Mask, Numbers
+from mdpcli.render.numbers import DIGITS, number
+from mdpcli.render.tables import heat_cells, value_cells
+from mdpcli.render.text import listing, safe
+
+if TYPE_CHECKING:
+    from mdpcli.solvers.result import Result
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    result: Result
+    states: Indices
+    policy_name: str = ""
+    with_q: bool = False
+    digits: int = DIGITS
+
+    @property
+    def model(self) -> Model:
+        return self.result.model
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.states) == len(self.model.states)
+
+    @property
+    def value_name(self) -> str:
+        return "gain" if self.model.criterion.average else "cost" if self.model.minimize else "value"
+
+    @property
+    def subject(self) -> str:
+        values = f"{self.value_name}s"
+        if self.model.is_chain:
+            return values
+        return f"optimal {values} and policy" if self.result.is_optimal else f"{values} under {self.policy_name}"
+
+    @property
+    def policy(self) -> Deterministic | Stochastic:
+        """Under a horizon, the policy of step 0."""
+        policy = self.result.policy
+        return policy.first if isinstance(policy, Schedule) else policy
+
+    @property
+    def at_step(self) -> str:
+        return " at step 0" if isinstance(self.result.policy, Schedule) else ""
+
+    @cached_property
+    def gain_varies(self) -> bool:
+        gains, errors = self.result.values[self.states], self.result.errors[self.states]
+        return self.model.criterion.average and bool(gains.max() - gains.min() > 2 * errors.max())
+
+    @cached_property
+    def landscape(self) -> tuple[str, Numbers]:
+        """The one number a state that a map or a plot shows, with its name: the bias where all gains are equal."""
+        if self.result.bias is None or self.gain_varies:
+            return self.value_name, self.result.values
+        return "bias", self.result.bias
+
+    @cached_property
+    def played(self) -> Mask:
+        """The rows to show as the policy: every optimal one, or all that an evaluated policy may take."""
+        return self.result.optimal if self.result.is_optimal else self.policy.weights > 0
+
+    def played_at(self, state: int) -> list[int]:
+        """A state's played rows, the policy's own choice first."""
+        own = self.model.rows.of_state(state)
+        rows = (own.start + np.flatnonzero(self.played[own.start : own.stop])).tolist()
+        if isinstance(self.policy, Stochastic) or (choice := int(self.policy.rows[state])) == NONE:
+            return rows
+        return [choice, *(row for row in rows if row != choice)]
+
+    def action_cell(self, state: int) -> Text:
+        rows = self.played_at(state)
+        if self.model.ends[state]:
+            return Text("(end)", "dim")
+        names = [self.model.action_name(row) for row in rows]
+        if isinstance(self.policy, Deterministic) or len(rows) == 1:
+            return Text.assemble(safe(names[0]), f" or {listing(names[1:], 3)}" if names[1:] else "")
+        weights = (self.policy.exact_weights if self.model.rows.is_exact else self.policy.weights)[rows]
+        if len(rows) > 3 and len(rows) == len(self.model.rows.of_state(state)) and weights.min() == weights.max():
+            return Text(f"any of {len(rows):,}, equally")
+        return Text(listing([f"{name} {number(p, digits=3)}" for name, p in zip(names, weights, strict=True)], 4))
+
+    def value_cells(self, states: Indices) -> list[Text]:
+        return value_cells(self.result.values[states], self.result.errors[states], self.digits, self.model.minimize)
+
+    def heat_cells(self, states: Indices) -> list[Text]:
+        """With fewer digits than a table has, to fit more cells."""
+        name, values = self.landscape
+        errors = None if name == "bias" else self.result.errors[states]
+        return heat_cells(values[states], errors, self.digits - 3, self.model.minimize)
+
+    def names(self, states: Indices) -> list[str]:
+        return list(map(safe, self.model.states.take(states)))
