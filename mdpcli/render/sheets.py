@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions
 from rich.text import Text

@@ -1,0 +1,95 @@
+"""Pictures of many runs: the iterations of a method, the returns of episodes, and the points of a sweep."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, NullFormatter
+
+from mdpcli.render.numbers import number
+from mdpcli.render.plots.style import ORANGE, PALETTE, drawable, new_figure, styled, title_for
+from mdpcli.render.rollouts import bins, episodes_subject, pays_anything, return_name
+from mdpcli.render.text import safe
+from mdpcli.render.traces import changes
+from mdpcli.render.view import View
+
+if TYPE_CHECKING:
+    from mdpcli.analysis.sweep import Point, Sweep
+    from mdpcli.simulate.result import Rollout
+
+MOST_MARKERS = 40
+
+
+def trace_figure(view: View) -> Figure:
+    trace = view.result.trace
+    figure = new_figure(title_for(view.model, "convergence"), 11)
+    left, right = figure.subplots(1, 2)
+    steps = [sweep.number for sweep in trace]
+    style = {"marker": "o" if len(steps) <= MOST_MARKERS else "", "markersize": 4}
+    spread = np.linspace(0, len(view.states) - 1, min(len(view.states), len(PALETTE))).astype(int)
+    states = view.states[spread]
+    lines = left.plot(steps, drawable(np.array([sweep.values[states] for sweep in trace])), **style)
+    left.legend(lines, view.names(states), title="state" if len(states) == len(view.states) else "some states")
+    left.set(xlabel="iteration", ylabel="value")
+    right.plot(steps[1:], moved := [change or math.nan for change in changes(trace)], **style)
+    right.set(xlabel="iteration", ylabel="largest change of a value")
+    if np.isfinite(moved).any() and np.nanmax(moved) > 30 * np.nanmin(moved):
+        right.set_yscale("log")
+        right.yaxis.set_major_formatter("{x:g}")
+        right.yaxis.set_minor_formatter(NullFormatter())
+    for axes in (left, right):
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure
+
+
+@styled()
+def rollout_figure(rollout: Rollout, policy_name: str) -> Figure:
+    """The returns; for a chain that pays nothing, the lengths."""
+    model = rollout.model
+    figure = new_figure(title_for(model, episodes_subject(rollout, policy_name)))
+    axes = figure.subplots()
+    pays = pays_anything(model)
+    samples = rollout.returns if pays else rollout.lengths.astype(float)
+    values, counts = np.unique(samples, return_counts=True)
+    if len(values) <= MOST_MARKERS // 2:
+        axes.vlines(values, 0, counts, linewidth=6)
+    else:
+        axes.hist(samples, bins(samples, 60).tolist(), edgecolor="white", linewidth=0.5)
+    axes.set(xlabel=return_name(model) if pays else "steps", ylabel="episodes", ylim=(0, None))
+    if pays:
+        axes.axvline(rollout.mean_return, color=ORANGE, label=f"mean {number(rollout.mean_return, digits=4)}")
+        value, error, _ = rollout.expected
+        if value is not None and math.isfinite(value):
+            axes.axvline(value, color="black", linestyle="--", label=f"exact value {number(value, error, 4)}")
+        figure.legend(loc="outside lower center", ncols=2)
+    return figure
+
+
+@styled()
+def sweep_figure(sweep: Sweep) -> Figure:
+    """The start value over the last name that varies, with a curve for each setting of the others."""
+    *others, last = sweep.varied or list(sweep.rows[0].set)[:1]
+    curves: dict[str, list[Point]] = {}
+    for point in sweep.rows:
+        curves.setdefault(safe(", ".join(f"{name}={point.set[name]}" for name in others)), []).append(point)
+    measure = "gain" if sweep.average else "cost" if sweep.minimize else "value"
+    figure = new_figure(f"{safe(sweep.name or 'Sweep')}: optimal {measure} by {safe(last)}")
+    axes = figure.subplots()
+    as_text = any(isinstance(point.set[last], str) for point in sweep.rows)
+
+    def place(points: list[Point]) -> tuple[list, np.ndarray]:
+        values = [math.inf if point.start_value is None else point.start_value for point in points]
+        return [safe(p.set[last]) if as_text else p.set[last] for p in points], drawable(np.array(values))
+
+    for label, points in curves.items():
+        ordered = points if as_text else sorted(points, key=lambda point: point.set[last])
+        axes.plot(*place(ordered), marker="o", markersize=4, label=label if len(curves) <= len(PALETTE) else "")
+    if changed := [point for point in sweep.rows if point.policy_changed]:
+        axes.plot(*place(changed), "o", color="black", fillstyle="none", markersize=10, label="the policy changes")
+    axes.set(xlabel=safe(last), ylabel=f"{measure} from the start")
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend()
+    return figure
