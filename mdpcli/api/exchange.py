@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from numbers import Integral, Real
-from typing import Any, Literal, NoReturn, TypedDict, Unpack
+from pathlib import Path
+from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 
-from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.formats.draft import Draft, build, weighted_start
+from mdpcli.diagnostics import Diagnostic
+from mdpcli.formats.draft import Draft, build, refuse, weighted_start
 from mdpcli.model import Criterion, Listed, Model, Names, Start
 from mdpcli.model.arrays import indices
+from mdpcli.spec import limits
 
 State = int | str
 
@@ -49,6 +52,25 @@ def from_matrices(P: Any, R: Any, **options: Unpack[Options]) -> Model:
     return _finish(read_matrices(P, R), options)
 
 
+def from_gymnasium(env: Any, **options: Unpack[Options]) -> Model:
+    """A model from a toy-text environment. States and actions keep their numbers, and a last state `done` is added."""
+    from mdpcli.formats.gym import read_environment
+
+    return _finish(read_environment(env), options)
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> list[Diagnostic]:
+    """Write a model in the format of the path's suffix. Returns warnings that say what the format cannot hold."""
+    from mdpcli.formats.writers import write
+
+    target = Path(path)
+    warnings = write(model, target)
+    if target.suffix.lower() in (".yaml", ".yml", ".json") and target.stat().st_size > limits.FILE_BYTES:
+        message = f"{target.name} is too large to be read back: a spec may have {limits.FILE_BYTES >> 20} MB"
+        warnings.append(Diagnostic("lossy-conversion", message, help="write an .npz file instead"))
+    return warnings
+
+
 def _finish(draft: Draft, options: Options) -> Model:
     if unknown := sorted(options.keys() - Options.__optional_keys__):
         raise TypeError(f"unexpected keyword {unknown[0]!r}; the keywords are {', '.join(Options.__annotations__)}")
@@ -58,7 +80,7 @@ def _finish(draft: Draft, options: Options) -> Model:
         states=states,
         actions=_renamed(draft.actions, options.get("actions"), "actions"),
         criterion=_criterion(options.get("gamma"), options.get("horizon"), options.get("criterion")),
-        minimize=options.get("minimize", False),
+        minimize=bool(options.get("minimize")),
         start=_start(states, options["start"]) if "start" in options else draft.start,
     )
     if "terminal" in options:
@@ -69,18 +91,18 @@ def _finish(draft: Draft, options: Options) -> Model:
 def _criterion(gamma: Any, horizon: Any, criterion: Any) -> Criterion:
     if criterion is not None:
         if criterion != "average" or gamma is not None or horizon is not None:
-            _refuse("wrong-type", "criterion can only be 'average', in place of gamma and horizon")
+            refuse("wrong-type", "criterion can only be 'average', in place of gamma and horizon")
         return Criterion(average=True)
     if gamma is None and horizon is None:
-        _refuse("missing-key", "give gamma, horizon or criterion='average': there is no default discount")
+        refuse("missing-key", "give gamma, horizon or criterion='average': there is no default discount")
     if horizon is not None and not (isinstance(horizon, Integral) and int(horizon) >= 1):
-        _refuse("bad-number", f"horizon is {horizon!r}, not a whole number of steps from 1 up")
+        refuse("bad-number", f"horizon is {horizon!r}, not a whole number of steps from 1 up")
     gamma = 1 if gamma is None else gamma
     if not isinstance(gamma, Real) or isinstance(gamma, bool) or not math.isfinite(gamma):
-        _refuse("bad-number", f"gamma is {gamma!r}, not a number")
+        refuse("bad-number", f"gamma is {gamma!r}, not a number")
     discount = Fraction(str(gamma))
     if not 0 <= discount <= 1:
-        _refuse("gamma-range", f"gamma is {gamma}, outside 0 to 1")
+        refuse("gamma-range", f"gamma is {gamma}, outside 0 to 1")
     return Criterion(discount, None if horizon is None else int(horizon))
 
 
@@ -89,14 +111,14 @@ def _renamed(numbered: Names, names: Sequence[str] | None, kind: str) -> Names:
         return numbered
     listed = Listed(map(str, names))
     if len(listed) != len(numbered) or len(set(listed)) != len(listed):
-        _refuse("wrong-type", f"{kind} must hold {len(numbered)} different names")
+        refuse("wrong-type", f"{kind} must hold {len(numbered)} different names")
     return listed
 
 
 def _position(states: Names, state: State) -> int:
     position = int(state) if isinstance(state, Integral) else states.find(str(state))
     if position is None or not 0 <= position < len(states):
-        _refuse("unknown-state", f"{state!r} is not a state")
+        refuse("unknown-state", f"{state!r} is not a state")
     return position
 
 
@@ -105,7 +127,3 @@ def _start(states: Names, given: State | Mapping[State, float]) -> Start:
     weights = np.zeros(len(states))
     np.add.at(weights, indices([_position(states, state) for state in shares]), list(map(float, shares.values())))
     return weighted_start(weights)
-
-
-def _refuse(code: str, message: str) -> NoReturn:
-    raise SpecError(Diagnostic(code, message))

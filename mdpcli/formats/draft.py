@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
+from mdpcli.formats.sums import EXACT_SUM, ROUNDED_SUM, sum_help
 from mdpcli.kernels.checking import survey_rows
 from mdpcli.model import Criterion, Model, Names, Origin, Outcomes, Rows, Start
 from mdpcli.model.arrays import (
@@ -25,8 +25,6 @@ from mdpcli.model.arrays import (
     reduce_groups,
 )
 
-SILENTLY_RESCALED = 1e-9
-RESCALED = 1e-5
 MOST_REPORTED = 10  # Of one kind of problem.
 
 Locator = Callable[[int], Span | None]
@@ -54,12 +52,14 @@ class Draft:
     probability: Numbers
     reward: Numbers  # One for each row, or one for each entry.
     terminal: Mask | None = None  # The states that may be without rows.
+    undeclared: int = 0  # How many of the last states occur only as next states.
     minimize: bool = False
     is_chain: bool = False
     criterion: Criterion | None = None
     start: Start = field(default_factory=Start)
     final: Numbers | None = None
     name: str | None = None
+    description: str | None = None
     # Gives probability and reward in Fractions. None when the doubles are the numbers as written.
     exact: Callable[[], tuple[Numbers, Numbers]] | None = None
     rounding: float = EPSILON  # How far the doubles may be from those, relative to their size.
@@ -74,16 +74,34 @@ class Draft:
         state = self.states[_group_of(self.first_row, row)]
         return f"state {state}" + ("" if self.is_chain else f" under action {self.actions[self.row_action[row]]}")
 
+    def ending_at(self, states: Indices) -> Draft:
+        """With these states terminal. They may do no more than stay where they are for nothing."""
+        ends = np.zeros(len(self.states), bool)
+        ends[states] = True
+        row = owners(self.first_entry)
+        state = owners(self.first_row)[row]
+        possible = ends[state] & (self.probability != 0)
+        moves, pays = self.target != state, (self.reward if self.pays_by_entry else self.reward[row]) != 0
+        found = [
+            Diagnostic(code, f"{self.pair(at)} {fault}, but the state is terminal", self.places.row(at), fix)
+            for code, faulty, fault, fix in [
+                ("terminal-has-transitions", moves, "moves on", "a terminal state may only loop to itself"),
+                ("terminal-has-reward", pays & ~moves, "pays", "pay it on the move that enters the state"),
+            ]
+            for at in np.unique(row[possible & faulty])[:MOST_REPORTED].tolist()
+        ]
+        if found:
+            raise SpecError(*found)
+        return self.without_rows_of(ends)
+
     def without_rows_of(self, states: Mask) -> Draft:
         """With these states terminal, whatever rows they had."""
-        kept = indices(np.flatnonzero(~states[owners(self.first_row)]))
-        first_row = offsets(np.where(states, 0, np.diff(self.first_row)))
-        return replace(
-            self.picking(first_row, kept), terminal=states if self.terminal is None else states | self.terminal
-        )
+        terminal = states if self.terminal is None else states | self.terminal
+        return replace(self.keeping(~states[owners(self.first_row)]), terminal=terminal)
 
-    def picking(self, first_row: Indices, rows: Indices) -> Draft:
-        """With just these rows, in this order."""
+    def keeping(self, kept: Mask) -> Draft:
+        """With just these rows."""
+        rows = indices(np.flatnonzero(kept))
         first_entry, entries = members(self.first_entry, rows)
         paid, places, exact = entries if self.pays_by_entry else rows, self.places, self.exact
 
@@ -93,7 +111,7 @@ class Draft:
         probability, reward = pick(self.probability, self.reward)
         return replace(
             self,
-            first_row=first_row,
+            first_row=offsets(kept)[self.first_row],
             row_action=self.row_action[rows],
             first_entry=first_entry,
             target=self.target[entries],
@@ -147,6 +165,7 @@ def _model(draft: Draft, *, rescale: bool, rounding: float) -> Model:
         final=final,
         joint=(lambda: outcomes) if draft.pays_by_entry else None,
         name=draft.name,
+        description=draft.description,
     )
 
 
@@ -162,6 +181,15 @@ def _in_fractions(draft: Draft) -> Draft:
     )
 
 
+def refuse(code: str, message: str, span: Span | None = None, fix: str | None = None) -> NoReturn:
+    raise SpecError(Diagnostic(code, message, span, fix)) from None
+
+
+def hidden_state_warning(span: Span | None) -> Diagnostic:
+    message = "this is a POMDP, and is read as its underlying MDP, in which the state is known"
+    return Diagnostic("partially-observable", message, span, "the values are an optimistic bound on the POMDP's")
+
+
 def first_few(faulty: Mask) -> list[int]:
     return np.flatnonzero(faulty)[:MOST_REPORTED].tolist()
 
@@ -173,9 +201,9 @@ def uniform_start(states: Indices) -> Start:
 def weighted_start(weights: Numbers, span: Span | None = None) -> Start:
     """The start with a probability for each state."""
     if not (weights >= 0).all():
-        raise SpecError(Diagnostic("probability-range", "the start has a probability outside 0 to 1", span))
-    if abs((total := weights.sum()) - 1) * (1 - 1e-6) > RESCALED:
-        raise SpecError(Diagnostic("probability-sum", f"the start adds up to {total:.12g}, not 1", span))
+        refuse("probability-range", "the start has a probability outside 0 to 1", span)
+    if abs((total := weights.sum()) - 1) * (1 - 1e-6) > ROUNDED_SUM:
+        refuse("probability-sum", f"the start adds up to {total:.12g}, not 1", span)
     states = indices(np.flatnonzero(weights))
     return Start(states, weights[states] / total, explicit=True)
 
@@ -190,8 +218,9 @@ def _dead_ends(draft: Draft) -> list[Diagnostic]:
         stuck &= ~draft.terminal
     fix = "if episodes end there, list it under `terminal`, or give it an action that stays there and pays 0"
     return [
-        Diagnostic("dead-end", f"state {draft.states[state]} has no actions", draft.places.state(state), fix)
+        Diagnostic(code, f"state {draft.states[state]} has no actions", draft.places.state(state), fix)
         for state in first_few(stuck)
+        for code in ["dead-end" if state < len(stuck) - draft.undeclared else "unknown-state"]
     ]
 
 
@@ -209,7 +238,7 @@ def _faults(draft: Draft) -> list[Diagnostic]:
         ]
 
     finite = np.isfinite(probability)
-    in_range = (probability >= 0) & (probability <= 1 + RESCALED)
+    in_range = (probability >= 0) & (probability <= 1 + ROUNDED_SUM)
     found = at_entries("bad-number", ~finite, probability, "{} has the probability {}")
     found += at_entries(
         "probability-range", finite & ~in_range, probability, "{} has the probability {}, outside 0 to 1"
@@ -235,20 +264,16 @@ def _bad_sums(draft: Draft, judged: Mask) -> list[Diagnostic]:
     def says(row: int) -> str:
         return f"next states of {draft.pair(row)} add up to {sums[row]:.12g}, not 1"
 
+    def mend(row: int) -> str:
+        return sum_help(draft.probability[draft.first_entry[row] : draft.first_entry[row + 1]].tolist())
+
     found = [
-        Diagnostic("probability-sum", says(row), draft.places.row(row), _how_to_mend(draft, row, sums[row]))
-        for row in first_few(miss > RESCALED)
+        Diagnostic("probability-sum", says(row), draft.places.row(row), mend(row))
+        for row in first_few(miss > ROUNDED_SUM)
     ]
-    rounded = np.flatnonzero((miss > SILENTLY_RESCALED) & (miss <= RESCALED))
+    rounded = np.flatnonzero((miss > EXACT_SUM) & (miss <= ROUNDED_SUM))
     if len(rounded):
         row, others = int(rounded[0]), len(rounded) - 1
         done = f"they were rescaled, as were those of {others:,} more" if others else "they were rescaled"
         found.append(Diagnostic("rounded-probabilities", says(row), draft.places.row(row), done))
     return found
-
-
-def _how_to_mend(draft: Draft, row: int, total: float) -> str:
-    shares = draft.probability[draft.first_entry[row] : draft.first_entry[row + 1]]
-    if len(shares) > 1 and np.ptp(shares) == 0 and abs(shares[0] - 1 / len(shares)) < 0.01:
-        return f"write {Fraction(1, len(shares))}"
-    return f"{1 - total:.6g} is missing" if total < 1 else f"that is {total - 1:.6g} too much"

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.formats.draft import Draft, first_few
+from mdpcli.formats.draft import Draft, first_few, refuse
 from mdpcli.kernels.checking import group_pairs
 from mdpcli.model import Numbered
 from mdpcli.model.arrays import INDEX, NONE, Indices, Numbers, indices, owners
@@ -25,7 +25,7 @@ def read_pairs(state: Any, action: Any, transitions: Any, reward: Any) -> Draft:
     }
     for name, column in columns.items():
         if column.shape != matrix.shape[:1]:
-            _refuse(f"{name} has the shape {column.shape}, but transitions has {matrix.shape[0]} rows, one a pair")
+            _misshapen(f"{name} has the shape {column.shape}, but transitions has {matrix.shape[0]} rows, one a pair")
     state, action, reward = columns.values()
     first_row, row_action = np.empty(matrix.shape[1] + 1, INDEX), np.empty(len(action), INDEX)
     action_counts = group_pairs.over(len(state), state, action, first_row, row_action, work=len(state))
@@ -54,39 +54,39 @@ def read_matrices(transitions: Any, rewards: Any) -> Draft:
     if _is_matrices(rewards):
         by_move = _interleaved(rewards, "R")
         if by_move.shape != matrix.shape:
-            _refuse("R has a matrix for each action, so it must have the shape of P")
+            _misshapen("R has a matrix for each action, so it must have the shape of P")
         draft = read_pairs(state, action, matrix, np.zeros(len(state)))
         return replace(draft, reward=_doubles(by_move[owners(draft.first_entry), draft.target], "R"))
     table = _doubles(rewards.toarray() if sparse.issparse(rewards) else rewards, "R")
     if table.shape not in [(state_count,), (state_count, action_count)]:
-        _refuse(f"R has the shape {table.shape}, not ({state_count},), ({state_count}, {action_count}) or that of P")
+        _misshapen(f"R has the shape {table.shape}, not ({state_count},), ({state_count}, {action_count}) or that of P")
     return read_pairs(state, action, matrix, table[state] if table.ndim == 1 else table.ravel())
 
 
 def _is_matrices(given: Any) -> bool:
-    return not sparse.issparse(given) and np.iterable(given) and any(np.ndim(part) == 2 for part in given[:1])
+    return not sparse.issparse(given) and np.iterable(given) and np.ndim(next(iter(given), 0)) == 2
 
 
 def _interleaved(matrices: Any, name: str) -> Any:
     """The rows of one square matrix for each action, grouped by state."""
     if not _is_matrices(matrices):
-        _refuse(f"{name} must hold a matrix for each action")
+        _misshapen(f"{name} must hold a matrix for each action")
     parts = [_matrix(part, name) for part in matrices]
     count = parts[0].shape[1]
     for action, part in enumerate(parts):
         if part.shape != (count, count):
             fix = "the layout is [action][state, next]; for [state, action, next], pass array.transpose(1, 0, 2)"
-            _refuse(f"{name}[{action}] has the shape {part.shape}, not ({count}, {count})", fix)
+            _misshapen(f"{name}[{action}] has the shape {part.shape}, not ({count}, {count})", fix)
     return sparse.vstack(parts, "csr")[np.arange(len(parts) * count).reshape(-1, count).T.ravel()]
 
 
 def _matrix(given: Any, name: str) -> Any:
     given = given if sparse.issparse(given) else _doubles(given, name)
     if given.ndim != 2 or 0 in given.shape:
-        _refuse(f"{name} has the shape {given.shape}, but must be a matrix with a column for each state")
+        _misshapen(f"{name} has the shape {given.shape}, but must be a matrix with a column for each state")
     matrix = sparse.csr_array(given)
     if max(matrix.nnz, *matrix.shape) >= NONE:
-        raise SpecError(Diagnostic("too-large", f"{name} has more than {NONE - 1:,} entries or states"))
+        refuse("too-large", f"{name} has more than {NONE - 1:,} entries or states")
     return matrix
 
 
@@ -96,13 +96,13 @@ def _doubles(given: Any, name: str) -> Numbers:
             raise TypeError("they are complex")
         return np.asarray(given, float, order="C")
     except (TypeError, ValueError, OverflowError) as error:
-        _refuse(f"{name} must be an array of real numbers: {error}")
+        _misshapen(f"{name} must be an array of real numbers: {error}")
 
 
 def _positions(given: Any, name: str) -> Indices:
     array = np.asarray(given)
     if array.dtype.kind not in "iu":
-        _refuse(f"{name} must hold integers, not {array.dtype}")
+        _misshapen(f"{name} must hold integers, not {array.dtype}")
     return array.astype(np.int64, copy=False)
 
 
@@ -124,5 +124,5 @@ def _sorted_order(state: Indices, action: Indices, state_count: int) -> Indices:
     return order
 
 
-def _refuse(message: str, fix: str | None = None) -> NoReturn:
-    raise SpecError(Diagnostic("wrong-type", message, help=fix)) from None
+def _misshapen(message: str, fix: str | None = None) -> NoReturn:
+    refuse("wrong-type", message, fix=fix)

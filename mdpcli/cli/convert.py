@@ -1,0 +1,34 @@
+"""`mdp convert`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from mdpcli.cli import options
+from mdpcli.cli.job import running
+from mdpcli.diagnostics import UsageError
+from mdpcli.render.text import count, safe
+
+Source = Annotated[str, Argument(metavar="IN", help="A spec, or a CSV, NPZ, DRN or Cassandra file.")]
+Target = Annotated[Path, Argument(metavar="OUT", help="A .yaml, .json, .csv, .npz, .drn, .dot or .mmd file.")]
+
+
+def convert(source: Source, target: Target, set: options.Set = None) -> None:
+    """Write a model in another format, or draw its graph.
+
+    OUT's suffix picks the format. A warning says what that format cannot hold.
+
+    Example:
+      mdp convert robot.csv robot.yaml --set gamma=0.9
+    """
+    from mdpcli.api.exchange import save
+    from mdpcli.formats.writers import format_of
+
+    with running(output=target) as job:
+        format_of(target)
+        if target.exists() and target.samefile(source):
+            raise UsageError(f"{target} is the file that is read, and writing it would lose the original")
+        model = job.load(source, set)
+        job.warn(save(model, target))
+        job.note(f"Wrote {count(len(model.states), 'state')} to {safe(target)}.")

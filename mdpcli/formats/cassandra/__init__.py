@@ -1,0 +1,1 @@
+"""Cassandra's format for MDPs and POMDPs, as pomdp-solve reads it."""

@@ -1,0 +1,105 @@
+"""Text read in bulk: columns in which each different text is looked at once, and the lines that they came from."""
+
+from __future__ import annotations
+
+import math
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpcli.diagnostics import Diagnostic, Span
+from mdpcli.formats.draft import Locator, first_few
+from mdpcli.model.arrays import INDEX, Indices, Numbers
+
+_DECIMAL = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?"
+_NUMBER = re.compile(rf"\s*({_DECIMAL})\s*(?:(%)|/\s*({_DECIMAL}))?\s*")
+
+
+class Column:
+    """Holds `texts[codes[i]]` at position i. The texts are in the order of their first use."""
+
+    def __init__(self, texts: Iterable[str] = ()) -> None:
+        self._positions: dict[str, int] = defaultdict(count().__next__)
+        self._parts: list[Indices] = []
+        self.extend(texts)
+
+    def extend(self, texts: Iterable[str]) -> None:
+        self._parts.append(np.fromiter(map(self._positions.__getitem__, texts), INDEX))
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return list(self._positions)
+
+    @cached_property
+    def codes(self) -> Indices:
+        self._parts = [np.concatenate(self._parts)]
+        return self._parts[0]
+
+
+class Numerals(NamedTuple):
+    """A column of numbers as they were written: decimals, fractions or percentages."""
+
+    texts: Sequence[str]
+    codes: Indices
+
+    def doubles(self, locate: Locator, found: list[Diagnostic]) -> Numbers:
+        """The nearest doubles. A text that is no number is reported to `found`."""
+        try:
+            values = np.fromiter(map(float, self.texts), float, len(self.texts))
+        except ValueError:
+            values = np.zeros(len(self.texts))
+        for code in np.flatnonzero(np.abs(values) < sys.float_info.min).tolist():
+            values[code] = _double(self.texts[code])
+        numbers = values[self.codes]
+        for at in first_few(~np.isfinite(numbers)):
+            text = self.texts[self.codes[at]].strip()
+            message = f"`{text[:40]}` is not a number that a double can hold" if text else "a number is missing"
+            found.append(Diagnostic("bad-number", message, locate(at), "write it like 0.25, 1e-3, 1/3 or 25%"))
+        return numbers
+
+    def fractions(self) -> Numbers:
+        return np.array(list(map(fraction, self.texts)), object)[self.codes]
+
+
+def fraction(text: str) -> Fraction | None:
+    if len(text) > 2000 or not (match := _NUMBER.fullmatch(text.replace("−", "-"))):
+        return None
+    divisor = Fraction(100 if match[2] else match[3] or 1)
+    return Fraction(match[1]) / divisor if divisor else None
+
+
+def fits_a_double(number: Fraction) -> bool:
+    """Nor may a number be too small for doubles: calling it 0 would change the model."""
+    return not number or abs(number.numerator.bit_length() - number.denominator.bit_length()) < 1021
+
+
+def _double(text: str) -> float:
+    number = fraction(text)
+    return float(number) if number is not None and fits_a_double(number) else math.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """Locates each item at a whole line of a file."""
+
+    file: str
+    number: Indices
+    width: Indices
+
+    def __call__(self, item: int) -> Span:
+        return line_span(self.file, int(self.number[item]), int(self.width[item]))
+
+    def take(self, items: Indices) -> Lines:
+        return Lines(self.file, self.number[items], self.width[items])
+
+
+def line_span(file: str, line: int, width: int = 0) -> Span:
+    return Span(file, line, 1, line, width + 1)

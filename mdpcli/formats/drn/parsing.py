@@ -1,0 +1,168 @@
+"""Reads the text of a DRN file into its header and three lists: states, actions and branches."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import tarfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from mdpcli import progress
+from mdpcli.diagnostics import Diagnostic, Span, SpecError
+from mdpcli.formats.columns import Column, Lines, line_span
+from mdpcli.formats.draft import first_few, refuse
+from mdpcli.kernels.scanning import ACTION, BLANK, BRANCH, STATE, UNREADABLE, scan_drn
+from mdpcli.model.arrays import INDEX, Indices, indices, offsets
+
+BLOCK = 1 << 22  # Characters scanned at a time, and the longest line.
+MOST_LINES = 200_000_000
+MOST_HEADER_LINES = 100_000
+ON_NEXT_LINE = {"@parameters", "@reward_models", "@nr_states", "@nr_choices"}
+ON_SAME_LINE = {"@type", "@value_type", "@placeholders", "@model"}
+
+
+class Field(NamedTuple):
+    text: str
+    span: Span | None = None
+
+
+class Items(NamedTuple):
+    """The lines of one kind: their leading numbers, and what follows those."""
+
+    number: Indices
+    rest: Column
+    lines: Lines
+
+
+class Parsed(NamedTuple):
+    header: dict[str, Field]  # Placeholders too, under their `$` names.
+    states: Items
+    actions: Items
+    branches: Items
+    first_row: Indices
+    first_entry: Indices
+
+
+def parse(path: Path) -> Parsed:
+    file = str(path)
+    try:
+        with _opened(path) as stream:
+            header, lines_read = _header(stream, file)
+            _check_representable(header, file)
+            parsed = _body(stream, header, file, lines_read)
+    except (gzip.BadGzipFile, tarfile.TarError, zlib.error, EOFError) as error:
+        refuse("syntax", f"the compressed file is damaged: {error}", line_span(file, 1))
+    _check_counts(parsed)
+    return parsed
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[str]]:
+    """Storm writes plain text under a `.gz` name, and also gzipped tar files, so the content decides."""
+    with ExitStack() as stack:
+        stream: Any = stack.enter_context(path.open("rb"))
+        if stream.peek(2).startswith(b"\x1f\x8b"):
+            stream = stack.enter_context(gzip.open(stream))
+        is_tar = stream.read(262)[257:] == b"ustar"
+        stream.seek(0)
+        if is_tar:
+            archive = stack.enter_context(tarfile.open(fileobj=stream, mode="r:"))
+            stream = next((archive.extractfile(member) for member in archive if member.isfile()), io.BytesIO())
+        yield stack.enter_context(io.TextIOWrapper(stream, "utf-8-sig", errors="replace"))
+
+
+def _header(stream: IO[str], file: str) -> tuple[dict[str, Field], int]:
+    header: dict[str, Field] = {}
+    waiting = None
+    for number in range(1, MOST_HEADER_LINES):
+        line = stream.readline(BLOCK)
+        span = line_span(file, number, len(line.rstrip()))
+        key, _, value = (part.strip() for part in line.partition(":"))
+        if not line:
+            break
+        if waiting and not key.startswith("@"):
+            header[waiting] = Field(line.rstrip("\n"), span)
+        elif key in ON_NEXT_LINE | ON_SAME_LINE or key.startswith("$"):
+            header[key] = Field(value, span)
+        elif key and not key.startswith("//"):
+            refuse("syntax", "this is not a line of a DRN header", span, "a DRN file begins like `@type: MDP`")
+        if key == "@model":
+            return header, number
+        waiting = key if key in ON_NEXT_LINE else None
+    raise SpecError(Diagnostic("syntax", "there is no `@model` line, so this is not a DRN file", line_span(file, 1)))
+
+
+def _check_representable(header: dict[str, Field], file: str) -> None:
+    for key in ("@type", "@nr_states"):
+        if key not in header:
+            refuse("missing-key", f"the header has no `{key}`", line_span(file, 1))
+    kind, values = header["@type"], header.get("@value_type", Field("double"))
+    parameters = header.get("@parameters", Field(""))
+    if kind.text.upper() in ("CTMC", "MA", "MARKOV AUTOMATON"):
+        refuse("unsupported", f"continuous-time models ({kind.text}) are not supported", kind.span)
+    if kind.text.upper() not in ("DTMC", "MDP", "POMDP"):
+        refuse("unsupported", f"models of type `{kind.text}` are not supported, only DTMC, MDP and POMDP", kind.span)
+    if parameters.text.strip():
+        fix = "give the parameters values before exporting"
+        refuse("unsupported", "parametric models are not supported", parameters.span, fix)
+    if values.text.lower() not in ("double", "rational"):
+        refuse("unsupported", f"{values.text} values are not supported, only double and rational ones", values.span)
+
+
+def _body(stream: IO[str], header: dict[str, Field], file: str, lines_read: int) -> Parsed:
+    rests = [Column() for _ in range(BLANK)]
+    parts = []
+    while block := stream.read(BLOCK) + stream.readline(BLOCK):
+        kind, number, width = _scan((block if block.endswith("\n") else block + "\n").encode(), rests)
+        lines = Lines(file, np.arange(len(kind), dtype=INDEX) + (lines_read + 1), width)
+        lines_read += len(kind)
+        if lines_read > MOST_LINES or width.max() >= BLOCK:
+            limits = f"a DRN file may have {MOST_LINES:,} lines of {BLOCK:,} characters"
+            refuse("too-large", limits, line_span(file, lines_read))
+        if unreadable := first_few(kind == UNREADABLE):
+            expected = "expected `state N`, `action NAME` or `N : PROBABILITY`"
+            raise SpecError(*(Diagnostic("syntax", expected, lines(line)) for line in unreadable))
+        filled = kind != BLANK
+        parts.append([array[filled] for array in (kind, number, lines.number, width)])
+        progress.report(f"reading line {lines_read:,}")
+    if not rests[STATE].texts:
+        refuse("syntax", "no state follows `@model`", header["@model"].span)
+    kind, number, line, width = map(np.concatenate, zip(*parts, strict=True))
+    lines = Lines(file, line, width)
+    # A state's line may follow any other; an action needs a state before it, and a branch an action.
+    if kind[0] != STATE or len(strays := np.flatnonzero((kind[1:] == BRANCH) & (kind[:-1] == STATE))):
+        stray = 0 if kind[0] != STATE else strays[0] + 1
+        refuse("syntax", f"{'an `action`' if stray else 'a `state`'} line must come before this one", lines(stray))
+    at = [np.flatnonzero(kind == one) for one in range(BLANK)]
+    states, actions, branches = (Items(number[own], rest, lines.take(own)) for own, rest in zip(at, rests, strict=True))
+    first_row = offsets(kind == ACTION)[np.append(at[STATE], len(kind))]
+    first_entry = offsets(kind == BRANCH)[np.append(at[ACTION], len(kind))]
+    return Parsed(header, states, actions, branches, indices(first_row), indices(first_entry))
+
+
+def _scan(text: bytes, rests: list[Column]) -> tuple[Indices, Indices, Indices]:
+    count = text.count(b"\n")
+    kind, number, width = np.empty(count, np.uint8), np.empty(count, INDEX), np.empty(count, INDEX)
+    copies, starts = np.empty(len(rests) * len(text), np.uint8), np.arange(len(rests)) * len(text)
+    ends = starts.copy()
+    scan_drn(np.frombuffer(text, np.uint8), kind, number, width, copies, ends, work=len(text))
+    for rest, start, end in zip(rests, starts, ends, strict=True):
+        rest.extend(copies[start:end].tobytes().decode().split("\n")[:-1])
+    return kind, number, width
+
+
+def _check_counts(parsed: Parsed) -> None:
+    states = parsed.states
+    for state in first_few(states.number != np.arange(len(states.number))):
+        refuse("syntax", f"expected state {state}: states are numbered from 0, in order", states.lines(state))
+    for key, items, noun in [("@nr_states", states, "states"), ("@nr_choices", parsed.actions, "actions")]:
+        count = len(items.number)
+        if (stated := parsed.header.get(key)) and stated.text.strip() != str(count):
+            message = f"`{key}` is {stated.text.strip()[:20] or 'empty'}, but the file has {count} {noun}"
+            refuse("syntax", message, stated.span, "is the file cut short?")

@@ -1,0 +1,181 @@
+"""Gives a DRN file its meaning. The file holds labels and reward models; which of them matter is a `Question`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from mdpcli.diagnostics import Diagnostic, SpecError
+from mdpcli.formats.columns import Column, Numerals, line_span
+from mdpcli.formats.draft import Draft, Places, first_few, hidden_state_warning, refuse, uniform_start
+from mdpcli.formats.drn.parsing import Field, Items, Parsed, parse
+from mdpcli.formats.reaching import paying_for_reaching
+from mdpcli.model import Listed, Names, Numbered
+from mdpcli.model.arrays import EPSILON, INDEX, Indices, Mask, Numbers, as_fractions, indices, owners
+
+Question: TypeAlias = Mapping[str, Field]  # Some of terminal, reward, cost, reach and avoid.
+
+STATE_LINE = re.compile(r"(?:\{\d+\}\s*)?(?:\[([^\[\]]*)\])?([^\[\]]*)")  # Observation, rewards, labels.
+ACTION_LINE = re.compile(r"(\S*)\s*(?:\[([^\[\]]*)\]\s*)?")  # Name, rewards.
+LABEL = re.compile(r'"([^"]*)"|(\S+)')
+
+
+def read_drn(path: Path, question: Question, starts: Collection[str] | None = None) -> Draft:
+    """`starts` names the states that may come first, if not those of the file."""
+    parsed = parse(path)
+    kind = parsed.header["@type"]
+    state_rewards, labels = _split(parsed.states, STATE_LINE, "state N [REWARDS] LABELS")
+    action_names, action_rewards = _split(parsed.actions, ACTION_LINE, "action NAME [REWARDS]")
+    labelled = _Labels(labels, parsed.states.rest.codes)
+    is_chain = kind.text.upper() == "DTMC"
+    for state in first_few(is_chain & (np.diff(parsed.first_row) > 1)):
+        refuse("syntax", f"state {state} has several actions, but the file is a DTMC", parsed.states.lines(state))
+    draft = Draft(
+        Numbered(len(parsed.states.number)),
+        Listed([""]),
+        parsed.first_row,
+        np.zeros(len(parsed.actions.number), INDEX),
+        parsed.first_entry,
+        parsed.branches.number,
+        probability=np.empty(0),
+        reward=np.empty(0),
+        minimize="cost" in question or "avoid" in question,
+        is_chain=is_chain,
+        start=uniform_start(indices(np.flatnonzero(labelled.states("init")))),
+        places=Places(str(path), parsed.states.lines, parsed.actions.lines, parsed.branches.lines),
+        warnings=(hidden_state_warning(kind.span),) if kind.text.upper() == "POMDP" else (),
+    )
+    if not is_chain:
+        actions, row_action = _distinct_actions(action_names, parsed.actions.rest.codes, parsed.first_row)
+        draft = replace(draft, actions=actions, row_action=row_action)
+    if goal := question.get("reach") or question.get("avoid"):
+        draft = _with_numbers(draft, parsed, [""] * len(state_rewards), [""] * len(action_rewards))
+        first = draft.start.states if starts is None else np.concatenate([[], *map(draft.states.select, starts)])
+        return paying_for_reaching(draft, labelled.demand(goal), indices(first))
+    names = _reward_names(parsed.header, [*state_rewards, *action_rewards])
+    position, minimize = _chosen_reward(names, question, parsed)
+    columns = (_column(lists, position) for lists in (state_rewards, action_rewards))
+    draft = replace(_with_numbers(draft, parsed, *columns), minimize=minimize)
+    if "terminal" in question:
+        return draft.without_rows_of(labelled.demand(question["terminal"]))
+    return draft
+
+
+def _split(items: Items, pattern: re.Pattern[str], form: str) -> tuple[list[str], list[str]]:
+    """The pattern's two parts, for each different line."""
+    first, second = [], []
+    for code, text in enumerate(items.rest.texts):
+        if not (match := pattern.fullmatch(text)):
+            refuse("syntax", f"expected `{form}`", items.lines(int(np.argmax(items.rest.codes == code))))
+        first.append(match[1] or "")
+        second.append(match[2] or "")
+    return first, second
+
+
+class _Labels:
+    def __init__(self, texts: list[str], codes: Indices) -> None:
+        column = Column(texts)
+        self.sets = [{quoted or word for quoted, word in LABEL.findall(text)} for text in column.texts]
+        self.codes = column.codes[codes]
+
+    def states(self, label: str) -> Mask:
+        return np.array([label in labels for labels in self.sets])[self.codes]
+
+    def demand(self, label: Field) -> Mask:
+        states = self.states(label.text)
+        if not states.any():
+            known = ", ".join(sorted(set().union(*self.sets))[:30]) or "none"
+            refuse("unknown-name", f"no state has the label `{label.text}`", label.span, f"the file's labels: {known}")
+        return states
+
+
+def _distinct_actions(texts: list[str], codes: Indices, first_row: Indices) -> tuple[Names, Indices]:
+    """A choice without a name is called by its position, and a name that a state repeats gets it added: `go(2)`."""
+    column, state = Column(texts), owners(first_row)
+    name, position = column.codes[codes].astype(np.int64), np.arange(len(codes)) - first_row[state]
+    written = [text if text != "__NOLABEL__" else "" for text in column.texts]
+    marked = np.array([not text for text in written], bool)[name]
+    while True:  # A second round is for repeats, and a third for a file that itself uses a name such as `go(2)`.
+        keys, key = np.unique(name << 32 | np.where(marked, position + 1, 0), return_inverse=True)
+        column = Column(_action_name(written[code >> 32], (code & 0xFFFFFFFF) - 1) for code in keys.tolist())
+        row_action = column.codes[key]
+        _, pair, uses = np.unique(state.astype(np.int64) << 32 | row_action, return_inverse=True, return_counts=True)
+        if uses.max(initial=1) == 1:
+            return Listed(column.texts), row_action
+        marked |= uses[pair] > 1
+
+
+def _action_name(written: str, position: int) -> str:
+    return written if position < 0 else f"{written}({position})" if written else str(position)
+
+
+def _reward_names(header: Mapping[str, Field], lists: list[str]) -> list[str]:
+    names = header.get("@reward_models", Field("")).text.split()
+    count = max((text.count(",") + 1 for text in lists if text), default=0)
+    return names + [f"rew{position}" for position in range(len(names), count)]
+
+
+def _chosen_reward(names: list[str], question: Question, parsed: Parsed) -> tuple[int, bool]:
+    """The position of the reward model, and whether it is minimized."""
+    if chosen := question.get("reward") or question.get("cost"):
+        if chosen.text not in names:
+            known = f"the file's reward models: {', '.join(names) or 'none'}"
+            refuse("unknown-name", f"there is no reward model `{chosen.text}`", chosen.span, known)
+        return names.index(chosen.text), "cost" in question
+    if names not in ([], ["reward"], ["cost"]):
+        file = parsed.states.lines.file
+        span = parsed.header["@reward_models"].span if "@reward_models" in parsed.header else line_span(file, 1)
+        fix = f"say so in a spec, such as `source: {{file: {Path(file).name}, terminal: LABEL, cost: {names[0]}}}`"
+        refuse("missing-key", f"the file does not say which of {', '.join(names)} is a reward or a cost", span, fix)
+    return 0, names == ["cost"]
+
+
+def _column(lists: list[str], position: int) -> list[str]:
+    padding = "," * position
+    return [(text + padding).split(",")[position] for text in lists]
+
+
+def _with_numbers(draft: Draft, parsed: Parsed, by_state: list[str], by_action: list[str]) -> Draft:
+    """A step pays the reward of the state that it leaves plus that of its action."""
+    header, found = parsed.header, list[Diagnostic]()
+    placeholders = {key: field.text for key, field in header.items() if key.startswith("$")}
+
+    def numerals(texts: list[str], items: Items) -> tuple[Numerals, Numbers]:
+        written = [placeholders.get(text.strip(), text) for text in texts] if placeholders else texts
+        column = Numerals(written, items.rest.codes)
+        return column, column.doubles(items.lines, found)
+
+    for code, text in enumerate(parsed.branches.rest.texts[:1]):
+        if text.startswith("["):
+            refuse("unsupported", "interval values are not supported", parsed.branches.lines(code))
+    chances, probability = numerals(parsed.branches.rest.texts, parsed.branches)
+    leaving, for_leaving = numerals([text or "0" for text in by_state], parsed.states)
+    acting, for_acting = numerals([text or "0" for text in by_action], parsed.actions)
+    if found:
+        raise SpecError(*found)
+    state = owners(parsed.first_row)
+    # Storm prints the double 0.7 as 0.69999999999999996.
+    are_doubles = header.get("@value_type", Field("")).text == "double"
+
+    def exactly(column: Numerals, doubles: Numbers, items: Indices | slice = slice(None)) -> Numbers:
+        is_decimal = are_doubles and not any("/" in text for text in column.texts)
+        return as_fractions(doubles[items]) if is_decimal else Numerals(column.texts, column.codes[items]).fractions()
+
+    def exact_reward(rows: Indices | slice = slice(None)) -> Numbers:
+        return exactly(leaving, for_leaving, state[rows]) + exactly(acting, for_acting, rows)
+
+    reward = for_leaving[state] + for_acting
+    if len(cancelling := np.flatnonzero(np.abs(reward) < np.abs(for_acting) / 2)):
+        reward[cancelling] = exact_reward(cancelling)
+    return replace(
+        draft,
+        probability=probability,
+        reward=reward,
+        exact=lambda: (exactly(chances, probability), exact_reward()),
+        rounding=4 * EPSILON,
+    )

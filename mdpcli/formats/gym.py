@@ -1,0 +1,76 @@
+"""Reads the transition table of a Gymnasium toy-text environment."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mdpcli.diagnostics import Span, UsageError
+from mdpcli.formats.draft import Draft, Places, refuse, weighted_start
+from mdpcli.model import Listed, Numbered, Start
+from mdpcli.model.arrays import indices, offsets
+
+TOY_TEXT = "gymnasium.envs.toy_text."
+
+
+def make_environment(name: str, options: dict[str, Any], span: Span | None) -> Any:
+    """Only ids that Gymnasium itself registered for its toy-text package: any other could import a module."""
+    try:
+        import gymnasium
+    except ImportError:
+        raise UsageError("a Gymnasium source needs gymnasium: pip install 'mdpcli[gym]'") from None
+    known = [key for key, entry in gymnasium.registry.items() if str(entry.entry_point).startswith(TOY_TEXT)]
+    if name not in known:
+        refuse("unknown-name", f"{name} is not a toy-text environment", span, f"choose from {', '.join(known)}")
+    try:
+        return gymnasium.make(name, **options)
+    except Exception as error:  # Environments do not check their options, so a wrong one may raise anything.
+        reason = str(error).partition(" was raised from")[0]
+        refuse("wrong-type", f"{name} does not take these options: {type(error).__name__}: {reason}", span)
+
+
+def read_environment(environment: Any, span: Span | None = None) -> Draft:
+    """Ending belongs to a move and not to the state moved to, so such moves lead to an added state, `done`."""
+    core = getattr(environment, "unwrapped", environment)
+    name = getattr(getattr(core, "spec", None), "id", None)
+    if not hasattr(core, "P"):
+        refuse("unsupported", f"{name or type(core).__name__} has no transition table `P`", span)
+    if getattr(core, "fickle_passenger", False):
+        refuse("unsupported", "a fickle passenger acts outside the transition table, so it cannot be modelled", span)
+    try:
+        choices = [_by_number(core.P[state]) for state in range(len(core.P))]
+        rows = [outcomes for actions in choices for outcomes in actions.values()]
+        table = np.array([outcome for row in rows for outcome in row], float)
+        probability, target, reward, ends = table.T.copy()
+        row_action = indices([action for actions in choices for action in actions])
+    except (TypeError, ValueError, LookupError, OverflowError):
+        refuse("wrong-type", "`P[state][action]` must be a list of (probability, next, reward, terminated)", span)
+    done = len(choices)
+    if len(strays := target[~np.isin(target, np.arange(done))]):
+        refuse("unknown-state", f"`P` leads to {strays[0]:g}, which is not a state", span)
+    states = Listed([*Numbered(done), "done"]) if ends.any() else Numbered(done)
+    return Draft(
+        states,
+        Numbered(int(row_action.max()) + 1),
+        offsets([*map(len, choices), 0][: len(states)]),
+        row_action,
+        offsets(list(map(len, rows))),
+        indices(np.where(ends, done, target)),
+        probability,
+        reward,
+        terminal=np.arange(len(states)) == done,
+        start=_start(getattr(core, "initial_state_distrib", None), done, span),
+        name=name,
+        places=Places(span.file if span else None, *[lambda _: span] * 3),
+    )
+
+
+def _by_number(actions: Any) -> dict[int, Any]:
+    return dict(sorted(actions.items())) if isinstance(actions, dict) else dict(enumerate(actions))
+
+
+def _start(shares: Any, count: int, span: Span | None) -> Start:
+    if shares is not None and np.shape(shares) != (count,):
+        refuse("wrong-type", "`initial_state_distrib` must have a probability for each state", span)
+    return Start() if shares is None else weighted_start(np.asarray(shares, float), span)

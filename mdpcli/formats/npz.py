@@ -1,0 +1,153 @@
+"""Our fast format: the model's own arrays in a NumPy archive, beside a JSON header. Nothing is pickled."""
+
+from __future__ import annotations
+
+import json
+import zipfile
+import zlib
+from pathlib import Path
+from typing import IO, Any, NoReturn
+
+import numpy as np
+
+from mdpcli.formats.columns import fraction
+from mdpcli.formats.draft import Draft, Places, refuse, weighted_start
+from mdpcli.model import Criterion, Listed, Model, Names, Numbered
+from mdpcli.model.arrays import INDEX, NONE, owners
+
+VERSION = 1
+MOST_BYTES = 64 * 2**30
+
+ARRAYS: dict[str, Any] = {
+    "header": np.uint8,
+    **dict.fromkeys(["first_row", "row_action", "first_entry", "target", "start_state"], INDEX),
+    **dict.fromkeys(["probability", "reward", "start_probability", "final"], np.float64),
+}
+HEADER: dict[str, Any] = {
+    **dict.fromkeys(["states", "actions"], int | list),  # How many, or their names.
+    **dict.fromkeys(["average", "minimize", "is_chain", "explicit_start"], bool),
+    **dict.fromkeys(["name", "description"], str | None),
+    "gamma": str,
+    "horizon": int | None,
+}
+
+
+def write_npz(model: Model, file: IO[bytes]) -> None:
+    rows, criterion = model.rows, model.criterion
+    first, target, probability, reward = (
+        model.outcomes if model.joint else (rows.first_entry, rows.target, rows.probability, rows.reward)
+    )
+    header = {
+        "states": _stored(model.states),
+        "actions": _stored(model.actions),
+        "gamma": str(criterion.gamma),
+        "horizon": criterion.horizon,
+        "average": criterion.average,
+        "minimize": bool(model.minimize),
+        "is_chain": model.is_chain,
+        "explicit_start": model.start.explicit,
+        "name": model.name,
+        "description": model.description,
+    }
+    arrays: dict[str, Any] = {
+        "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
+        "first_row": rows.first_row,
+        "row_action": model.row_action,
+        "first_entry": first,
+        "target": target,
+        "probability": probability,
+        "reward": 0 - reward if model.minimize else reward,
+        "start_state": model.start.states,
+        "start_probability": model.start.probability,
+        "final": [] if model.final is None else model.sign * model.final,
+    }
+    typed: dict[str, Any] = {name: np.asarray(array, ARRAYS[name]) for name, array in arrays.items()}
+    np.savez(file, version=VERSION, **typed)
+
+
+def _stored(names: Names) -> int | list[str]:
+    return len(names) if isinstance(names, Numbered) else list(names)
+
+
+def read_npz(path: Path) -> Draft:
+    try:
+        with path.open("rb") as file:
+            return _draft(_arrays(file, path), path)
+    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        _damaged(path, str(error))
+
+
+def _damaged(path: Path, reason: str) -> NoReturn:
+    fix = "other arrays become a model through `mdpcli.from_pairs` or `mdpcli.from_matrices`"
+    refuse("syntax", f"{path} is not a whole NPZ file as `mdp convert` writes it: {reason}", fix=fix)
+
+
+def _require(condition: Any, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def _arrays(file: IO[bytes], path: Path) -> dict[str, Any]:
+    with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        if archive.zip and sum(member.file_size for member in archive.zip.infolist()) > MOST_BYTES:
+            refuse("too-large", f"{path} unpacks to more than {MOST_BYTES >> 30} GB")
+        _require("version" in archive, "it has no version")
+        if (version := np.asarray(archive["version"]).tolist()) != VERSION:
+            refuse("unsupported", f"{path} has format version {version!s:.20}, and this mdp reads version {VERSION}")
+        arrays = {name: archive.get(name) for name in ARRAYS}
+    for name, array in arrays.items():
+        is_right = isinstance(array, np.ndarray) and array.ndim == 1 and array.dtype == ARRAYS[name]
+        _require(is_right, f"it has no array {name} of {np.dtype(ARRAYS[name])}")
+    return arrays
+
+
+def _draft(arrays: dict[str, Any], path: Path) -> Draft:
+    header = json.loads(arrays["header"].tobytes())
+    for key, kind in HEADER.items():
+        _require(isinstance(header, dict) and isinstance(header.get(key, ...), kind), f"its header has no valid {key}")
+    states, actions, gamma = _names(header["states"]), _names(header["actions"]), fraction(header["gamma"])
+    if gamma is None or not 0 <= gamma <= 1 or (header["horizon"] is not None and header["horizon"] < 1):
+        raise ValueError("its gamma or horizon is out of range")
+    _check_layout(len(states), len(actions), header["is_chain"], arrays)
+    weights = np.bincount(arrays["start_state"], arrays["start_probability"], len(states))
+    return Draft(
+        states,
+        actions,
+        **{
+            name: arrays[name] for name in ("first_row", "row_action", "first_entry", "target", "probability", "reward")
+        },
+        terminal=np.diff(arrays["first_row"]) == 0,
+        minimize=header["minimize"],
+        is_chain=header["is_chain"],
+        criterion=Criterion(gamma, header["horizon"], header["average"]),
+        start=weighted_start(weights)._replace(explicit=header["explicit_start"]),
+        final=arrays["final"] if len(arrays["final"]) else None,
+        name=header["name"],
+        description=header["description"],
+        places=Places(str(path)),
+    )
+
+
+def _names(stored: int | list[Any]) -> Names:
+    if isinstance(stored, int):
+        _require(0 <= stored <= NONE, "a count is out of range")
+        return Numbered(stored)
+    _require(set(map(type, stored)) <= {str} and len(set(stored)) == len(stored), "its names are not different texts")
+    return Listed(stored)
+
+
+def _check_layout(state_count: int, action_count: int, is_chain: bool, arrays: dict[str, Any]) -> None:
+    """What other readers get right by construction. The entries are checked as every import's are."""
+    row_action, final = arrays["row_action"], arrays["final"]
+    rows, entries = len(row_action), len(arrays["target"])
+    for name, groups, elements in [("first_row", state_count, rows), ("first_entry", rows, entries)]:
+        first = arrays[name]
+        fits = len(first) == groups + 1 and first[0] == 0 and first[-1] == elements
+        _require(fits and (first[1:] >= first[:-1]).all(), f"{name} does not fit the other arrays")
+    _require(len(arrays["probability"]) == entries and len(arrays["reward"]) in (rows, entries), "its lengths differ")
+    _require((row_action < (1 if is_chain else action_count)).all(), "an action is out of range")
+    pairs = np.sort(owners(arrays["first_row"]).astype(np.int64) << 32 | row_action)
+    _require((pairs[1:] != pairs[:-1]).all(), "a state has an action twice")
+    _require((arrays["start_state"] < state_count).all(), "a start state is out of range")
+    _require(len(final) in (0, state_count) and np.isfinite(final).all(), "final is not a number for each state")
+    _require(not len(final) or not final[np.diff(arrays["first_row"]) == 0].any(), "a terminal has a final value")

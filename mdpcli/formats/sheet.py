@@ -1,0 +1,194 @@
+"""Reads CSV as spreadsheets save it: one line for each outcome, below a header."""
+
+from __future__ import annotations
+
+import csv
+import re
+from array import array
+from collections.abc import Iterable, Iterator
+from itertools import islice, zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpcli import progress
+from mdpcli.diagnostics import Diagnostic, Span, SpecError
+from mdpcli.formats.columns import Column, Lines, Numerals, line_span
+from mdpcli.formats.draft import Draft, Places, first_few, refuse
+from mdpcli.model import Listed
+from mdpcli.model.arrays import INDEX, Indices, indices, offsets
+
+SPELLINGS = {
+    "state": "state states from",
+    "action": "action actions",
+    "next": "next nextstate to",
+    "probability": "probability probabilities prob p",
+    "reward": "reward rewards",
+    "cost": "cost costs",
+}
+MEANINGS = {spelling: name for name, spellings in SPELLINGS.items() for spelling in spellings.split()}
+REQUIRED = {"state", "next", "probability"}
+HEADER_HELP = "the columns are state, action, next, probability, and reward or cost"
+MOST_TITLE_LINES = 100
+LONGEST_LINE = 1 << 20
+BLOCK = 500  # Rows at a time: few enough to stay in the processor's cache, and out of the garbage collector's way.
+
+# A spreadsheet would run a cell that starts like this, so it is saved behind an apostrophe.
+FORMULA = re.compile(r"'*(?![-+][\d.]+$)(?:[-=+@]|::)")
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+
+
+class Header(NamedTuple):
+    delimiter: str
+    names: list[str | None]  # None for a column that means nothing to us.
+    span: Span
+
+
+def read_csv(path: Path) -> Draft:
+    widths = array("I")
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            lines = _measured(iter(lambda: file.readline(LONGEST_LINE), ""), widths, str(path))
+            header = _header(lines, str(path))
+            columns, line = _cells(lines, header)
+    except UnicodeDecodeError:
+        refuse("syntax", "the file is not UTF-8 text", line_span(str(path), 1), "save it as CSV UTF-8")
+    return _draft(header, columns, Lines(str(path), line, indices(widths)[line - 1]))
+
+
+def _measured(lines: Iterable[str], widths: array[int], file: str) -> Iterator[str]:
+    for line in lines:
+        widths.append(len(line.rstrip()))
+        if len(line) == LONGEST_LINE:
+            refuse("too-large", f"a line may have {LONGEST_LINE:,} characters", line_span(file, len(widths)))
+        yield line
+
+
+def _header(lines: Iterator[str], file: str) -> Header:
+    """The first line that names the columns, under any of the usual separators."""
+    nearest, missing = line_span(file, 1), REQUIRED
+    for number, line in enumerate(islice(lines, MOST_TITLE_LINES), 1):
+        span = line_span(file, number, len(line.rstrip()))
+        for delimiter in ",;\t|":
+            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
+            names = [MEANINGS.get(re.sub(r"[\s_-]", "", cell.lower())) for cell in cells]
+            if REQUIRED.issubset(names):
+                _check_columns(cells, names, span)
+                return Header(delimiter, names, span)
+            if len(REQUIRED.difference(names)) < len(missing):
+                nearest, missing = span, REQUIRED.difference(names)
+    message = f"there is no header with a column for {', '.join(sorted(missing))}"
+    raise SpecError(Diagnostic("missing-key", message, nearest, HEADER_HELP))
+
+
+def _check_columns(cells: list[str], names: list[str | None], span: Span) -> None:
+    for name in SPELLINGS:
+        if names.count(name) > 1:
+            refuse("duplicate-key", f"there are two columns for {name}", span)
+    if "reward" in names and "cost" in names:
+        refuse("mixed-objective", "there is a column of rewards and one of costs", span, "keep one of them")
+    # A column of notes does no harm, but one that may be a misspelt action or reward cannot be passed over.
+    if "action" not in names or not ("reward" in names or "cost" in names):
+        for cell, meaning in zip(cells, names, strict=True):
+            if cell.strip() and not meaning:
+                refuse("unknown-key", f"the column {cell.strip()} is not known", span, HEADER_HELP)
+
+
+def _cells(lines: Iterator[str], header: Header) -> tuple[dict[str, Column], Indices]:
+    """The known columns, and the line of each row."""
+    file, above, width = header.span.file, header.span.line, len(header.names)
+    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+    columns, numbers = {name: Column() for name in header.names if name}, array("I")
+
+    def rows() -> Iterator[list[str]]:
+        line = above + 1
+        try:
+            for row in reader:
+                if len(row) > width and "".join(row[width:]).strip():
+                    fix = f"put quotes around a cell that holds `{header.delimiter}`"
+                    refuse(
+                        "syntax", f"this row has {len(row)} cells, and the header {width}", line_span(file, line), fix
+                    )
+                if "".join(row).strip():
+                    numbers.append(line)
+                    yield row
+                line = above + reader.line_num + 1
+        except csv.Error as error:
+            refuse("syntax", f"this row is not CSV: {error}", line_span(file, line), "is a quote left open?")
+
+    remaining = rows()
+    while block := list(islice(remaining, BLOCK)):
+        for name, (_, *cells) in zip(header.names, zip_longest(header.names, *block, fillvalue=""), strict=False):
+            if name:
+                columns[name].extend(map(str.strip, cells))  # type: ignore[arg-type]
+        progress.report(f"reading line {numbers[-1]:,}")
+    if not numbers:
+        refuse("missing-key", "no rows follow the header", header.span)
+    return columns, indices(numbers)
+
+
+def _draft(header: Header, columns: dict[str, Column], lines: Lines) -> Draft:
+    found = [
+        Diagnostic("missing-key", f"this row has no {name}", lines(row), "fill in every row, also below merged cells")
+        for name in ("state", "action", "next")
+        if name in columns and "" in columns[name].texts
+        for row in first_few(columns[name].codes == columns[name].texts.index(""))
+    ]
+    nothing = Column([""])
+    nothing.codes = np.zeros(len(lines.number), INDEX)
+    actions, paid = columns.get("action", nothing), columns.get("reward") or columns.get("cost", nothing)
+    chances, rewards = _numerals([columns["probability"], paid], header.delimiter, lines, found)
+    rewards = rewards._replace(texts=[text or "0" for text in rewards.texts])
+    probability, reward = chances.doubles(lines, found), rewards.doubles(lines, found)
+    if found:
+        raise SpecError(*found)
+
+    sources, targets = columns["state"], columns["next"]
+    states = Column(sources.texts + targets.texts)
+    target = states.codes[len(sources.texts) :][targets.codes]
+    # Rows are grouped by state, and within a state they keep the order in which its actions first appear.
+    pairs = sources.codes.astype(np.int64) << 32 | actions.codes
+    _, first_seen, pair, sizes = np.unique(pairs, return_index=True, return_inverse=True, return_counts=True)
+    order = np.lexsort((first_seen[pair], sources.codes))
+    row_order = np.lexsort((first_seen, sources.codes[first_seen]))
+    heads = first_seen[row_order]
+    mentions = np.unique(np.concatenate([sources.codes, target]), return_index=True)[1] % len(target)
+    return Draft(
+        _names(states),
+        _names(actions),
+        offsets(np.bincount(sources.codes[heads], minlength=len(states.texts))),
+        actions.codes[heads],
+        offsets(sizes[row_order]),
+        target[order],
+        probability[order],
+        reward[order],
+        undeclared=len(states.texts) - len(sources.texts),
+        minimize="cost" in columns,
+        is_chain="action" not in columns,
+        exact=lambda: (chances.fractions()[order], rewards.fractions()[order]),
+        places=Places(lines.file, lines.take(mentions), lines.take(heads), lines.take(order)),
+    )
+
+
+def _names(column: Column) -> Listed:
+    return Listed(text[1:] if text.startswith("'") and FORMULA.match(text) else text for text in column.texts)
+
+
+def _numerals(columns: list[Column], delimiter: str, lines: Lines, found: list[Diagnostic]) -> list[Numerals]:
+    """With decimal points. Whether 1,234 or 1.234 is over a thousand is for the file's other numbers to tell."""
+    if delimiter != ";" and not any("," in text for column in columns for text in column.texts):
+        return [Numerals(column.texts, column.codes) for column in columns]
+    sure = "".join(text for column in columns for text in column.texts if not THOUSANDS.fullmatch(text))
+    marks = {mark for mark in ".," if mark in sure}
+    for column in columns:
+        unsure = [bool((match := THOUSANDS.fullmatch(text)) and {match[1]} != marks) for text in column.texts]
+        for row in first_few(np.array(unsure)[column.codes]):
+            text = column.texts[column.codes[row]]
+            fix = f"write {re.sub('[.,]', '', text)} or {text}0"
+            found.append(Diagnostic("bad-number", f"{text} may or may not have a thousands separator", lines(row), fix))
+    return [Numerals(list(map(_with_point, column.texts)), column.codes) for column in columns]
+
+
+def _with_point(text: str) -> str:
+    return text.replace(",", ".") if text.count(",") == 1 and "." not in text else text

@@ -1,0 +1,17 @@
+"""How close to 1 probabilities must add up, and what to say when they do not."""
+
+from fractions import Fraction
+from typing import Any
+
+EXACT_SUM = 1e-9  # Within this they are rescaled in silence,
+ROUNDED_SUM = 1e-5  # and within this with a warning.
+
+
+def sum_help(shares: list[Any]) -> str:
+    """What would make these probabilities add up to 1."""
+    meant = [Fraction(share).limit_denominator(20) for share in shares]
+    changed = {simple: share for share, simple in zip(shares, meant, strict=True) if abs(simple - share) > EXACT_SUM}
+    if sum(meant) == 1 and changed and all(abs(simple - share) < 0.007 for simple, share in changed.items()):
+        return "write " + " and ".join(f"{simple} for {float(share):.10g}" for simple, share in changed.items())
+    gap = float(1 - sum(shares))
+    return f"{gap:.6g} is missing" if gap > 0 else f"{-gap:.6g} too much"

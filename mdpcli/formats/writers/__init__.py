@@ -1,0 +1,45 @@
+"""Writes a model in the format that a file's suffix names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from mdpcli.diagnostics import Diagnostic, UsageError
+from mdpcli.formats.atomic import atomic_open
+from mdpcli.formats.npz import write_npz
+from mdpcli.formats.writers.drn import drn_text
+from mdpcli.formats.writers.graph import dot_text, mermaid_text
+from mdpcli.formats.writers.listing import Listing
+from mdpcli.formats.writers.losses import losses
+from mdpcli.formats.writers.sheet import csv_text
+from mdpcli.formats.writers.spec import json_text, yaml_text
+from mdpcli.model import Model
+
+TEXT_WRITERS: dict[str, Callable[[Listing], Iterable[str]]] = {
+    ".yaml": yaml_text,
+    ".yml": yaml_text,
+    ".json": json_text,
+    ".csv": csv_text,
+    ".drn": drn_text,
+    ".dot": dot_text,
+    ".mmd": mermaid_text,
+}
+
+
+def format_of(path: Path) -> str:
+    suffix, known = path.suffix.lower(), [*TEXT_WRITERS, ".npz"]
+    if suffix not in known:
+        raise UsageError(f"the suffix of {path} must name a format: {', '.join(known)}")
+    return suffix
+
+
+def write(model: Model, path: Path) -> list[Diagnostic]:
+    """Returns a warning about what the format cannot hold, if there is any such thing."""
+    suffix, listing = format_of(path), Listing(model)
+    with atomic_open(path, "wb" if suffix == ".npz" else "w") as file:
+        if suffix == ".npz":
+            write_npz(listing.model, file)
+        else:
+            file.writelines(TEXT_WRITERS[suffix](listing))
+    return [Diagnostic("lossy-conversion", f"{path.name} {loss}", help=fix) for loss, fix in losses(listing, suffix)]

@@ -1,0 +1,41 @@
+"""Writes a model as DRN, with one reward model, `reward` or `cost`, and the labels `init` and `terminal`."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from mdpcli.formats.writers.listing import Listing, decimals, joined, printable
+from mdpcli.model import Numbered
+
+
+def drn_text(listing: Listing) -> Iterator[str]:
+    model = listing.model
+    rows = model.rows
+    yield (
+        f"@type: {'DTMC' if model.is_chain else 'MDP'}\n@value_type: double\n@parameters\n\n"
+        f"@reward_models\n{listing.paid} \n@nr_states\n{rows.state_count}\n"
+        f"@nr_choices\n{rows.row_count + np.count_nonzero(rows.terminal)}\n@model\n"
+    )
+    notes = np.full(rows.state_count, "", object)
+    notes[model.start.states] += " init"
+    notes[listing.original.ends] += " terminal"
+    if not isinstance(model.states, Numbered):
+        notes += listing.state_names(lambda name: f"\n// {printable(name)}")
+    if model.is_chain:
+        actions, stay = listing.action_names(lambda _: "0"), "0"
+    else:
+        actions, stay = listing.action_names(listing.renaming(listing.used_actions[0], _word)), "stay"
+    for block in listing.blocks(mean_rewards=True):
+        first, target, probability, reward = block.outcomes
+        branches = [f"\t\t{to} : {p}\n" for to, p in zip(target.tolist(), decimals(probability), strict=True)]
+        columns = zip(actions[block.rows], decimals(reward[first[:-1]]), joined(branches, first), strict=True)
+        choices = joined([f"\taction {name} [{paid}]\n{moves}" for name, paid, moves in columns], block.first_row)
+        yield "".join(
+            f"state {state} [0]{note}\n" + (own or f"\taction {stay} [0]\n\t\t{state} : 1\n")
+            for state, (note, own) in enumerate(zip(notes[block.states], choices, strict=True), block.states.start)
+        )
+
+
+def _word(name: str) -> str:
+    return re.sub(r"[\s\[\]]", "_", printable(name)) or "_"

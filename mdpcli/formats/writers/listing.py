@@ -1,0 +1,127 @@
+"""A model as columns of text, a block of states at a time, for the writers to arrange."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+
+from mdpcli import progress
+from mdpcli.model import Model, Outcomes
+from mdpcli.model.arrays import Indices, Numbers, indices, offsets, owners, reduce_groups
+
+MOST_EXACT = 20_000  # Entries, up to which numbers are taken from the model as written and not from its doubles.
+BLOCK = 50_000  # Entries.
+
+Speller = Callable[[Numbers], list[str]]
+
+
+class Block(NamedTuple):
+    """Consecutive states, with offsets that count from the block's own first row and outcome."""
+
+    states: slice
+    rows: slice
+    first_row: Indices
+    outcomes: Outcomes  # Ascending by target, none repeated, with rewards or costs as written.
+
+
+class Listing:
+    def __init__(self, original: Model) -> None:
+        self.original = original
+        flat = original.flat
+        self.is_exact = len(flat.rows.target) <= MOST_EXACT and not original.irrational
+        self.model = flat
+        if self.is_exact:
+            self.model = replace(original.in_fractions, name=original.name, description=original.description)
+        self.paid = "cost" if original.minimize else "reward"
+        self.changed_names: dict[str, str] = {}
+
+    def state_names(self, spell: Callable[[str], str]) -> Numbers:
+        return np.array(list(map(spell, self.model.states)), object)
+
+    def action_names(self, spell: Callable[[str], str]) -> Numbers:
+        """One for each row."""
+        names, row_action = self.used_actions
+        return np.array(list(map(spell, names)), object)[row_action]
+
+    @cached_property
+    def used_actions(self) -> tuple[list[str], Indices]:
+        used, row_action = np.unique(self.model.row_action, return_inverse=True)
+        return self.model.actions.take(used), row_action
+
+    def renaming(self, names: Iterable[str], mend: Callable[[str], str]) -> Callable[[str], str]:
+        """For formats that cannot hold every name: gives mended names that are still all different."""
+        taken, changed = set(listed := list(names)), {}
+        for name in listed:
+            if (mended := mend(name)) != name:
+                while mended in taken:
+                    mended += "_"
+                taken.add(mended)
+                changed[name] = mended
+        self.changed_names |= changed
+        return lambda name: changed.get(name, name)
+
+    def blocks(self, *, mean_rewards: bool = False) -> Iterator[Block]:
+        model, rows = self.model, self.model.rows
+        is_joint = model.joint is not None and not mean_rewards
+        first, target, probability, reward = (
+            model.outcomes if is_joint else (rows.first_entry, rows.target, rows.probability, rows.reward)
+        )
+        cuts = np.searchsorted(first[rows.first_row], np.arange(0, len(target), BLOCK))
+        for begin, end in pairwise(np.unique([0, *cuts, rows.state_count]).tolist()):
+            progress.report("writing the model", begin / rows.state_count)
+            first_row = rows.first_row[begin : end + 1]
+            own = first[first_row[0] : first_row[-1] + 1]
+            entries, own_rows = slice(own[0], own[-1]), slice(int(first_row[0]), int(first_row[-1]))
+            paid = reward[entries] if is_joint else np.repeat(reward[own_rows], np.diff(own))
+            outcomes = Outcomes(own - own[0], target[entries], probability[entries], model.sign * paid)
+            yield Block(slice(begin, end), own_rows, first_row - first_row[0], _merged(outcomes))
+
+
+def _merged(outcomes: Outcomes) -> Outcomes:
+    first, target, probability, reward = outcomes
+    key = owners(first).astype(np.int64) << 32 | target
+    if (key[1:] > key[:-1]).all():
+        return outcomes
+    order = np.lexsort((reward, key))
+    key, reward = key[order], reward[order]
+    is_new = np.append(True, (key[1:] != key[:-1]) | (reward[1:] != reward[:-1]))
+    runs = indices(np.append(np.flatnonzero(is_new), len(key)))
+    chances = reduce_groups(np.add, probability[order], runs)
+    return Outcomes(offsets(is_new)[first], target[order[is_new]], chances, reward[is_new])
+
+
+def joined(texts: Sequence[str], first: Indices, separator: str = "") -> list[str]:
+    """One text for each group."""
+    return [separator.join(texts[begin:end]) for begin, end in pairwise(first.tolist())]
+
+
+def decimals(numbers: Numbers) -> list[str]:
+    """The shortest texts that read back as the nearest doubles."""
+    listed = orjson.dumps(np.asarray(numbers, float) + 0.0, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    return (listed[1:-1] + ",").replace(".0,", ",").split(",")[: len(numbers)]
+
+
+def exact_texts(numbers: Numbers) -> list[str]:
+    """Like `decimals`, but a Fraction that they would change stays as it is, unless it is long."""
+    texts = decimals(numbers)
+    if numbers.dtype != object:
+        return texts
+    return [str(number) if is_rounded(number) else text for number, text in zip(numbers, texts, strict=True)]
+
+
+def is_rounded(number: Fraction) -> bool:
+    """Whether a double changes a number that someone may have meant. Longer fractions come of rescaling doubles."""
+    return number != Decimal(repr(float(number))) and (number.denominator < 10**12 or 10**60 % number.denominator == 0)
+
+
+def printable(name: str) -> str:
+    """With control characters spelt out, so that they do nothing where the file is shown."""
+    return name if name.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
