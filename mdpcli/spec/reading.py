@@ -11,21 +11,19 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from mdpcli.diagnostics import WARNINGS, Diagnostic, Span, SpecError
+from mdpcli.formats.sums import EXACT_SUM, ROUNDED_SUM, sum_help
 from mdpcli.model import Criterion, Names
 from mdpcli.spec import expressions, limits
 from mdpcli.spec.expressions import ExpressionError
 from mdpcli.spec.keys import Keys
 from mdpcli.spec.numbers import AlreadyReported, Calculator, Param, shown
-from mdpcli.spec.suggest import choices, closest, listing
+from mdpcli.spec.suggest import among, listing, meaning
 from mdpcli.spec.tree import Node
 
 Fields: TypeAlias = dict[str, Node]
-
-EXACT_SUM = 1e-9
-ROUNDED_SUM = 1e-5
 
 
 class Reading:
@@ -36,6 +34,7 @@ class Reading:
         self.calculator = Calculator(self.params)
         self.criterion = Criterion()
         self.criterion_given = False
+        self.gamma_given = False
         self.first_payoff: Node | None = None
         self.minimize = False
         self.unsure: set[int] = set()  # States whose actions could not be read.
@@ -51,13 +50,17 @@ class Reading:
     ) -> None:
         """`help` may be a function, which is not called for repeats that will not be shown."""
         self.has_errors |= code not in WARNINGS
-        if self._counts[code] < limits.REPEATS:
+        if not self.is_capped(code):
             span = where.span if isinstance(where, Node) else where
             problem = Diagnostic(code, message, span, help() if callable(help) else help)
             if problem in self._problems:
                 return
             self._problems[problem] = None
         self._counts[code] += 1
+
+    def is_capped(self, code: str) -> bool:
+        """Whether further problems of this code are only counted."""
+        return self._counts[code] >= limits.REPEATS
 
     def add(self, *problems: Diagnostic) -> None:
         for problem in problems:
@@ -81,7 +84,7 @@ class Reading:
         found = "a mapping" if node.is_mapping else "a list" if node.is_list else node.value[:60].strip() or "empty"
         if node.is_text and ":" in node.value and ": " not in node.value and "mapping" in wanted:
             help = "put a space after the colon"
-        self.report("wrong-type", f"{what} must be {wanted}, not {found}", node, help)
+        self.report("wrong-type", f"{what} must be {wanted}, not {found}", node.brief, help)
 
     def text(self, node: Node, what: str, wanted: str = "a name") -> str | None:
         if node.is_text and node.value:
@@ -117,8 +120,10 @@ class Reading:
         is_complete = True
         for name, value in given.items():
             if name not in keys:
-                meant = meaning(name, keys)
+                meant = None if self.is_capped("unknown-key") else meaning(name, keys)
                 help = f"did you mean {meant}?" if meant else f"the keys are {', '.join(keys)}"
+                if meant and name.lower() in keys[meant].guesses:
+                    help = f"write {meant}. {keys[meant].about}"
                 if ":" in name and value.value == "":
                     meant, help = None, "put a space after the colon"
                 self.report("unknown-key", f"{what} has no key {name}", value.key, help)
@@ -164,8 +169,7 @@ class Reading:
             return None
 
     def report_expression(self, error: ExpressionError, node: Node, what: str) -> None:
-        is_shown = self._counts[error.code] < limits.REPEATS
-        where = node.within(*error.offsets) if error.offsets and is_shown else node
+        where = node.within(*error.offsets) if error.offsets and not self.is_capped(error.code) else node
         self.report(error.code, f"in {what}: {error.message}", where, error.help)
 
     # Distributions
@@ -235,31 +239,3 @@ class Reading:
                 help = f"use {other} throughout, and change the sign here"
                 self.report("mixed-objective", f"{name} in a spec that has {other}", node.key, help)
         return found
-
-
-def meaning(name: str, keys: Keys) -> str | None:
-    """The key that someone who wrote `name` had in mind."""
-    guesses = {guess: key for key, definition in keys.items() for guess in definition.guesses}
-    folded = name.lower().replace("-", "_").replace(" ", "_")
-    if folded in keys or folded in guesses:
-        return folded if folded in keys else guesses[folded]
-    match = closest(folded, [*keys, *(guess for guess in guesses if len(guess) > 4)])
-    return guesses.get(match, match) if match else None
-
-
-def among(name: str, names: Names) -> str | None:
-    """Help for a name that is not among `names`, of which there may be millions."""
-    import numpy as np
-
-    first = names.take(np.arange(min(len(names), 2_000)))
-    return choices(name, first) if len(first) == len(names) else f"the names are like {names[len(names) // 2]}"
-
-
-def sum_help(shares: list[Any]) -> str:
-    """What would make these probabilities add up to 1."""
-    meant = [Fraction(share).limit_denominator(20) for share in shares]
-    changed = {simple: share for share, simple in zip(shares, meant, strict=True) if abs(simple - share) > EXACT_SUM}
-    if sum(meant) == 1 and all(abs(simple - share) < 0.007 for simple, share in changed.items()) and changed:
-        return "write " + " and ".join(f"{simple} for {shown(share)}" for simple, share in changed.items())
-    gap = 1 - sum(shares)
-    return f"{shown(gap)} is missing" if gap > 0 else f"{shown(-gap)} too much"

@@ -1,7 +1,12 @@
-"""Did you mean."""
+"""Works out what was probably meant."""
 
 from collections.abc import Collection, Iterable
 from itertools import islice
+
+import numpy as np
+
+from mdpcli.model import Names
+from mdpcli.spec.keys import Keys
 
 MOST_COMPARED = 2_000
 MOST_LISTED = 12
@@ -28,3 +33,20 @@ def choices(name: str, known: Collection[str]) -> str | None:
 def listing(names: Collection[str]) -> str:
     shown = ", ".join(islice(names, MOST_LISTED))
     return shown if len(names) <= MOST_LISTED else f"{shown} and {len(names) - MOST_LISTED:,} more"
+
+
+def among(name: str, names: Names) -> str | None:
+    """Help for a name that is not among `names`, of which there may be millions."""
+    if len(names) > MOST_COMPARED:
+        return f"the names are like {names[len(names) // 2]}"
+    return choices(name, names.take(np.arange(len(names))))
+
+
+def meaning(name: str, keys: Keys) -> str | None:
+    """The key that someone who wrote `name` had in mind."""
+    meant = {guess: key for key, definition in keys.items() for guess in definition.guesses} | {k: k for k in keys}
+    folded = name.lower().replace("-", "_").replace(" ", "_")
+    if folded in meant:
+        return meant[folded]
+    match = closest(folded, (word for word in meant if word in keys or len(word) > 4))
+    return meant[match] if match else None

@@ -117,6 +117,16 @@ class Node:
             return self
         return Node(self.document, str(self.place), self.parent, self.place, is_key=True)
 
+    @property
+    def first_key(self) -> Node:
+        return self[next(iter(self.value))].key if self.is_mapping and self.value else self
+
+    @property
+    def brief(self) -> Span | None:
+        """The span, or that of its key if it runs over several lines."""
+        span = self.span
+        return self.key.span if span and span.end_line > span.line else span
+
     def __getitem__(self, place: Any) -> Node:
         return Node(self.document, self.value[place], self, place)
 

@@ -1,0 +1,136 @@
+"""Every problem of many specs, in one run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdpcli.api.loading import file_name, read_tree
+from mdpcli.diagnostics import Diagnostic, MdpError, Span
+from mdpcli.model import Listed, Model
+from mdpcli.progress import listening, report
+from mdpcli.spec import discovery, files, limits
+from mdpcli.spec.loader import read_spec
+
+
+@dataclass
+class Report:
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    checked: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)  # YAML and JSON files that are not specs.
+    expectations: int | None = None  # How many were checked, by `test`.
+
+    @property
+    def valid(self) -> bool:
+        return not self.count("error")
+
+    def count(self, severity: str) -> int:
+        return sum(problem.severity == severity for problem in self.diagnostics)
+
+
+def validate(*paths: str | os.PathLike[str], set: Mapping[str, Any] | None = None, only_specs: bool = False) -> Report:
+    """Check files, folders or `-`. With `only_specs`, a named file that is no spec is skipped, as in a folder."""
+    return _check(Report(), paths, set, only_specs)
+
+
+def test(*paths: str | os.PathLike[str], set: Mapping[str, Any] | None = None, only_specs: bool = False) -> Report:
+    """Like `validate`, and then check each spec's `expect`."""
+    return _check(Report(expectations=0), paths, set, only_specs)
+
+
+test.__test__ = False  # type: ignore[attr-defined]  # Or pytest would run it wherever it is imported.
+
+
+def schema() -> dict[str, Any]:
+    """The JSON Schema of the spec format."""
+    from mdpcli.spec.schema import json_schema
+
+    return json_schema()
+
+
+def _check(found: Report, paths: tuple[Any, ...], settings: Mapping[str, Any] | None, only_specs: bool) -> Report:
+    may_skip: dict[str, bool] = {}
+    for path in map(os.fspath, paths):
+        is_folder = path != "-" and os.path.isdir(path)  # noqa: PTH112  Path raises on a long name.
+        for file in discovery.candidates(path) if is_folder else [path]:
+            if isinstance(file, OSError):
+                found.diagnostics.append(_unreadable(file, path))
+            else:
+                name = os.path.normpath(file) if file != "-" else file
+                may_skip[name] = may_skip.get(name, True) and (is_folder or only_specs)
+    for position, path in enumerate(may_skip):
+        report(f"checking {path}", position / len(may_skip))
+        with listening(None):
+            problems = _check_file(found, path, settings, may_skip[path])
+        (found.skipped if problems is None else found.checked).append(file_name(path))
+        whole_file = Span(file_name(path), 1, 1, 1, 1)
+        found.diagnostics += [problem._replace(span=problem.span or whole_file) for problem in problems or ()]
+    if not found.checked and not only_specs:
+        message = f"found no spec in {', '.join(map(os.fspath, paths))}"
+        found.diagnostics.append(Diagnostic("no-spec", message, help="a spec is a .yaml, .yml or .json file"))
+    return found
+
+
+def _check_file(
+    found: Report, path: str, settings: Mapping[str, Any] | None, may_skip: bool
+) -> list[Diagnostic] | None:
+    """None for a file that is skipped."""
+    root = None
+    try:
+        root = read_tree(path)
+        if may_skip and discovery.is_foreign(root):
+            return None
+        model, expectations = read_spec(root, Path(path).parent, settings)
+    except OSError as error:
+        return [_unreadable(error, path)]
+    except MdpError as error:
+        return None if may_skip and root is None and _is_foreign_text(path) else error.diagnostics
+    problems = [*model.origin.warnings, *_unreachable(model), *_unbounded(model)]
+    if found.expectations is not None and all(problem.severity != "error" for problem in problems):
+        from mdpcli.api.expectations import failures
+
+        found.expectations += len(expectations)
+        problems += failures(model, expectations)
+    return problems
+
+
+def _is_foreign_text(path: str) -> bool:
+    try:
+        return discovery.is_foreign_text(files.read_text(path))
+    except MdpError:
+        return False
+
+
+def _unreadable(error: OSError, path: str) -> Diagnostic:
+    file = str(error.filename or path)
+    return Diagnostic("unreadable-file", f"cannot read {file}: {error.strerror}", Span(file, 1, 1, 1, 1))
+
+
+def _unreachable(model: Model) -> Iterator[Diagnostic]:
+    if not model.start.explicit:
+        return
+    from mdpcli.solvers.graph import reachable
+
+    states = np.flatnonzero(~reachable(model, model.start.states))
+    # States that were listed are reported one by one, and those that were generated all at once.
+    shown = states[: limits.REPEATS if isinstance(model.states, Listed) else 1].tolist()
+    for state in shown:
+        more = f" and {len(states) - len(shown):,} more states" * (state == shown[-1] and len(states) > len(shown))
+        message = f"{model.states[state]}{more} cannot be reached from the start"
+        yield Diagnostic("unreachable-state", message, model.origin.locate(state), "no move leads there from the start")
+
+
+def _unbounded(model: Model) -> list[Diagnostic]:
+    if model.criterion.name != "total":
+        return []
+    from mdpcli.solvers import diagnose
+
+    try:
+        return diagnose(model)
+    except MdpError as error:
+        return error.diagnostics

@@ -1,0 +1,92 @@
+"""Checks the assertions under `expect` against what the solvers find."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from mdpcli.api.solving import evaluate, solve
+from mdpcli.diagnostics import Diagnostic, MdpError, PrecisionError
+from mdpcli.model import Model, Schedule
+from mdpcli.solvers.result import Result
+from mdpcli.spec.expect import Expectation
+from mdpcli.spec.numbers import shown
+from mdpcli.spec.suggest import listing
+
+# Each is tried only if the one before it left the answer open.
+TOLERANCES = (1e-6, 1e-9, 1e-12)
+
+
+def failures(model: Model, expectations: list[Expectation]) -> Iterator[Diagnostic]:
+    """One diagnostic for each expectation that does not hold, or cannot be checked."""
+    policies = {id(expectation.policy): expectation.policy for expectation in expectations}
+
+    @cache
+    def answer(policy_id: int, tolerance: float) -> Result:
+        policy = policies[policy_id]
+        if isinstance(policy, str):
+            return solve(model, tolerance=tolerance)
+        return evaluate(model, policy, tolerance=tolerance)
+
+    for expectation in expectations:
+        failure = None
+        for tolerance in TOLERANCES:
+            try:
+                result = answer(id(expectation.policy), tolerance)
+            except MdpError as error:
+                if tolerance == TOLERANCES[0] or not isinstance(error, PrecisionError):
+                    failure = error.diagnostics[0]._replace(span=expectation.node.span)
+                break
+            if expectation.kind == "action":
+                failure = _wrong_action(result, expectation)
+                break
+            failure, is_decided = _wrong_value(result, expectation)
+            if is_decided:
+                break
+        if failure:
+            yield failure
+
+
+def _wrong_value(result: Result, expectation: Expectation) -> tuple[Diagnostic | None, bool]:
+    """The failure, if any, and whether the error bound leaves no doubt about it."""
+    state, expected = expectation.state, float(expectation.expected)
+    value: Any = result.start_value if state is None else result.values[state]
+    error = result.start_error if state is None else result.errors[state]
+    excess = {"value": abs(value - expected), "at_least": expected - value, "at_most": value - expected}
+    miss = excess[expectation.kind] - float(expectation.within)
+    if miss <= error:
+        return None, miss <= -error
+    place = "the start" if state is None else result.model.states[state]
+    subject = f"the value of {place}" + (f" under the {name} policy" if (name := expectation.policy_name) else "")
+    claim = {"value": "", "at_least": "at least ", "at_most": "at most "}[expectation.kind] + shown(expected)
+    actual = f"{value:.{_digits(value, error)}g}"
+    help = f"expected {claim}, found {actual}"
+    if expectation.kind == "value" and miss < abs(expected) / 100:
+        help += f"; for a rounded value add within: {10.0 ** np.ceil(np.log10(abs(value - expected))):g}"
+    return Diagnostic("expectation-failed", f"{subject} is {actual}, not {claim}", expectation.node.span, help), True
+
+
+def _digits(value: float, error: float) -> int:
+    """As many as the error supports."""
+    is_bounded = error > 0 and value != 0 and np.isfinite(value)
+    return int(np.clip(np.log10(abs(value) / error), 1, 10)) if is_bounded else 10
+
+
+def _wrong_action(result: Result, expectation: Expectation) -> Diagnostic | None:
+    model, policy = result.model, result.policy
+    if result.is_optimal:
+        taken, subject = result.optimal, "the best action"
+    else:
+        taken = (policy.first if isinstance(policy, Schedule) else policy).weights > 0
+        subject = f"the action of the {expectation.policy_name} policy"
+    expected = model.actions[int(expectation.expected)]
+    for state in model.start.states.tolist() if expectation.state is None else [expectation.state]:
+        found = [model.actions[model.row_action[row]] for row in model.rows.of_state(state) if taken[row]]
+        if expected not in found:
+            message = f"{subject} in {model.states[state]} is {listing(found)}, not {expected}"
+            help = f"expected {expected}, found {listing(found)}"
+            return Diagnostic("expectation-failed", message, expectation.node.span, help)
+    return None

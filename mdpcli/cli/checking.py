@@ -1,0 +1,82 @@
+"""`validate`, `test` and `schema`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from mdpcli.api import checking
+from mdpcli.cli import options
+from mdpcli.cli.job import running
+from mdpcli.render import reports
+
+Paths = Annotated[
+    list[str], Argument(metavar="PATH...", help="Specs, folders, or - for standard input.", show_default=False)
+]
+Strict = Annotated[bool, Option("--strict", help="Fail on warnings too.")]
+OnlySpecs = Annotated[
+    bool, Option("--only-specs", help="Skip named files that are not specs, as in a folder. For commit hooks.")
+]
+Format = Annotated[
+    Literal["table", "concise", "json", "csv", "github", "sarif"],
+    Option("--format", help="table shows each problem in its source.", rich_help_panel="Output"),
+]
+
+
+def validate(
+    paths: Paths,
+    strict: Strict = False,
+    only_specs: OnlySpecs = False,
+    set: options.Set = None,
+    format: Format = "table",
+    output: options.Output = None,
+) -> None:
+    """Report every problem in specs.
+
+    Example:
+      mdp validate specs/ --strict --format github
+    """
+    _run(lambda: checking.validate(*paths, set=options.settings(set), only_specs=only_specs), strict, format, output)
+
+
+def test(
+    paths: Paths,
+    strict: Strict = False,
+    only_specs: OnlySpecs = False,
+    set: options.Set = None,
+    format: Format = "table",
+    output: options.Output = None,
+) -> None:
+    """Validate specs, then check what each one expects.
+
+    Example:
+      mdp test specs/
+    """
+    _run(lambda: checking.test(*paths, set=options.settings(set), only_specs=only_specs), strict, format, output)
+
+
+def schema(output: options.Output = None) -> None:
+    """Print the JSON Schema of the spec format, for editors.
+
+    Example:
+      mdp schema --output mdp.schema.json
+    """
+    with running("json", output) as job:
+        job.write(json=checking.schema)
+
+
+def _run(check: Callable[[], checking.Report], strict: bool, format: str, output: Path | None) -> None:
+    with running("json" if format == "sarif" else format, output) as job:
+        report = check()
+        job.write(
+            table=lambda: reports.report_text(report),
+            concise=lambda: reports.report_concise(report),
+            github=lambda: reports.report_github(report),
+            json=lambda: (reports.report_sarif if format == "sarif" else reports.report_json)(report),
+            csv=lambda: reports.report_columns(report),
+        )
+    codes = {problem.code for problem in report.diagnostics if strict or problem.severity == "error"}
+    if codes:
+        raise typer.Exit(2 if "unreadable-file" in codes else 3 if codes == {"precision-not-reached"} else 1)

@@ -1,0 +1,155 @@
+"""The keys that every spec may have, and the reading of those that do not depend on its form."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+
+import numpy as np
+
+from mdpcli.model import Criterion, Model, Names, Start
+from mdpcli.model.arrays import indices
+from mdpcli.spec import limits
+from mdpcli.spec.expect import EXPECTATION
+from mdpcli.spec.expressions import RESERVED
+from mdpcli.spec.keys import DISTRIBUTION, NUMBER, TEXT, Key, either, list_of, map_of, record
+from mdpcli.spec.numbers import Param, shown
+from mdpcli.spec.policies import POLICY
+from mdpcli.spec.reading import Fields, Reading
+from mdpcli.spec.tree import Node
+
+KEYS = {
+    "gamma": Key(
+        "The discount, from 0 to 1. With 1, rewards simply add up.",
+        NUMBER,
+        guesses=("discount", "discount_factor", "discount_rate", "discounting", "γ", "beta"),
+    ),
+    "horizon": Key("The number of steps.", NUMBER, guesses=("steps", "max_steps", "periods", "time_horizon")),
+    "criterion": Key("`average` asks for the long-run reward per step.", {"enum": ["average"]}),
+    "params": Key(
+        "Named numbers, or lists of them. --set overrides them.",
+        map_of(either(NUMBER, {"type": "array"})),
+        guesses=("parameters", "constants"),
+    ),
+    "start": Key(
+        "The first state, or a distribution over states.",
+        DISTRIBUTION,
+        guesses=("initial", "init", "initial_state", "start_state", "s0", "initial_distribution"),
+    ),
+    "terminal": Key(
+        "The states that end an episode.",
+        either(TEXT, list_of(TEXT)),
+        guesses=("terminal_states", "terminal_state", "absorbing", "end", "end_states", "goal", "goals"),
+    ),
+    "final": Key("With a horizon: what each state pays at the end.", map_of(NUMBER), guesses=("final_rewards",)),
+    "policy": Key("The spec's own policy.", POLICY, guesses=("pi", "π")),
+    "policies": Key("Further policies, by name.", map_of(POLICY)),
+    "expect": Key("Assertions for `mdp test`.", list_of(record(EXPECTATION)), guesses=("tests", "assertions")),
+    "name": Key("A title for the model.", TEXT, guesses=("title",)),
+    "description": Key("What the model is about.", TEXT, guesses=("comment", "notes")),
+    "mdp": Key("The version of the spec format.", {"enum": [1, "1"]}, guesses=("version",)),
+    "$schema": Key("For editors. It is never fetched.", {"type": "string"}),
+}
+
+
+def read_version(reading: Reading, node: Node) -> None:
+    if node.value != "1":
+        reading.wrong_type(node, "mdp, the version of the spec format,", "1")
+
+
+def read_params(reading: Reading, node: Node, overrides: Mapping[str, Node]) -> None:
+    """From top to bottom, so that a param may use those above it."""
+    for name, value in (reading.mapping(node, "params", "such as {alpha: 0.8}") or {}).items():
+        if not name.isidentifier() or name in RESERVED or name in ("true", "false"):
+            help = "use letters, digits and _, and start with a letter"
+            reading.report("bad-expression", f"{name} cannot be the name of a param", value.key, help)
+            reading.params.update({word: None for word in re.findall(r"\w+", name) if word not in reading.params})
+        reading.params[name] = read_param(reading, overrides.get(name, value), f"the param {name}")
+
+
+def read_param(reading: Reading, node: Node, what: str, depth: int = 0) -> Param | None:
+    if not node.is_list or depth > limits.NESTING:
+        return reading.number(node, what)
+    values = [read_param(reading, element, what, depth + 1) for element in node.elements()]
+    known = tuple(value for value in values if value is not None)
+    return known if len(known) == len(values) else None
+
+
+def read_criterion(reading: Reading, top: Fields, overrides: Mapping[str, Node]) -> None:
+    given = {name: top[name] for name in ("gamma", "horizon", "criterion") if name in top}
+    if overridden := {name: overrides[name] for name in ("gamma", "horizon") if name in overrides}:
+        given.pop("criterion", None)
+        given |= overridden
+    gamma, horizon, average = Fraction(1), None, False
+    if node := given.get("gamma"):
+        gamma = _read_gamma(reading, node)
+    if node := given.get("horizon"):
+        horizon = _read_horizon(reading, node)
+    if node := given.get("criterion"):
+        average = node.value == "average"
+        if not average:
+            help = "for a discounted or total return give gamma, and for a finite one horizon, without criterion"
+            reading.wrong_type(node, "criterion", "average", help)
+        for name in [name for name in given if name != "criterion" and average]:
+            reading.report("conflicting-keys", f"the average criterion takes no {name}", top[name].key, "keep one")
+    reading.criterion, reading.criterion_given = Criterion(gamma, horizon, average), bool(given)
+    reading.gamma_given = "gamma" in given
+
+
+def _read_gamma(reading: Reading, node: Node) -> Fraction:
+    gamma = reading.number(node, "gamma")
+    if gamma is not None and 0 <= gamma <= 1:
+        return gamma
+    if gamma is not None:
+        help = f"for a percentage, write {shown(gamma)}%" if 10 <= gamma <= 100 else "0.9 discounts; 1 does not"
+        reading.report("gamma-range", f"gamma is {shown(gamma)}, which is not between 0 and 1", node, help)
+    return Fraction(1)
+
+
+def _read_horizon(reading: Reading, node: Node) -> int:
+    if str(node.value).lstrip(".").lower() in ("inf", "infinite", "infinity"):
+        reading.report("bad-number", "horizon must be a finite number", node, "leave it out, and give gamma")
+        return 1
+    horizon = reading.integer(node, "horizon")
+    if horizon is None:
+        return 1
+    if horizon < 1:
+        reading.report("out-of-range", f"horizon is {horizon}, but must be at least 1", node)
+    elif horizon > limits.HORIZON:
+        help = "for the long run, use gamma or `criterion: average`"
+        reading.report("too-large", f"horizon is more than {limits.HORIZON:,} steps", node, help)
+    return min(max(horizon, 1), limits.HORIZON)
+
+
+def read_start(reading: Reading, node: Node, states: Names) -> Start | None:
+    """With its probabilities as Fractions."""
+    outcomes = reading.distribution(node, "start states")
+    if outcomes is None:
+        return None
+    shares: dict[int | None, Fraction] = {}
+    for name, share in outcomes:
+        state = reading.state(name, states, "the start")
+        shares[state] = shares.get(state, 0) + share
+    if None in shares:
+        return None
+    shares = {state: share for state, share in shares.items() if share}
+    return Start(indices(list(shares)), np.array(list(shares.values()), object), explicit=True)
+
+
+def read_final(reading: Reading, node: Node, model: Model) -> dict[int, Fraction]:
+    """What states pay at the end of the horizon, to be maximized."""
+    help = "final is what states pay after the last step; for states that end an episode, write terminal"
+    given = reading.mapping(node, "final", help) or {}
+    if given and reading.criterion.horizon is None:
+        reading.report("missing-key", "final needs a horizon", node.key, help)
+    final = {}
+    for name, value in given.items():
+        state = reading.state(value.key, model.states, "a key of final")
+        amount = reading.number(value, f"the final value of {name}")
+        if state is not None and amount:
+            if model.rows.terminal[state] and state not in reading.unsure:
+                help = "pay it on the move that enters the state"
+                reading.report("terminal-has-reward", f"{name} is terminal, so it has no final value", value, help)
+            final[state] = model.sign * amount
+    return final

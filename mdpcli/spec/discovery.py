@@ -1,0 +1,57 @@
+"""Finds the specs among the files of a folder."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from mdpcli.spec.files import SUFFIXES
+from mdpcli.spec.loader import ANY_FORM, FORMS
+from mdpcli.spec.suggest import meaning
+from mdpcli.spec.tree import Node
+
+_TOOL_FOLDERS = re.compile(r"\.(git|hg|svn|hypothesis|.*_cache)|node_modules")
+_CRITERIA = {"gamma", "horizon", "criterion"}
+_TABLE_KEYS = {"transitions", "chain", "states", "terminal", "rewards", "costs"}
+# Other tools have these keys too, so each counts only beside one of its own companions.
+_COMPANIONS = {"grid": {"map", "cells"}, "variables": {"actions"}, "source": {"file", "gymnasium"}}
+
+
+def candidates(folder: str) -> Iterator[str | OSError]:
+    """The YAML and JSON files in and below a folder, in a fixed order, and the folders that cannot be listed."""
+    errors: list[OSError] = []
+    for parent, folders, names in os.walk(folder, onerror=errors.append):
+        folders[:] = sorted(name for name in folders if not _belongs_to_a_tool(Path(parent, name)))
+        paths = (Path(parent, name) for name in sorted(names))
+        yield from (str(path) for path in paths if path.suffix.lower() in SUFFIXES and not path.is_fifo())
+    yield from errors
+
+
+def _belongs_to_a_tool(folder: Path) -> bool:
+    return bool(_TOOL_FOLDERS.fullmatch(folder.name)) or os.access(folder / "pyvenv.cfg", os.F_OK)
+
+
+def is_foreign(root: Node) -> bool:
+    """Whether a file is plainly not a spec. A spec with misspelt keys, or one that was emptied, is still one."""
+    if not root.is_mapping or not root.value:
+        return not root.is_empty and is_foreign_text(root.document.source, least_keys=0)
+    keys = set(root.value)
+    if keys & {"mdp", "transitions", "chain"}:
+        return False
+    for form in keys & _COMPANIONS.keys():
+        near = keys | (set(root.value[form]) if root[form].is_mapping else set())
+        if near & (_COMPANIONS[form] | _CRITERIA):
+            return False
+    if {"policy", "values"} <= keys:  # A saved solution.
+        return True
+    meant = [meaning(key, ANY_FORM) for key in list(root.value)[:50]]
+    telling = set(meant) & (_CRITERIA | _TABLE_KEYS | FORMS.keys())
+    is_mostly_ours = 2 * meant.count(None) <= len(meant)
+    return not (is_mostly_ours and (len(telling) > 1 or telling & keys & _CRITERIA))
+
+
+def is_foreign_text(text: str, least_keys: int = 2) -> bool:
+    """The same for a file that does not parse: it must show keys, and none that a spec would have."""
+    words = "|".join(_CRITERIA | _TABLE_KEYS | {"mdp", "map", "gymnasium", "actions"})
+    has_own_key = re.search(rf"""(?m)(^|[{{,])[ \t]*["']?({words})["']?[ \t]*[:=]""", text)
+    return not has_own_key and text.count(":") >= least_keys

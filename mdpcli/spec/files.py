@@ -1,0 +1,46 @@
+"""From a file, or standard input, to a tree."""
+
+from __future__ import annotations
+
+import re
+import sys
+from functools import cache
+from pathlib import Path
+
+from mdpcli.diagnostics import Diagnostic, Span, SpecError
+from mdpcli.spec import limits
+from mdpcli.spec.tree import Document, Node
+
+STDIN = "<stdin>"
+SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def read_text(file: str, most_bytes: int = limits.FILE_BYTES) -> str:
+    if file == STDIN:
+        data = _standard_input(sys.stdin)
+    else:
+        with Path(file).open("rb") as stream:
+            data = stream.read(most_bytes + 1)
+    top = Span(file, 1, 1, 1, 2)
+    if len(data) > most_bytes:
+        help = "write a large model with variables, or as an .npz file"
+        raise SpecError(Diagnostic("too-large", f"the file is larger than {most_bytes >> 20:,} MB", top, help))
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        span = top._replace(line=line, end_line=line)
+        raise SpecError(Diagnostic("syntax", "the file is not UTF-8 text", span, "save it as UTF-8")) from None
+
+
+@cache
+def _standard_input(stream: object) -> bytes:
+    """Kept, so that diagnostics can quote it."""
+    return sys.stdin.buffer.read(limits.FILE_BYTES + 1)
+
+
+def parse(text: str, file: str) -> Node:
+    """JSON or YAML by the file's suffix, or without one by its first characters."""
+    suffix = Path(file).suffix.lower()
+    is_json = suffix == ".json" if suffix in SUFFIXES else bool(re.match(r'\s*\{\s*"', text))
+    return Document(file, text.replace("\r\n", "\n").replace("\r", "\n")).parse(is_json)

@@ -1,0 +1,170 @@
+"""From the root of a tree to a model: picks the form, and reads what all forms share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from fractions import Fraction
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpcli.diagnostics import SpecError, UsageError
+from mdpcli.model import Model, Start
+from mdpcli.spec import common, files, table
+from mdpcli.spec.expect import Expectation, read_expectations
+from mdpcli.spec.keys import Key
+from mdpcli.spec.policies import BUILT_IN, Choice, PolicyReader
+from mdpcli.spec.reading import Fields, Reading
+from mdpcli.spec.suggest import choices, meaning
+from mdpcli.spec.tree import Node, collector_paused, from_python
+
+# The key that announces each form, with the module that reads it. A form has `KEYS` and `read(reading, top)`.
+FORMS = {"transitions": "table", "chain": "table", "grid": "grid", "variables": "variables", "source": "source"}
+ANY_FORM = {**common.KEYS, **dict.fromkeys(FORMS, Key("", {})), **table.KEYS}
+
+
+class Spec(NamedTuple):
+    model: Model
+    expectations: list[Expectation]
+
+
+def form_module(key: str) -> ModuleType:
+    return import_module(f"mdpcli.spec.{FORMS[key]}")
+
+
+def read_spec(root: Node, folder: Path, settings: Mapping[str, Any] | None = None) -> Spec:
+    """Raises `SpecError` with every problem, or `UsageError` if a setting is wrong."""
+    reading = Reading(root.document.file, folder)
+    reading.add(*root.document.problems)
+    with collector_paused():
+        spec = _read(reading, root, settings or {})
+    warnings = reading.finish()
+    assert spec is not None
+    return spec._replace(model=replace(spec.model, origin=spec.model.origin._replace(warnings=warnings)))
+
+
+def _read(reading: Reading, root: Node, settings: Mapping[str, Any]) -> Spec | None:
+    if not root.is_mapping:
+        help = "`mdp examples student` prints one to start from"
+        if root.is_empty:
+            reading.report("missing-key", "the spec is empty", root, help)
+        else:
+            reading.wrong_type(root, "a spec", "a mapping with keys such as gamma and transitions", help)
+        return None
+    form = _choose_form(reading, root)
+    keys = {**common.KEYS, **form.KEYS} if form else ANY_FORM
+    others = {name: ANY_FORM[name] for name in FORMS if name in root.value}
+    top = reading.fields(root, {**others, **keys} if form else _keys_of_every_form(), "the spec") or {}
+    if "mdp" in top:
+        common.read_version(reading, top["mdp"])
+    overrides = _overrides(top, settings)
+    if "params" in top:
+        common.read_params(reading, top["params"], overrides)
+    common.read_criterion(reading, top, overrides)
+    try:
+        model = form.read(reading, top) if form and top else None
+    except SpecError as error:
+        reading.add(*error.diagnostics)
+        return None
+    if model is not None:
+        reading.add(*model.origin.warnings)
+    pays = reading.first_payoff is not None or (model is not None and model.rows.size_of_reward.any())
+    if pays and not reading.criterion_given:
+        _report_missing_criterion(reading, root)
+    if model is None or form is None:
+        return None
+    model = _with_common_keys(reading, {name: top[name] for name in top.keys() - form.KEYS.keys()}, model)
+    policies = _read_policies(reading, top, model)
+    policy = policies.read(top["policy"], "the policy") if "policy" in top else None
+    expectations = read_expectations(policies, top["expect"]) if "expect" in top else []
+    named = {name: choice for name, choice in policies.named.items() if choice is not None}
+    return Spec(replace(model, policy=policy, policies=named), expectations)
+
+
+def _choose_form(reading: Reading, root: Node) -> ModuleType | None:
+    given = [name for name in root.value if name in FORMS]
+    if not given:
+        meant = [meaning(name, ANY_FORM) for name in root.value]
+        given = [name for name in meant if name in FORMS][:1]
+    if not given:
+        help = "give one of transitions, chain, grid, variables or source, such as\n" + table.EXAMPLE
+        reading.report("missing-key", "the spec describes no model", root.first_key, help)
+    for name in given[1:]:
+        help = "a spec describes its model in one way" + ("; constants go under params" * ("variables" in given))
+        reading.report("conflicting-keys", f"the spec has both {given[0]} and {name}", root[name].key, help)
+    return form_module(given[0]) if len(given) == 1 else None
+
+
+def _keys_of_every_form() -> dict[str, Key]:
+    """For a spec whose form is unknown: none of them is wrong, and none is needed."""
+    keys = {name: key for form in FORMS for name, key in form_module(form).KEYS.items()}
+    return {name: key._replace(required=False) for name, key in {**keys, **common.KEYS}.items()}
+
+
+def _overrides(top: Fields, settings: Mapping[str, Any]) -> dict[str, Node]:
+    params = top["params"].value if "params" in top and top["params"].is_mapping else {}
+    known = [*params, "gamma", "horizon"]
+    overrides = {}
+    for name, value in settings.items():
+        if name not in known:
+            raise UsageError(f"cannot set {name}, which is no param of this spec; {choices(name, known)}")
+        try:
+            data = files.parse(value, "").value if isinstance(value, str) and value.startswith("[") else value
+            overrides[name] = from_python(data, "")
+            trial = Reading("", params=dict.fromkeys(params, Fraction(1)))
+            common.read_param(trial, overrides[name], f"{name}={value}")
+            trial.finish()
+        except SpecError as error:
+            raise UsageError(f"cannot set {name} to {value}, which is not a number or a list of numbers") from error
+    return overrides
+
+
+def _report_missing_criterion(reading: Reading, root: Node) -> None:
+    if root.document.is_text:
+        message = f"a spec with {'costs' if reading.minimize else 'rewards'} needs gamma, horizon or criterion"
+        help = "add such as `gamma: 0.9`, or `gamma: 1` for no discount"
+    else:
+        message, help = f"{reading.file} has no discount", "add such as --set gamma=0.9"
+    payoff = reading.first_payoff
+    reading.report("missing-key", message, payoff.key if payoff else root.first_key, help)
+
+
+def _with_common_keys(reading: Reading, top: Fields, model: Model) -> Model:
+    start = common.read_start(reading, top["start"], model.states) if "start" in top else None
+    final = common.read_final(reading, top["final"], model) if "final" in top else None
+    texts = {name: top[name] for name in ("name", "description") if name in top and not top[name].is_empty}
+    origin = model.origin._replace(file=reading.file, params=reading.params)
+    described = replace(model, origin=origin, criterion=reading.criterion)
+    described = replace(described, **{name: reading.text(node, name, "text") for name, node in texts.items()})  # type: ignore[arg-type]
+    described = replace(described, irrational=model.irrational or reading.calculator.irrational)
+    if start is None and final is None:
+        return described
+    in_fractions = model.exact or (lambda: model.in_fractions)
+    doubles = _with_ends(described, start, final, float)
+    return replace(doubles, exact=lambda: _with_ends(in_fractions(), start, final, object))
+
+
+def _with_ends(model: Model, start: Start | None, final: dict[int, Fraction] | None, dtype: type) -> Model:
+    if start is not None:
+        model = replace(model, start=start._replace(probability=start.probability.astype(dtype)))
+    if final is not None:
+        values: Any = np.full(len(model.states), Fraction(0) if dtype is object else 0, dtype)
+        values[list(final)] = list(final.values())
+        model = replace(model, final=values)
+    return model
+
+
+def _read_policies(reading: Reading, top: Fields, model: Model) -> PolicyReader:
+    named: dict[str, Choice | None] = {}
+    policies = PolicyReader(reading, model, named)
+    given = reading.mapping(top["policies"], "policies", "such as {cautious: {s1: wait}}") if "policies" in top else {}
+    for name, node in (given or {}).items():
+        if name in BUILT_IN:
+            reading.report("ambiguous-name", f"{name} is a built-in policy", node.key, "choose another name")
+        else:
+            named[name] = policies.read(node, f"the policy {name}")
+    return policies

@@ -1,0 +1,199 @@
+"""Policies, as a spec or a policy file writes them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from mdpcli.model import Deterministic, Listed, Model, Policy, Schedule, Stochastic
+from mdpcli.model.arrays import INDEX, NONE, Indices, Mask
+from mdpcli.spec.keys import DISTRIBUTION, TEXT, either, list_of, map_of
+from mdpcli.spec.reading import Reading
+from mdpcli.spec.suggest import among, choices
+from mdpcli.spec.tree import Node
+
+Choice: TypeAlias = Policy | Literal["optimal"]
+
+BUILT_IN = ("optimal", "uniform")
+POLICY = either(TEXT, map_of(DISTRIBUTION), list_of({"$ref": "#/definitions/rule"}))
+
+
+class PolicyReader:
+    def __init__(self, reading: Reading, model: Model, named: Mapping[str, Choice | None]) -> None:
+        self.reading = reading
+        self.model = model
+        self.named = named  # None for one that is wrong.
+
+    def meanings(self, name: str) -> list[str]:
+        """What a name could stand for."""
+        fits = {
+            "a built-in policy": name in BUILT_IN,
+            "one of the spec's policies": name in self.named,
+            "an action": bool(name) and self.model.actions.find(name) is not None,
+        }
+        return [meaning for meaning, does_fit in fits.items() if does_fit]
+
+    def help(self, name: str) -> str | None:
+        actions = self.model.actions.take(np.arange(0 if self.model.is_chain else min(len(self.model.actions), 999)))
+        return choices(name, [*BUILT_IN, *self.named, *actions])
+
+    def read(self, node: Node, what: str) -> Choice | None:
+        if node.is_mapping:
+            return self._table(node, what)
+        if node.is_text and self.meanings(node.value):
+            return self._named(node, what)
+        return self._special(node, what)
+
+    def read_file(self, root: Node) -> Choice | None:
+        """A policy, bare or under `policy`, or the JSON of a solution."""
+        keys = root.value if root.is_mapping else {}
+        if "policy" not in keys or all(self.model.states.find(key) is not None for key in keys):
+            return self.read(root, "the policy")
+        if "policy_by_step" in keys:
+            return self._schedule(root["policy_by_step"])
+        return self.read(root["policy"], "the policy")
+
+    def _named(self, node: Node, what: str) -> Choice | None:
+        name, meanings = node.value, self.meanings(node.value)
+        if len(meanings) > 1:
+            self.reading.report("ambiguous-name", f"{name} is both {' and '.join(meanings)}", node, "rename one")
+            return None
+        if name in BUILT_IN:
+            return "optimal" if name == "optimal" else Stochastic.uniform(self.model)
+        if name in self.named:
+            return self.named[name]
+        rows = np.flatnonzero(self.model.row_action == self.model.actions.find(name))
+        return self._completed(rows, node, what, f"{name} is not available there, so write a table of states")
+
+    def _special(self, node: Node, what: str) -> Choice | None:
+        """The spellings that belong to one form."""
+        from mdpcli.model.grid import GridCells
+        from mdpcli.model.variables import Assignments
+
+        states = self.model.states
+        is_word = node.is_text and node.value.isidentifier() and bool(node.value.strip("vo"))
+        if node.is_text and node.value and isinstance(states, GridCells) and not is_word:
+            from mdpcli.spec.grid import read_arrows
+
+            return read_arrows(self.reading, node, self.model)
+        if node.is_list and isinstance(states, Assignments):
+            from mdpcli.spec.variables import read_rules
+
+            return read_rules(self.reading, node, self.model)
+        if not node.is_text or not node.value:
+            help = "such as {s1: left, s2: {left: 0.5, right: 0.5}}"
+            self.reading.wrong_type(node, what, "a name, or a mapping from states to actions", help)
+        elif not self.reading.unsure:
+            message = f"{what} is {node.value[:60].strip()}, which is neither a policy nor an action"
+            self.reading.report("unknown-action", message, node, self.help(node.value))
+        return None
+
+    def _table(self, node: Node, what: str) -> Policy | None:
+        model, reading = self.model, self.reading
+        entries: list[tuple[int, int, str, str]] = []
+        shares: list[Any] = []
+        mentioned = np.zeros(len(model.states), bool)
+        terminal, is_sound = model.rows.terminal.data, True
+        for name, value in node.value.items():
+            state = self._states.get(name)
+            if state is None and (state := reading.state(node[name].key, model.states, f"a key of {what}")) is None:
+                is_sound = False
+                continue
+            if terminal[state] or state in reading.unsure or (model.is_chain and node[name].is_empty):
+                continue
+            if mentioned[state]:
+                reading.report("duplicate-key", f"{what} gives {model.states[state]} twice", node[name].key)
+            mentioned[state] = True
+            if isinstance(value, str) and value in self._actions:
+                entries.append((state, self._actions[value], name, value))
+                shares.append(1)
+                continue
+            for action, share in reading.distribution(node[name], f"the actions of {what} in {name}") or []:
+                position = model.actions.find(action.value)
+                entries.append((state, len(model.actions) if position is None else position, name, action.value))
+                shares.append(share)
+        rows = self.rows_of(*(np.array([entry[part] for entry in entries], np.int64) for part in (0, 1)))
+        for missing in np.flatnonzero(rows == NONE).tolist():
+            state, _, name, action = entries[missing]
+            self.report_unknown_action(node[name][action].key if node[name].is_mapping else node[name], state)
+        if not is_sound:  # A misspelt state would also be reported as left out.
+            return None
+        policy = self._completed(rows[rows != NONE], node, what, mentioned=mentioned)
+        if policy is None or reading.has_errors:
+            return None
+        if all(share == 1 for share in shares):
+            return policy
+        weights = np.where(policy.weights > 0, Fraction(1), Fraction(0))
+        weights[rows] = list(map(Fraction, shares))
+        return Stochastic(model, weights.astype(float), lambda: weights)
+
+    def _schedule(self, node: Node) -> Schedule | None:
+        steps = self.reading.sequence(node, "policy_by_step")
+        horizon = self.model.criterion.horizon
+        if steps is not None and len(steps) != horizon:
+            has = "no horizon" if horizon is None else f"a horizon of {horizon}"
+            message = f"the policy is for {len(steps)} steps, but the model has {has}"
+            self.reading.report("policy-incomplete", message, node.key, f"use --set horizon={len(steps)}")
+        if not steps or self.reading.has_errors:
+            return None
+        policies = []
+        for number, step in enumerate(steps):
+            policy = self.read(step, f"the policy at step {number}")
+            if isinstance(policy, Deterministic):
+                policies.append(policy)
+            elif policy is not None:
+                self.reading.report("wrong-type", f"step {number} must have one action for each state", step)
+        if len(policies) < len(steps):
+            return None
+        return Schedule(policies[0], len(policies), lambda: (policy.rows for policy in reversed(policies)))
+
+    def rows_of(self, states: Indices, actions: Indices) -> Indices:
+        """The row of each pair, or NONE."""
+        keys, order = self._pair_keys
+        wanted = states.astype(np.int64) * (len(self.model.actions) + 1) + actions
+        found = np.searchsorted(keys, wanted)
+        return np.where(keys[found] == wanted, order[found], NONE)
+
+    def report_unknown_action(self, node: Node, state: int) -> None:
+        model = self.model
+        own = Listed(model.actions.take(model.row_action[model.rows.of_state(state)]))
+        help = "a chain has no actions" if model.is_chain else lambda: among(node.value, own)
+        self.reading.report("unknown-action", f"{model.states[state]} has no action {node.value}", node, help)
+
+    def _completed(
+        self, rows: Indices, node: Node, what: str, help: str | None = None, mentioned: Mask | None = None
+    ) -> Deterministic | None:
+        """These rows, and the only row of each state that has no choice."""
+        model = self.model
+        counts = np.diff(model.rows.first_row)
+        chosen = np.where(counts == 1, model.rows.first_row[:-1], NONE).astype(INDEX)
+        chosen[model.rows.row_state[rows]] = rows
+        gaps = (chosen == NONE) & (counts > 1) if mentioned is None else ~mentioned & (counts > 1)
+        gaps[list(self.reading.unsure)] = False
+        if not gaps.any():
+            return Deterministic(model, chosen)
+        states = np.flatnonzero(gaps)
+        names = ", ".join(model.states.take(states[:5])) + (f" and {len(states) - 5:,} more" * (len(states) > 5))
+        help = help or f"add such as {model.states[states[0]]}: {model.action_name(model.rows.first_row[states[0]])}"
+        self.reading.report("policy-incomplete", f"{what} has no action for {names}", node.key, help)
+        return None
+
+    @cached_property
+    def _states(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.model.states)}
+
+    @cached_property
+    def _actions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.model.actions)}
+
+    @cached_property
+    def _pair_keys(self) -> tuple[Indices, Indices]:
+        """A sorted number for each (state, action) pair, with its row. The last matches nothing."""
+        keys = self.model.rows.row_state.astype(np.int64) * (len(self.model.actions) + 1) + self.model.row_action
+        keys = np.append(keys, np.iinfo(np.int64).max)
+        order = np.argsort(keys, kind="stable")
+        return keys[order], order

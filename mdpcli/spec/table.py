@@ -1,0 +1,235 @@
+"""The `transitions` and `chain` forms: a model that is listed state by state."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from fractions import Fraction
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from mdpcli.diagnostics import Span
+from mdpcli.model import Listed, Model, Origin, Outcomes, Rows, Start
+from mdpcli.model.arrays import EPSILON, indices, offsets, reduce_groups
+from mdpcli.spec import guesses, limits
+from mdpcli.spec.keys import DISTRIBUTION, NUMBER, TEXT, Key, either, list_of, map_of, payoff_keys, record
+from mdpcli.spec.outcomes import OUTCOME, OutcomeReader, Row
+from mdpcli.spec.reading import Fields, Reading
+from mdpcli.spec.suggest import choices, closest
+from mdpcli.spec.tree import Node, collector_paused
+
+EXAMPLE = "transitions:\n  s1: {stay: s1, go: {s1: 0.2, s2: 0.8}}"
+_NEXT = either(DISTRIBUTION, list_of(record(OUTCOME)))
+KEYS = {
+    "states": Key("All states, in order.", list_of(TEXT), guesses=("s", "state_space")),
+    "actions": Key("All actions, in order.", list_of(TEXT), guesses=("a", "action_space")),
+    "transitions": Key(
+        f"For each state and action, the next state or a distribution:\n{EXAMPLE}",
+        map_of(either(map_of(_NEXT), {"type": "null"})),
+        guesses=("p", "t", "probabilities", "probs", "dynamics", "edges", "transition_probabilities"),
+    ),
+    "chain": Key(
+        "For each state, the next state or a distribution; or a matrix, as a list of rows.",
+        either(map_of(_NEXT), list_of(list_of(NUMBER))),
+        guesses=("matrix", "transition_matrix", "markov_chain"),
+    ),
+    **payoff_keys("What each state, or each of its actions, pays.", map_of(either(NUMBER, map_of(DISTRIBUTION))), True),
+}
+
+
+def read(reading: Reading, top: Fields) -> Model | None:
+    table = Table(reading, top)
+    if not table.read_states():
+        return None
+
+    def exact() -> Model:
+        with collector_paused():
+            return table.read_model(exact=True)
+
+    return replace(table.read_model(exact=False), exact=exact)
+
+
+class Table:
+    def __init__(self, reading: Reading, top: Fields) -> None:
+        self.reading = reading
+        self.top = top
+        self.is_chain = "transitions" not in top
+        self.body = top["chain" if self.is_chain else "transitions"]
+        self.declared: dict[str, Node] = {}  # Each state with the place that declares it.
+        self.entries: dict[str, Node] = {}
+        self.terminal: set[str] = set()
+        self.listed_actions: dict[str, Node] | None = None
+
+    def read_states(self) -> bool:
+        """False if not even the states can be told."""
+        reading, top = self.reading, self.top
+        listed = self._names(top["states"], "states") if "states" in top else None
+        if "actions" in top and self.is_chain:
+            reading.report("conflicting-keys", "a chain has no actions", top["actions"].key, "write transitions")
+        elif "actions" in top:
+            self.listed_actions = self._names(top["actions"], "actions")
+        self.payoffs = reading.payoff(top, plural=True)
+        if self.is_chain and self.body.is_list:
+            entries = self._matrix_rows(listed)
+        else:
+            entries = (
+                None if guesses.report_table(reading, self.body, listed, self.is_chain) else dict(self.body.items())
+            )
+        if entries is None:
+            return False
+        terminal = self._names(top["terminal"], "terminal", may_be_one=True) or {} if "terminal" in top else {}
+        if listed is None:
+            self.declared = {name: node.key for name, node in entries.items()}
+            self.declared |= {name: node for name, node in terminal.items() if name not in entries}
+        else:
+            self.declared = listed
+        self.terminal = {self._meant(name, node, terminal) for name, node in terminal.items()}
+        self.entries = {self._meant(name, node.key, entries): node for name, node in entries.items()}
+        self.states = Listed(self.declared)
+        return True
+
+    def read_model(self, exact: bool) -> Model:
+        reader = OutcomeReader(self.reading, self.states, self.is_chain, exact, "states" in self.top)
+        table = {name: self._state_rows(reader, name) for name in self.declared}
+        if self.payoffs:
+            self._read_payoffs(reader, self.payoffs, table)
+        for name in self.terminal & table.keys():
+            table[name] = {}
+        actions = Listed(self.listed_actions or dict.fromkeys(chain.from_iterable(table.values())))
+        rows = [row for own in table.values() for row in own.values()]
+        outcomes = self._outcomes(rows, object if exact else float)
+        model_rows, is_joint = _rows(offsets(list(map(len, table.values()))), outcomes)
+        return Model(
+            self.states,
+            actions,
+            indices([actions.find(action) for own in table.values() for action in own]),
+            model_rows,
+            self.reading.criterion,
+            minimize=self.reading.minimize,
+            is_chain=self.is_chain,
+            start=Start(probability=np.array([Fraction(1)])) if exact else Start(),
+            joint=(lambda: outcomes) if is_joint else None,
+            origin=Origin(locate=self._locate),
+        )
+
+    def _locate(self, state: int) -> Span | None:
+        name = self.states[state]
+        return (self.entries[name].key if name in self.entries else self.declared[name]).span
+
+    def _names(self, node: Node, what: str, may_be_one: bool = False) -> dict[str, Node] | None:
+        if node.is_list or (node.is_empty and may_be_one):
+            elements = node.elements() if node.is_list else []
+        elif may_be_one and node.is_text and ", " not in node.value:
+            elements = [node]
+        else:
+            return guesses.report_names(self.reading, node, what)
+        names: dict[str, Node] = {}
+        for element in elements:
+            name = self.reading.text(element, f"each of {what}")
+            if name in names:
+                self.reading.report("duplicate-key", f"{name} is listed twice in {what}", element, "remove one")
+            elif name is not None:
+                names[name] = element
+        return names if names or may_be_one else None
+
+    def _meant(self, name: str, node: Node, others: dict[str, Node]) -> str:
+        """The state of that name; if there is none, the one that it was probably meant for."""
+        if name in self.declared:
+            return name
+        message = f"{name} is not among the states"
+        match = None
+        if not self.reading.is_capped("unknown-state"):
+            match = closest(name, (state for state in self.declared if state not in others))
+        self.reading.report("unknown-state", message, node, f"did you mean {match}?" if match else "add it to states")
+        return match or name
+
+    def _matrix_rows(self, listed: dict[str, Node] | None) -> dict[str, Node] | None:
+        rows = self.body.elements()
+        if listed is None and "states" not in self.top:
+            help = f"add such as `states: [{', '.join(f's{i + 1}' for i in range(min(len(rows), 5)))}]`"
+            self.reading.report("missing-key", "a chain that is a matrix needs states", self.body.key, help)
+        elif listed is not None and len(rows) != len(listed):
+            message = f"the matrix has {len(rows)} rows for {len(listed)} states"
+            self.reading.report("wrong-type", message, self.body.key, "give one row for each state")
+        elif listed is not None:
+            return dict(zip(listed, rows, strict=True))
+        return None
+
+    def _state_rows(self, reader: OutcomeReader, name: str) -> dict[str, Row]:
+        """By action; a chain's one action is named by the empty text."""
+        node, is_terminal = self.entries.get(name), name in self.terminal
+        if node is None or (node.is_empty and not (self.is_chain and node.is_text and node.value in self.declared)):
+            if not is_terminal:
+                lacks = "no next state" if self.is_chain else "no actions"
+                help = "give it an entry, or list it under terminal" if node is None else "list it under terminal"
+                self.reading.report("dead-end", f"{name} has {lacks} and is not terminal", self.declared[name], help)
+                self._doubt(name)
+            return {}
+        if self.is_chain:
+            rows = {"": reader.matrix_row(node, name) if self.body.is_list else reader.row(node, name)}
+        elif guesses.report_actions(self.reading, node, name, self.declared):
+            self._doubt(name)
+            return {}
+        else:
+            rows = {action: reader.row(value, name, action) for action, value in node.items()}
+            if self.listed_actions is not None:
+                rows = self._in_listed_order(rows, node, name, self.listed_actions)
+        if is_terminal:
+            reader.check_terminal(rows, node, name)
+        return rows
+
+    def _in_listed_order(self, rows: dict[str, Row], node: Node, name: str, listed: Fields) -> dict[str, Row]:
+        for action in [action for action in rows if action not in listed]:
+            message = f"{action} is not among the actions"
+            self.reading.report("unknown-action", message, node[action].key, choices(action, listed))
+            self._doubt(name)
+            del rows[action]
+        return dict(sorted(rows.items(), key=lambda item: listed[item[0]].place))
+
+    def _doubt(self, name: str) -> None:
+        self.reading.unsure.add(self.states.find(name) or 0)
+
+    def _read_payoffs(self, reader: OutcomeReader, payoffs: Node, table: dict[str, dict[str, Row]]) -> None:
+        reading, word = self.reading, "costs" if self.reading.minimize else "rewards"
+        help = f"such as\n{word}:\n  s1: " + ("5" if self.is_chain else "{stay: 0, go: 5}")
+        for name, node in (reading.mapping(payoffs, word, help) or {}).items():
+            if name not in table:
+                if name not in self.body.value:  # Or it has been reported there.
+                    reading.state(node.key, self.states, f"a key of {word}")
+            elif name in self.terminal:
+                reader.check_unpaid(node, name)
+            elif not (node.is_mapping and not self.is_chain):
+                if not node.is_empty:
+                    reader.pay(table[name].values(), node, name)
+            else:
+                for action, value in node.items():
+                    if action in table[name]:
+                        reader.pay([table[name][action]], value, name, action)
+                    elif self.states.find(name) not in reading.unsure:
+                        guesses.report_unknown_action(reading, value.key, name, table[name], self.declared)
+
+    def _outcomes(self, rows: list[Row], dtype: type) -> Outcomes:
+        if sum(row.size for row in rows) > limits.TABLE_OUTCOMES:
+            message = f"the table has more than {limits.TABLE_OUTCOMES:,} outcomes"
+            self.reading.report("too-large", message, self.body.key)
+            rows = [Row.unreadable() for _ in rows]
+        columns = [row.columns() for row in rows]
+        target, probability, reward = (list(chain.from_iterable(row[part] for row in columns)) for part in range(3))
+        paid: Any = np.array(reward, dtype)
+        if dtype is object:
+            paid, probability = paid + Fraction(0), list(map(Fraction, probability))
+        first = offsets([len(row[0]) for row in columns])
+        signed = 0 - paid if self.reading.minimize else paid
+        return Outcomes(first, indices(target), np.array(probability, dtype), signed).rescaled()
+
+
+def _rows(first_row: Any, outcomes: Outcomes) -> tuple[Rows, bool]:
+    """The rows, and whether any of them pays a random amount."""
+    with np.errstate(all="ignore"):
+        rows = Rows.from_outcomes(first_row, outcomes, rounding=2 * EPSILON)
+    lowest, highest = (reduce_groups(end, outcomes.reward, outcomes.first) for end in (np.minimum, np.maximum))
+    is_sure = lowest == highest
+    # A sure reward stays the number that was written, not a sum of its shares.
+    rows = replace(rows, reward=np.where(is_sure, lowest, rows.reward))
+    return (replace(rows, reward_size=None), False) if is_sure.all() else (rows.merged(), True)
