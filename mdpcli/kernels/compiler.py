@@ -31,4 +31,5 @@ def compile_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         if isinstance(callee := scope.get(name), Kernel):
             scope[name] = compile_kernel(callee.function)
     rebound = FunctionType(function.__code__, scope, function.__name__)
-    return numba.njit(rebound, cache=True, nogil=True, error_model="numpy")
+    # Kernels never allocate, so they need no reference counts, which threads would fight over.
+    return numba.njit(rebound, cache=True, nogil=True, error_model="numpy", _nrt=False)

@@ -2,7 +2,8 @@
 
 Importing Numba costs more than solving a textbook model, so a kernel stays interpreted until the process has
 interpreted about as much as that import would cost. Interpreted kernels see their arrays as memoryviews, or as
-they are if they hold Fractions. So a kernel only indexes one-dimensional arrays, and its caller allocates them.
+they are if they hold Fractions. So a kernel only indexes one-dimensional arrays, alone or in named tuples, and its
+caller allocates them.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 INTERPRETED_WORK = 1_000_000
 TRIFLING_WORK = 2_000  # Not worth loading a kernel for, even when Numba is there.
 WORK_PER_THREAD = 100_000
+LONG_WORK = 20_000_000  # May keep Ctrl-C waiting, unless the main thread is free.
 
 
 class Kernel:
@@ -37,7 +39,7 @@ class Kernel:
         if not work:
             return self.function(*arguments)
         if self._should_compile(arguments, work):
-            return self._load(arguments)(*arguments)
+            return in_background(self._load(), *arguments) if work > LONG_WORK else self._load()(*arguments)
         with np.errstate(all="ignore"):
             return self.function(*map(_quick_to_index, arguments))
 
@@ -46,7 +48,7 @@ class Kernel:
         parts = min(thread_count(), count, work // WORK_PER_THREAD)
         if parts < 2 or not self._should_compile(arguments, work):
             return [self(0, count, *arguments, work=max(work, 1))]
-        compiled = self._load((0, count, *arguments))
+        compiled = self._load()
         own, *others = pairwise(count * part // parts for part in range(parts + 1))
         running = [_threads(os.getpid()).submit(compiled, *ends, *arguments) for ends in others]
         return [compiled(*own, *arguments), *(part.result() for part in running)]
@@ -54,13 +56,11 @@ class Kernel:
     def _should_compile(self, arguments: tuple[Any, ...], work: int) -> bool:
         if any(isinstance(argument, np.ndarray) and argument.dtype.hasobject for argument in arguments):
             return False
-        if self.compiled:
-            return True
         Kernel.interpreted_work += work
         self.own_work += work
         return Kernel.interpreted_work > INTERPRETED_WORK and self.own_work > TRIFLING_WORK
 
-    def _load(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+    def _load(self) -> Callable[..., Any]:
         if self.compiled is None:
             from mdpcli.kernels.compiler import compile_kernel
 
@@ -70,6 +70,11 @@ class Kernel:
 
 def kernel(function: Callable[..., Any]) -> Kernel:
     return Kernel(function)
+
+
+def in_background(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call machine code on another thread, so that this one can be interrupted."""
+    return _threads(os.getpid()).submit(function, *arguments).result()
 
 
 @cache
@@ -87,4 +92,6 @@ def _threads(process: int) -> ThreadPoolExecutor:
 
 
 def _quick_to_index(argument: Any) -> Any:
+    if isinstance(argument, tuple):
+        return type(argument)(*map(_quick_to_index, argument))
     return argument.data if isinstance(argument, np.ndarray) and not argument.dtype.hasobject else argument

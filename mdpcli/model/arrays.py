@@ -14,9 +14,9 @@ INDEX = np.uint32
 NONE = 2**32 - 1  # In an index array: no such row, state or component.
 EPSILON = 2.0**-52
 
-Indices: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"  # INDEX in a model; kernels are compiled for that type.
-Numbers: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"  # Doubles, or Fractions as objects.
-Mask: TypeAlias = "np.ndarray[Any, np.dtype[np.bool_]]"
+Indices: TypeAlias = np.ndarray[Any, np.dtype[Any]]  # INDEX in a model; kernels are compiled for that type.
+Numbers: TypeAlias = np.ndarray[Any, np.dtype[Any]]  # Doubles, or Fractions as objects.
+Mask: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
 
 
 def indices(values: Any) -> Indices:
@@ -50,6 +50,18 @@ def reduce_groups(operation: np.ufunc, values: Numbers, first: Indices, empty: A
     result = np.full(len(filled), empty, values.dtype)
     result[filled] = operation.reduceat(values, first[:-1][filled])
     return result
+
+
+def mask_of(positions: Indices, size: int) -> Mask:
+    """The mask of some positions, such as a policy's rows. NONE marks nothing."""
+    marked = np.zeros(size, bool)
+    marked[positions[positions != NONE]] = True
+    return marked
+
+
+def look_up(table: Indices, positions: Indices) -> Indices:
+    """`table[positions]`, where NONE stays NONE."""
+    return np.append(table, INDEX(NONE))[np.minimum(positions, len(table))]
 
 
 def as_fractions(numbers: Numbers) -> Numbers:

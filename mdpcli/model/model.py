@@ -89,6 +89,10 @@ class Model:
         """Turns a stored reward into the reward or cost that was written."""
         return -1 if self.minimize else 1
 
+    def as_written(self, rewards: Any) -> Any:
+        """Stored rewards as the rewards or costs that were written. Never -0."""
+        return 0 - rewards if self.minimize else rewards
+
     def action_name(self, row: int) -> str | None:
         return None if self.is_chain else self.actions[self.row_action[row]]
 

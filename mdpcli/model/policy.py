@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from mdpcli.model.arrays import NONE, Indices, Numbers, as_fractions, indices, reduce_groups
+from mdpcli.diagnostics import Diagnostic, SpecError
+from mdpcli.model.arrays import INDEX, NONE, Indices, Numbers, as_fractions, indices, look_up, reduce_groups
 
 if TYPE_CHECKING:
     from mdpcli.model.model import Model
@@ -21,6 +22,15 @@ class Deterministic(Mapping[str, str | None]):
     def __init__(self, model: Model, rows: Indices) -> None:
         self.model = model
         self.rows = rows
+
+    @classmethod
+    def first(cls, model: Model) -> Deterministic:
+        """Each state's first action, which in a chain is its only one."""
+        return cls(model, np.where(model.rows.terminal, INDEX(NONE), model.rows.first_row[:-1]))
+
+    def on(self, model: Model) -> Deterministic:
+        """The same choices in another model with the same states."""
+        return Deterministic(model, _carry(self.rows, _same_rows(self.model, model), self.model))
 
     @cached_property
     def actions(self) -> Indices:
@@ -69,6 +79,19 @@ class Stochastic:
         choices = np.diff(model.rows.first_row)[model.rows.row_state]
         return cls(model, 1 / choices, lambda: np.full(len(choices), Fraction(1)))
 
+    def on(self, model: Model) -> Stochastic:
+        if (same := _same_rows(self.model, model)) is None:
+            return Stochastic(model, self.weights, self._exact)
+        taken = indices(np.flatnonzero(self.weights > 0))
+        rows = _carry(taken, same, self.model)
+
+        def moved(weights: Numbers) -> Numbers:
+            result = np.full(model.rows.row_count, 0 * weights[0])
+            result[rows] = weights[taken]
+            return result
+
+        return Stochastic(model, moved(self.weights), lambda: moved(self.exact_weights))
+
     @cached_property
     def exact_weights(self) -> Numbers:
         weights, rows = self._exact() if self._exact else as_fractions(self.weights), self.model.rows
@@ -90,6 +113,16 @@ class Schedule:
         self.first = first
         self.steps = steps
         self.backward = backward
+
+    def on(self, model: Model) -> Schedule:
+        if model.criterion.horizon != self.steps:
+            raise _misfit(
+                f"it is for {self.steps:,} steps, and the model's horizon is {model.criterion.horizon or 'endless'}"
+            )
+        same = _same_rows(self.model, model)
+        return Schedule(
+            self.first.on(model), self.steps, lambda: (_carry(rows, same, self.model) for rows in self.backward())
+        )
 
     def choices(self, states: Indices | slice = slice(None)) -> Indices:
         """For each step and each of `states`, which of the state's own rows is taken; 0 at terminals."""
@@ -120,3 +153,31 @@ class Schedule:
 
 
 Policy: TypeAlias = Deterministic | Stochastic | Schedule
+
+
+def _same_rows(old: Model, new: Model) -> Indices | None:
+    """For each row of `old`, the row of `new` with its state and action, or NONE. None if all keep their numbers."""
+    if old.row_action is new.row_action:
+        return None
+    if list(old.states) != list(new.states) or not np.array_equal(old.rows.terminal, new.rows.terminal):
+        raise _misfit("it is for a model with other states")
+    count = len(new.actions) + 1
+    action = np.array([count - 1 if (found := new.actions.find(name)) is None else found for name in old.actions])
+    wanted = old.rows.row_state.astype(int) * count + action[old.row_action]
+    offered = new.rows.row_state.astype(int) * count + new.row_action
+    order = np.argsort(offered)
+    rows = order[np.searchsorted(offered, wanted, sorter=order).clip(max=len(order) - 1)]
+    return indices(np.where(offered[rows] == wanted, rows, NONE))
+
+
+def _carry(rows: Indices, same: Indices | None, old: Model) -> Indices:
+    if same is None:
+        return rows
+    carried = look_up(same, rows)
+    for row in rows[(carried == NONE) & (rows != NONE)][:1]:
+        raise _misfit(f"{old.states[old.rows.row_state[row]]} has no action {old.action_name(row)}")
+    return carried
+
+
+def _misfit(reason: str) -> SpecError:
+    return SpecError(Diagnostic("policy-mismatch", f"the policy does not fit the model: {reason}"))

@@ -46,7 +46,7 @@ class Result:
     is_optimal: bool  # From `solve`, not `evaluate`.
     find_details: Callable[[], Details]
     find_bias: Callable[[], Numbers] | None = None
-    warnings: tuple[Diagnostic, ...] = ()
+    find_warnings: Callable[[], list[Diagnostic]] = list
     trace: tuple[Sweep, ...] = ()
 
     @property
@@ -61,7 +61,10 @@ class Result:
 
     @property
     def q(self) -> Numbers:
-        """The value of each row. Under the average criterion: reward - gain + mean bias of the next state."""
+        """The value of each row; NaN where it may lead to both infinities.
+
+        Under the average criterion it is reward - gain + the mean bias of the next state.
+        """
         return self._details.q
 
     @property
@@ -77,6 +80,11 @@ class Result:
     def bias(self) -> Numbers | None:
         """Under the average criterion, the policy's bias, with long-run mean 0. The bound does not cover it."""
         return self.find_bias() if self.find_bias else None
+
+    @cached_property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        """Infinite values with their cause, and a best policy that never ends."""
+        return tuple(self.find_warnings())
 
     @cached_property
     def _details(self) -> Details:

@@ -1,0 +1,51 @@
+"""Picking and copying rows."""
+
+from mdpcli.kernels.jit import kernel
+from mdpcli.model.arrays import NONE, Indices, Mask, Numbers
+
+
+@kernel
+def first_marked(first_row: Indices, marked: Mask, choice: Indices) -> None:
+    """Each state's first marked row, or NONE."""
+    for state in range(len(choice)):
+        choice[state] = NONE
+        for row in range(first_row[state], first_row[state + 1]):
+            if marked[row]:
+                choice[state] = row
+                break
+
+
+@kernel
+def measure_rows(first_entry: Indices, picked: Indices, packed: Indices) -> None:
+    """Where the picked rows start when laid end to end. NONE picks an empty row."""
+    packed[0] = total = 0
+    for position in range(len(picked)):
+        row = picked[position]
+        if row != NONE:
+            total += first_entry[row + 1] - first_entry[row]
+        packed[position + 1] = total
+
+
+@kernel
+def copy_rows(
+    begin: int,
+    end: int,
+    first_entry: Indices,
+    target: Indices,
+    probability: Numbers,
+    reward: Numbers,
+    picked: Indices,
+    packed: Indices,
+    new_target: Indices,
+    new_probability: Numbers,
+    new_reward: Numbers,
+) -> None:
+    for position in range(begin, end):
+        row = picked[position]
+        if row == NONE:
+            continue
+        new_reward[position] = reward[row]
+        place = packed[position]
+        for entry in range(first_entry[row], first_entry[row + 1]):
+            new_target[place], new_probability[place] = target[entry], probability[entry]
+            place += 1

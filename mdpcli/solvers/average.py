@@ -1,0 +1,120 @@
+"""Average reward: the long-run reward per step, or gain, of each state."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpcli.model import Model
+from mdpcli.model.arrays import EPSILON, INDEX, NONE, Indices, Mask, Numbers, look_up, mask_of
+from mdpcli.solvers.contracting import solve_contracting
+from mdpcli.solvers.end_components import collapse, end_components
+from mdpcli.solvers.gains import Gains, Inside, narrowing_gains
+from mdpcli.solvers.methods import iterate
+from mdpcli.solvers.mixing import iterate_while_quick
+from mdpcli.solvers.problem import Backup, Problem
+from mdpcli.solvers.run import FULL_PRECISION, Answer, NotCertified, Run
+from mdpcli.solvers.selection import filled, first_marked, keep
+
+BIAS_TOLERANCE = 1e-10
+
+
+class _Solution(NamedTuple):
+    answer: Answer
+    relative_values: Numbers  # The policy's bias, but for a constant in each of its closed classes.
+
+
+def solve_average(model: Model, run: Run) -> Answer:
+    return _solve(model, run, run.tolerance).answer
+
+
+def bias_of(chain: Model, run: Run) -> Numbers:
+    """The bias of a model with one row a state: any h with h = r - g + P h, less its own long-run mean."""
+    rows, aside = chain.rows, Run(np.inf, patient=run.patient)
+    values = _solve(chain, aside, min(run.tolerance, BIAS_TOLERANCE)).relative_values
+    paying_values = replace(chain, rows=replace(rows, reward=values[rows.row_state], reward_size=None))
+    return values - _solve(paying_values, aside, BIAS_TOLERANCE).answer.values
+
+
+def _solve(model: Model, run: Run, aim: float) -> _Solution:
+    """Tries for `aim`, and settles for the run's tolerance."""
+    problem = Problem.of(model)
+    small = run.polishes(problem.work)
+    aim = min(aim, FULL_PRECISION * 100) if small else aim
+    if run.method == "auto" and not problem.rows.is_exact and (problem.stages or not small):
+        solution = _with_one_gain(problem, run, aim)
+        if solution.answer.bound <= min(run.tolerance, max(aim, BIAS_TOLERANCE * 100)):
+            return solution
+    run.method_used = "ordered-policy-iteration" if run.method == "auto" else run.method
+    return _by_components(Problem.of(model.flat), run, aim)
+
+
+def _with_one_gain(problem: Problem, run: Run, aim: float) -> _Solution:
+    """Every gain lies between the least and the greatest of Th - h. Often those meet, and no graph is needed."""
+
+    def bound(step: Backup) -> tuple[float, float, float]:
+        gain = 0.0 if step.low <= 0 <= step.high else (step.low + step.high) / 2
+        error = max(step.high - gain, gain - step.low) + step.noise + EPSILON * abs(gain)
+        return gain, error, run.bound(np.array([gain]), np.array([error]))
+
+    run.method_used = "modified-policy-iteration"
+    steps = iterate_while_quick(problem, run, lambda step: aim * max(run.floor, step.low, -step.high))
+    step, _ = iterate(steps, problem.size, lambda step: bound(step)[2] / aim)
+    gain, error, share = bound(step)
+    return _Solution(Answer(np.full(problem.size, gain), np.full(problem.size, error), step.policy, share), step.values)
+
+
+def _by_components(problem: Problem, run: Run, aim: float) -> _Solution:
+    """Find each end component's gain, then choose where to end up as if it were a prize for stopping there."""
+    rows = problem.rows
+    components = end_components(problem.graph)
+    inside = Inside(rows, components)
+    gains = _gains(inside, run, aim)
+    gain, doubt = (gains.low + gains.high) / 2, (gains.high - gains.low) / 2
+    unpaid = problem.paying(filled(rows, rows.row_count)).rows
+    # A gain's doubt enters the certificate as the rounding error of its prize.
+    quotient = collapse(unpaid, components, gain, np.abs(gain) + (0 if rows.is_exact else doubt / rows.rounding))
+    found = solve_contracting(Problem(quotient.rows, Fraction(1)), run.aside(min(run.tolerance, 1e-3)))
+    stops = mask_of(quotient.rows.row_state[found.tight & (quotient.source == NONE)], problem.size)
+    stays = components.states_of(stops[components.leader])
+    values, errors = found.values[quotient.leaders], found.errors[quotient.leaders]
+    on_course = (mask_of(quotient.source[found.tight], rows.row_count) | components.inside) & ~stays[rows.row_state]
+    policy, relative_values = _on_the_way(problem, run, on_course, values, gains.values * stays)
+    policy = problem.graph.steer(np.where(stays, gains.policy, policy), stays | rows.terminal, on_course)
+    run.retrace(lambda values: values, inside.source, policy)
+    return _Solution(Answer(values, errors, policy, found.bound), relative_values)
+
+
+def _gains(inside: Inside, run: Run, aim: float) -> Gains:
+    best, closest = None, np.inf
+    for gains in narrowing_gains(inside, run):
+        if inside.problem.rows.is_exact:
+            return gains
+        bound = run.bound((gains.low + gains.high) / 2, (gains.high - gains.low) / 2)
+        stalled = bound > closest / 2 and closest <= run.tolerance / 8
+        if best is None or bound < closest:
+            best, closest = gains, bound
+        if closest <= aim / 8 or stalled:
+            break
+    if best is None or closest > run.tolerance:
+        raise NotCertified(closest)
+    return best
+
+
+def _on_the_way(
+    problem: Problem, run: Run, on_course: Mask, gain: Numbers, settled: Numbers
+) -> tuple[Indices, Numbers]:
+    """Among the rows that keep the gain, those that collect most before play settles, and what they collect."""
+    rows = problem.rows
+    if not on_course.any():
+        return np.full(problem.size, NONE, INDEX), settled
+    passing, source = keep(problem.paying(problem.q(settled) - gain[rows.row_state]).rows, on_course)
+    # The gain is proven whichever of these rows is taken, so this choice needs no proof.
+    with suppress(NotCertified):
+        found = solve_contracting(Problem(passing, Fraction(1)), Run(1e-6, patient=run.patient))
+        return look_up(source, first_marked(passing, found.tight)), settled + found.values
+    return first_marked(rows, on_course), settled

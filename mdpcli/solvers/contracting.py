@@ -1,0 +1,50 @@
+"""Solves a flat problem in which play fades out: by a discount, or as every policy ends or loses without bound."""
+
+from __future__ import annotations
+
+from collections import deque
+
+import numpy as np
+
+from mdpcli.model.arrays import Numbers
+from mdpcli.solvers.certificate import Certified, certify
+from mdpcli.solvers.methods import METHODS, iterate, policy_iteration
+from mdpcli.solvers.ordered import solve_in_order
+from mdpcli.solvers.problem import Backup, Problem
+from mdpcli.solvers.run import FULL_PRECISION, NotCertified, Run
+
+USUAL_LENGTH = 1e4  # A first guess at the steps over which residuals add up, when no discount limits them.
+TOO_SLOW = "the method converges too slowly on this model"
+
+
+def solve_contracting(problem: Problem, run: Run, start: Numbers | None = None) -> Certified:
+    """`start` is what a named method has found so far, or a hint for `auto`."""
+    if problem.rows.is_exact:
+        return _solve_exactly(problem, run)
+    share = max(run.tolerance * max(problem.leak / 16, 1 / USUAL_LENGTH / 16), FULL_PRECISION)
+    if run.polishes(problem.work):
+        share = FULL_PRECISION
+    allowed = np.full(problem.size, share * run.floor)
+    if run.method == "auto":
+        run.method_used = "ordered-policy-iteration"
+        return certify(problem, run, solve_in_order(problem, run, allowed, share, start), share, solve_in_order)
+    values = _by_named_method(problem, run, allowed, share) if start is None else start
+    return certify(problem, run, values, share, _by_named_method)
+
+
+def _solve_exactly(problem: Problem, run: Run) -> Certified:
+    run.method_used = "policy-iteration"
+    values = deque(policy_iteration(problem, run), maxlen=1)[0].values
+    return Certified(values, np.zeros(problem.size), problem.advantages(values)[0] == 0, 0.0)
+
+
+def _by_named_method(problem: Problem, run: Run, allowed: Numbers, share: float) -> Numbers:
+    def shortfall(step: Backup) -> float:
+        room = np.maximum(allowed, share * np.abs(step.improved)) + np.finfo(float).tiny
+        with np.errstate(over="ignore"):
+            return float((np.abs(step.improved - step.values) / room).max())
+
+    step, given_up = iterate(METHODS[run.method](problem, run), problem.size, shortfall)
+    if given_up:
+        raise NotCertified(reason=TOO_SLOW)
+    return step.improved

@@ -1,0 +1,78 @@
+"""Discounted return: gamma below 1."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mdpcli.model import Model
+from mdpcli.model.arrays import NONE, Numbers, mask_of
+from mdpcli.solvers.certificate import span_bound
+from mdpcli.solvers.contracting import TOO_SLOW, solve_contracting
+from mdpcli.solvers.methods import METHODS, iterate
+from mdpcli.solvers.mixing import iterate_while_quick
+from mdpcli.solvers.problem import Backup, Problem
+from mdpcli.solvers.run import FULL_PRECISION, Answer, NotCertified, Run
+from mdpcli.solvers.selection import first_marked, keep
+from mdpcli.solvers.zeros import rows_worth_zero
+
+MATRIX_METHODS = ("policy-iteration", "linear-program")
+
+
+def solve_discounted(model: Model, run: Run) -> Answer:
+    """Try for the span bound, which needs no graph, and failing that bound each state by itself."""
+    problem, start = Problem.of(model.flat if run.method in MATRIX_METHODS else model), None
+    small = run.polishes(problem.work)
+    if not problem.rows.is_exact and run.method not in MATRIX_METHODS and (problem.stages or not small):
+        step = _iterate_on_span(problem, run, min(run.tolerance, 100 * FULL_PRECISION) if small else run.tolerance)
+        shift, error, scale = span_bound(problem, run, step)
+        if error <= run.tolerance * scale:
+            values, errors = step.improved + shift, np.broadcast_to(error, problem.size)
+            answer = Answer(values, errors, step.policy, error and error / scale)
+            return answer if scale > 1 and not run.relative else _with_exact_zeros(model, problem, answer)
+        start = step.improved if run.method == "auto" else step.improved + shift
+    return _state_by_state(Problem.of(model.flat), run, start)
+
+
+def _iterate_on_span(problem: Problem, run: Run, tolerance: float) -> Backup:
+    def wanted_span(step: Backup) -> float:
+        return tolerance * span_bound(problem, run, step).scale * problem.leak
+
+    def shortfall(step: Backup) -> float:
+        _, error, scale = span_bound(problem, run, step)
+        return error / (tolerance * scale or np.finfo(float).tiny)
+
+    if run.method == "auto":
+        run.method_used = "modified-policy-iteration"
+        steps = iterate_while_quick(problem, run, wanted_span)
+    else:
+        steps = METHODS[run.method](problem, run)
+    with np.errstate(all="ignore"):
+        step, given_up = iterate(steps, problem.size, shortfall)
+        if given_up and run.method != "auto" and not run.relative:
+            raise NotCertified(shortfall(step) * tolerance, TOO_SLOW)
+    return step
+
+
+def _with_exact_zeros(model: Model, problem: Problem, answer: Answer) -> Answer:
+    """A value within its error of 0 may be exactly 0, which only the graph can tell."""
+    values, errors, policy = answer[:3]
+    if not ((np.abs(values) <= errors) & (values != 0)).any():
+        return answer
+    zero = model.ends
+    if not problem.stages:
+        idle = first_marked(problem.rows, rows_worth_zero(problem.graph))
+        zero, policy = zero | (idle != NONE), np.where(idle == NONE, policy, idle)
+    return answer._replace(values=np.where(zero, 0, values), errors=errors * ~zero, policy=policy)
+
+
+def _state_by_state(problem: Problem, run: Run, start: Numbers | None) -> Answer:
+    rows = problem.rows
+    tight = rows_worth_zero(problem.graph)
+    zero = mask_of(rows.row_state[tight], problem.size)
+    rest, source = keep(rows, ~zero[rows.row_state])
+    if start is not None:
+        start = np.where(zero, 0, start) if np.isfinite(start).all() else None
+    found = solve_contracting(problem if rest is rows else Problem(rest, problem.gamma), run, start)
+    tight[source] = found.tight
+    run.retrace(lambda values: values, source, first_marked(rows, tight))
+    return Answer(found.values, found.errors, first_marked(rows, tight), found.bound)

@@ -1,0 +1,153 @@
+"""Hands a model to its criterion's solver: in doubles and, where those prove too little, again in Fractions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+
+from mdpcli.diagnostics import Diagnostic, MdpError, PrecisionError, SpecError
+from mdpcli.model import Deterministic, Model, Policy, Schedule
+from mdpcli.model.arrays import Numbers
+from mdpcli.solvers import findings
+from mdpcli.solvers.average import bias_of, solve_average
+from mdpcli.solvers.chain import induced_chain
+from mdpcli.solvers.classification import Undefined
+from mdpcli.solvers.details import action_values, average_action_values
+from mdpcli.solvers.discounted import solve_discounted
+from mdpcli.solvers.horizon import Induction
+from mdpcli.solvers.result import Details, Result
+from mdpcli.solvers.run import NotCertified, Run
+from mdpcli.solvers.total import diagnose_total, solve_total
+
+EXACT_ENTRIES = 200_000  # The most transitions for which Fractions are tried unasked.
+
+Found = TypeVar("Found")
+
+
+def optimize(model: Model, run: Run) -> Result:
+    return _result(model, run, None)
+
+
+def evaluate(model: Model, policy: Policy, run: Run) -> Result:
+    return _result(model, run, policy)
+
+
+def diagnose(model: Model) -> list[Diagnostic]:
+    """Infinite and undefined totals, without solving where the graph can tell."""
+    if model.criterion.name != "total" or not model.rows.size_of_reward.any():
+        return []
+    try:
+        return _proven(model, Run(1e-6), diagnose_total)
+    except MdpError as error:
+        return error.diagnostics
+
+
+def _proven(model: Model, run: Run, work: Callable[[Model, Run], Found]) -> Found:
+    try:
+        try:
+            with np.errstate(all="ignore"):
+                return work(model, run)
+        except NotCertified as failure:
+            if failure.reason or model.rows.is_exact or len(model.flat.rows.target) > EXACT_ENTRIES:
+                raise
+            run.trace.clear()
+            try:
+                return work(model.in_fractions, run)
+            except NotCertified as second:
+                raise NotCertified(min(failure.bound, second.bound), second.reason) from None
+    except NotCertified as failure:
+        raise PrecisionError(findings.precision_not_reached(model, run, failure)) from None
+    except Undefined as undefined:
+        raise SpecError(findings.undefined_total(model, undefined)) from None
+
+
+def _result(model: Model, run: Run, given: Policy | None) -> Result:
+    def work(model_used: Model, run: Run) -> Result:
+        result = _solve(model_used, run, given)
+        return result if model_used is model else _in_doubles(model, result, run)
+
+    return _proven(model, run, work)
+
+
+def _solve(model: Model, run: Run, given: Policy | None) -> Result:
+    """The best values, or those of the `given` policy, in the model's own kind of number."""
+    criterion, schedule = model.criterion.name, given if isinstance(given, Schedule) else None
+    asked = model if given is None or isinstance(given, Schedule) else induced_chain(model, given)
+    find_bias = None
+    if criterion == "finite-horizon":
+        induction = Induction(asked, schedule)
+        answer = induction.solve(run)
+        best: Policy = Schedule(Deterministic(model, answer.policy), induction.steps, induction.policies)
+        ahead = induction.next_values, induction.next_errors
+    else:
+        answer = {"discounted": solve_discounted, "total": solve_total, "average": solve_average}[criterion](asked, run)
+        best, ahead = Deterministic(model, answer.policy), (answer.values, answer.errors)
+    if given is not None:
+        answer = answer._replace(policy=answer.policy[:0])
+
+    @cache
+    def stored_bias() -> Numbers:
+        chain = asked if given is not None else induced_chain(model, Deterministic(model, answer.policy))
+        return _proven(chain, run.aside(), bias_of).astype(answer.values.dtype)
+
+    def find_details() -> Details:
+        if criterion == "average":
+            return average_action_values(model, answer, stored_bias())
+        return action_values(model, answer, *ahead)
+
+    def find_warnings() -> list[Diagnostic]:
+        return [found for found in answer.find_warnings(asked) if given is None or found.code != "endless-policy"]
+
+    if criterion == "average":
+        find_bias = lambda: model.as_written(stored_bias())  # noqa: E731
+    return Result(
+        model=model,
+        values=model.as_written(answer.values),
+        policy=best if given is None else given,
+        errors=answer.errors,
+        error_bound=float(answer.bound),
+        method=run.method_used,
+        iterations=run.iterations,
+        is_optimal=given is None,
+        find_details=find_details,
+        find_bias=find_bias,
+        find_warnings=find_warnings,
+        trace=tuple(
+            sweep._replace(values=model.as_written(sweep.values), rows=sweep.rows if given is None else None)
+            for sweep in run.trace
+        ),
+    )
+
+
+def _in_doubles(model: Model, exact: Result, run: Run) -> Result:
+    """An exact result, rounded once."""
+
+    def rounded(numbers: Numbers) -> tuple[Numbers, Numbers]:
+        try:
+            doubles = numbers.astype(float)
+        except OverflowError:
+            raise NotCertified(reason="a value is too large for a double; --exact gives it as a fraction") from None
+        return doubles, np.where(doubles == numbers, 0, np.abs(np.spacing(doubles)))
+
+    def find_details() -> Details:
+        return Details(*rounded(exact.q), exact.optimal)
+
+    values, errors = rounded(exact.values)
+    if (bound := run.bound(values, errors)) > run.tolerance:
+        raise NotCertified(bound, "doubles cannot hold the values that closely; --exact gives them as fractions")
+    find_bias = exact.find_bias
+    return replace(
+        exact,
+        model=model,
+        values=values,
+        errors=errors,
+        error_bound=bound,
+        method=f"exact-{exact.method}",
+        find_details=find_details,
+        find_bias=find_bias and (lambda: rounded(find_bias())[0]),
+        trace=tuple(sweep._replace(values=rounded(sweep.values)[0]) for sweep in exact.trace),
+    )

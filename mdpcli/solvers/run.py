@@ -1,0 +1,93 @@
+"""What one solve is asked for, and the record that it keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpcli import progress
+from mdpcli.diagnostics import Diagnostic
+from mdpcli.model import Model
+from mdpcli.model.arrays import NONE, Indices, Numbers, look_up
+from mdpcli.solvers.result import Sweep
+
+SMALL_WORK = 20_000  # Up to here, all the digits that doubles hold cost next to nothing.
+FULL_PRECISION = 1e-14
+TRACED_SWEEPS = 1000
+TRACED_VALUES = 10_000_000
+
+
+def is_small(work: int) -> bool:
+    return work <= SMALL_WORK
+
+
+class NotCertified(Exception):
+    """Doubles did not prove the tolerance. `reason` is given if Fractions would not help."""
+
+    def __init__(self, bound: float = np.inf, reason: str | None = None) -> None:
+        self.bound, self.reason = bound, reason
+
+
+class Answer(NamedTuple):
+    """What each criterion's solver returns, with rewards maximized."""
+
+    values: Numbers
+    errors: Numbers
+    policy: Indices
+    bound: float
+    find_warnings: Callable[[Model], list[Diagnostic]] = lambda model: []
+
+
+class Run:
+    def __init__(
+        self,
+        tolerance: float,
+        relative: bool = False,
+        method: str = "auto",
+        tracing: bool = False,
+        patient: bool = False,
+    ) -> None:
+        self.tolerance, self.relative, self.method, self.tracing = tolerance, relative, method, tracing
+        self.patient = patient  # Fractions were asked for, and are not just a last resort.
+        self.floor = 0.0 if relative else 1.0
+        self.method_used = method
+        self.iterations = 0
+        self.trace: list[Sweep] = []
+
+    def aside(self, tolerance: float | None = None) -> Run:
+        """A run for a question on the way, which leaves no record in this one."""
+        return Run(tolerance or self.tolerance, self.relative, patient=self.patient)
+
+    def scale(self, values: Numbers) -> Numbers:
+        """What the tolerance multiplies."""
+        return np.maximum(np.abs(values), self.floor)
+
+    def bound(self, values: Numbers, errors: Numbers) -> float:
+        """The largest error on the scale of the tolerance, which is set by the true value."""
+        with np.errstate(all="ignore"):
+            shares = errors / np.maximum(np.abs(values) - errors, self.floor)
+        worst = float(shares.max(where=errors != 0, initial=0))
+        return np.inf if np.isnan(worst) else worst
+
+    def polishes(self, work: int) -> bool:
+        """Whether to go for full precision, well past the tolerance."""
+        return self.method == "auto" and is_small(work)
+
+    def retrace(self, lift: Callable[[Numbers], Numbers], source: Indices, policy: Indices) -> None:
+        """Restate the trace of a reduced problem, whose rows came from `source`. `policy` fills its gaps."""
+        for position, (number, values, rows) in enumerate(self.trace):
+            rows = None if rows is None else look_up(source, rows[: len(policy)])
+            self.trace[position] = Sweep(
+                number, lift(values), None if rows is None else np.where(rows == NONE, policy, rows)
+            )
+
+    def record(self, values: Numbers | None = None, policy: Indices | None = None) -> None:
+        """Count an iteration. A long trace keeps its first sweeps and its last."""
+        self.iterations += 1
+        progress.report("solving")
+        if self.tracing and values is not None:
+            room = max(3, min(TRACED_SWEEPS, TRACED_VALUES // len(values)))
+            self.trace[room:] = []
+            self.trace.append(Sweep(self.iterations, values.copy(), policy))

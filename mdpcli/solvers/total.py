@@ -1,0 +1,107 @@
+"""Total return: gamma is 1. The graph sets aside what is infinite, and the rest fades out like a discount."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+
+import numpy as np
+
+from mdpcli.diagnostics import Diagnostic
+from mdpcli.model import Model
+from mdpcli.model.arrays import NONE, Indices, Mask, Numbers, look_up, mask_of
+from mdpcli.solvers import findings
+from mdpcli.solvers.certificate import Certified
+from mdpcli.solvers.classification import Classification, Reduction, Undefined
+from mdpcli.solvers.contracting import solve_contracting
+from mdpcli.solvers.end_components import end_components
+from mdpcli.solvers.graph import Graph
+from mdpcli.solvers.problem import Problem
+from mdpcli.solvers.run import Answer, Run
+from mdpcli.solvers.selection import first_marked, keep
+
+
+def solve_total(model: Model, run: Run) -> Answer:
+    reduction = Reduction(model.flat.rows)
+    kinds = Classification(reduction.graph, run)
+    found, finite_source = _solve_finite(kinds, run)
+    source = look_up(reduction.source, finite_source) if reduction.looping.any() else reduction.source[finite_source]
+    stops = mask_of(kinds.graph.rows.row_state[finite_source[found.tight & (source == NONE)]], len(found.values))
+    policy = _attaining_policy(reduction, mask_of(source[found.tight], len(reduction.idle)), reduction.lift(stops))
+    if (infinite := reduction.lift(kinds.gaining | kinds.losing)).any():
+        policy = np.where(infinite, _infinite_policy(reduction, kinds), policy)
+
+    def lift(values: Numbers) -> Numbers:
+        values = values.copy()
+        values[kinds.gaining], values[kinds.losing] = np.inf, -np.inf
+        return reduction.lift(values)
+
+    def find_warnings(model: Model) -> list[Diagnostic]:
+        return _infinite_values(model, reduction, kinds) + _endless_policy(model, reduction.original, policy, infinite)
+
+    run.retrace(lift, source, policy)
+    return Answer(lift(found.values), reduction.lift(found.errors), policy, found.bound, find_warnings)
+
+
+def diagnose_total(model: Model, run: Run) -> list[Diagnostic]:
+    """The warnings about infinite values. Solves only if a cycle adds up to exactly 0."""
+    reduction = Reduction(model.flat.rows)
+    kinds = Classification(reduction.graph, run)
+    if kinds.even.any():
+        _solve_finite(kinds, run)
+    return _infinite_values(model, reduction, kinds)
+
+
+def _solve_finite(kinds: Classification, run: Run) -> tuple[Certified, Indices]:
+    rows, source = keep(kinds.graph.rows, kinds.finite_rows)
+    problem = Problem(rows, Fraction(1), graph=kinds.graph if rows is kinds.graph.rows else None)
+    found = solve_contracting(problem, run)
+    if kinds.even.any():
+        # Going round such a cycle costs nothing, and its sums come back above a negative value for ever.
+        cycles = end_components(problem.graph, found.tight)
+        for state in np.flatnonzero(cycles.holds & (found.values < 0))[:1]:
+            raise Undefined(state, np.flatnonzero(cycles.label == cycles.label[state]), "no-limit")
+    return found, source
+
+
+def _attaining_policy(reduction: Reduction, tight: Mask, may_stop: Mask) -> Indices:
+    """Each state's first tight row, unless following those would go round in circles and never collect."""
+    graph, rows = reduction.original, reduction.original.rows
+    tight = tight | reduction.idle | reduction.looping
+    policy = first_marked(rows, tight)
+    if not (reduction.looping.any() or rows.is_exact):
+        return policy
+    rests = first_marked(rows, reduction.idle | reduction.looping & may_stop[rows.row_state])
+    may_rest = rows.terminal | (rests != NONE) & mask_of(rows.row_state[_taken(policy, reduction)], len(policy))
+    classes, closed = graph.closed_classes(policy)
+    closed &= ~mask_of(classes.label[~may_rest], len(closed))
+    arrives = graph.search_back(closed[classes.label], mask_of(policy, rows.row_count)).reached
+    policy = np.where(arrives | (rests == NONE), policy, rests)
+    return graph.steer(policy, arrives | (rests != NONE), tight)
+
+
+def _taken(policy: Indices, reduction: Reduction) -> Mask:
+    """The free rows that a policy takes."""
+    return mask_of(policy, len(reduction.idle)) & (reduction.idle | reduction.looping)
+
+
+def _infinite_policy(reduction: Reduction, kinds: Classification) -> Indices:
+    """Towards an endless gain where there is one. Every row is as bad as another where the loss is endless."""
+    graph, rows = reduction.original, reduction.original.rows
+    policy = first_marked(rows, mask_of(look_up(reduction.source, kinds.policy), rows.row_count))
+    policy = graph.steer(policy, policy != NONE, reduction.looping)
+    return np.where(policy == NONE, rows.first_row[:-1], policy)
+
+
+def _infinite_values(model: Model, reduction: Reduction, kinds: Classification) -> list[Diagnostic]:
+    losing_cycles = kinds.losing[kinds.components.leader]
+    return [
+        findings.infinite_value(model, sign, reduction.lift(states), kinds.cycle(int(states.argmax()), cycles))
+        for sign, states, cycles in ((1, kinds.gaining, kinds.positive), (-1, kinds.losing, losing_cycles))
+        if states.any()
+    ]
+
+
+def _endless_policy(model: Model, graph: Graph, policy: Indices, infinite: Mask) -> list[Diagnostic]:
+    ends = model.flat.ends | infinite
+    endless = ~graph.search_back(ends, mask_of(policy, graph.rows.row_count)).reached
+    return [findings.endless_policy(model, endless)] if endless.any() else []

@@ -1,0 +1,17 @@
+import math
+
+import pytest
+
+from mdpcli.kernels import jit
+from mdpcli.solvers import linear, run
+
+
+@pytest.fixture(params=["interpreted", "compiled", "as-if-large"])
+def every_path(request, monkeypatch):
+    """Small models take each way that a model of any size may take."""
+    monkeypatch.setattr(jit, "INTERPRETED_WORK", math.inf if request.param == "interpreted" else -1)
+    monkeypatch.setattr(jit, "TRIFLING_WORK", -1)
+    if request.param == "as-if-large":
+        monkeypatch.setattr(jit, "WORK_PER_THREAD", 1)
+        monkeypatch.setattr(run, "SMALL_WORK", 0)
+        monkeypatch.setattr(linear, "DENSE_STATES", 0)

@@ -1,0 +1,59 @@
+"""Models for the solver tests."""
+
+import random
+from fractions import Fraction
+
+import numpy as np
+
+from mdpcli.model import Criterion, Model, Numbered, Outcomes, Rows
+from mdpcli.model.arrays import indices, offsets
+
+REWARDS = [
+    [0, 0, 1, -1, 2, -2],
+    [0, -1, -1, -3],
+    [0, 0, 0, 1],
+    [0, 0, 0, 0, 1, -1],
+    [Fraction(1, 10), Fraction(2, 10), Fraction(-3, 10), 0, Fraction(-1, 10)],
+    [-1, -2, -5, 1, Fraction(1, 3)],
+    [10**9, -(10**9), Fraction(1, 10**6), 0, -1],
+]
+
+
+def random_table(seed, most_states=4):
+    """Few rewards and few successors, so that ties, free loops and balanced cycles are common."""
+    rng = random.Random(seed)
+    size, rewards = rng.randint(1, most_states), rng.choice(REWARDS)
+    total = size + (rng.random() < 0.7)
+
+    def action():
+        targets = rng.sample(range(total), min(total, rng.choice([1, 1, 2, 3])))
+        weights = [rng.choice([1, 1, 1, 2, 9]) for _ in targets]
+        return Fraction(rng.choice(rewards)), {
+            t: Fraction(w, sum(weights)) for t, w in zip(targets, weights, strict=True)
+        }
+
+    return [[action() for _ in range(rng.randint(1, 3))] if state < size else [] for state in range(total)]
+
+
+def model_of(table, gamma=1, horizon=None, exact=False):
+    """A gamma of None asks for the average reward."""
+    number, kind = (Fraction, object) if exact else (float, float)
+    actions = [action for state in table for action in state]
+    outcomes = Outcomes(
+        offsets([len(moves) for _, moves in actions]),
+        indices([t for _, moves in actions for t in moves]),
+        np.array([number(p) for _, moves in actions for p in moves.values()], kind),
+        np.array([number(reward) for reward, moves in actions for _ in moves], kind),
+    )
+    return Model(
+        states=Numbered(len(table)),
+        actions=Numbered(max(map(len, table))),
+        row_action=indices([position for state in table for position in range(len(state))]),
+        rows=Rows.from_outcomes(offsets(list(map(len, table))), outcomes),
+        criterion=Criterion(average=True) if gamma is None else Criterion(Fraction(gamma), horizon),
+        exact=lambda: model_of(table, gamma, horizon, exact=True),
+    )
+
+
+def choices(policy):
+    return [None if action < 0 else action for action in policy.actions.tolist()]

@@ -1,0 +1,152 @@
+"""Every criterion and method against the enumeration of all policies. MODELS=2000 runs a longer trial."""
+
+import os
+from fractions import Fraction
+from functools import cache
+from math import inf
+
+import numpy as np
+import pytest
+
+import mdpcli
+from mdpcli.model import Deterministic, Stochastic
+from mdpcli.solvers import diagnose
+from tests.solvers import oracle
+from tests.solvers.models import choices, model_of, random_table
+
+SEEDS = range(int(os.environ.get("MODELS", 40)))
+GAMMAS = {
+    "myopic": 0,
+    "discounted": Fraction(9, 10),
+    "far-sighted": 1 - Fraction(1, 10**9),
+    "total": 1,
+    "average": None,
+}
+METHODS = ["value-iteration", "policy-iteration", "modified-policy-iteration", "linear-program"]
+
+
+@cache
+def case(seed, gamma):
+    table = random_table(seed)
+    return table, oracle.best_values(table, gamma)
+
+
+def assert_within_bound(result, truth, seed, floor=1):
+    assert result.error_bound <= 1e-6, seed
+    for value, error, true in zip(result.values.tolist(), result.errors.tolist(), truth, strict=True):
+        if true in (inf, -inf):
+            assert value == true, seed
+        else:
+            assert abs(Fraction(value) - true) <= error, seed
+            assert abs(Fraction(value) - true) <= Fraction(result.error_bound) * max(floor, abs(true)), seed
+
+
+def check_solve(seed, gamma, **options):
+    table, best = case(seed, gamma)
+    if best == oracle.UNDEFINED:
+        with pytest.raises(mdpcli.SpecError, match="undefined-total"):
+            mdpcli.solve(model_of(table, gamma), **options)
+        return
+    result, floor = mdpcli.solve(model_of(table, gamma), **options), 0 if options.get("relative") else 1
+    assert_within_bound(result, best, seed, floor)
+    attained = oracle.policy_values(table, choices(result.policy), gamma)
+    # Where the loss is endless anyway, it does not matter what the other paths do.
+    assert_within_bound(result, [b if b == -inf else a for a, b in zip(attained, best, strict=True)], seed, floor)
+    if gamma is not None:
+        for row, (state, (reward, moves)) in enumerate(
+            (s, action) for s, actions in enumerate(table) for action in actions
+        ):
+            if all(abs(best[t]) < inf for t in (state, *moves)):
+                q = reward + gamma * sum(p * best[t] for t, p in moves.items())
+                assert abs(Fraction(result.q[row]) - q) <= result.q_errors[row], seed
+                assert result.optimal[row] or q < best[state], seed
+
+
+@pytest.mark.parametrize("relative", [False, True])
+@pytest.mark.parametrize("criterion", GAMMAS)
+def test_values_bound_and_policy(every_path, criterion, relative):
+    for seed in SEEDS:
+        check_solve(seed, GAMMAS[criterion], relative=relative)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("criterion", ["discounted", "total", "average"])
+def test_named_methods(criterion, method):
+    refused = []
+    for seed in SEEDS:
+        try:
+            check_solve(seed, GAMMAS[criterion], method=method)
+        except mdpcli.PrecisionError:
+            refused.append(seed)
+    # Sweeps may need a billion steps to see that a loop of small costs is worse than one huge cost.
+    assert all(max(abs(reward) for state in random_table(seed) for reward, _ in state) > 1e6 for seed in refused)
+
+
+@pytest.mark.parametrize("criterion", GAMMAS)
+def test_exact_values_are_exact(criterion):
+    for seed in SEEDS:
+        check_solve(seed, GAMMAS[criterion], exact=True)
+
+
+@pytest.mark.parametrize("options", [{}, {"relative": True}, {"exact": True}])
+@pytest.mark.parametrize("gamma", [Fraction(9, 10), 1])
+def test_horizon(every_path, gamma, options):
+    for seed in SEEDS:
+        table, steps, floor = random_table(seed), 1 + seed % 3, 0 if "relative" in options else 1
+        model = model_of(table, gamma, steps)
+        result = mdpcli.solve(model, **options)
+        assert_within_bound(result, oracle.horizon_values(table, gamma, steps), seed, floor)
+        attained = oracle.horizon_values(table, gamma, steps, [choices(result.policy[step]) for step in range(steps)])
+        assert_within_bound(result, attained, seed, floor)
+        assert_within_bound(mdpcli.evaluate(model, result.policy, **options), attained, seed, floor)
+
+
+@pytest.mark.parametrize("criterion", GAMMAS)
+def test_evaluate_first_actions(every_path, criterion):
+    for seed in SEEDS:
+        table, gamma = random_table(seed), GAMMAS[criterion]
+        model = model_of(table, gamma)
+        policy = Deterministic.first(model)
+        truth = oracle.policy_values(table, choices(policy), gamma)
+        if oracle.UNDEFINED in truth:
+            with pytest.raises(mdpcli.SpecError, match="undefined-total"):
+                mdpcli.evaluate(model, policy)
+        else:
+            assert_within_bound(mdpcli.evaluate(model, policy), truth, seed)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_evaluate_uniform(exact):
+    for seed in SEEDS:
+        table, gamma = random_table(seed), Fraction(9, 10)
+        mixed = [
+            (
+                Fraction(sum(reward for reward, _ in actions), len(actions) or 1),
+                {
+                    t: Fraction(sum(moves.get(t, 0) for _, moves in actions), len(actions) or 1)
+                    for t in range(len(table))
+                },
+            )
+            for actions in table
+        ]
+        model = model_of(table, gamma)
+        result = mdpcli.evaluate(model, Stochastic.uniform(model), exact=exact)
+        assert_within_bound(result, oracle.discounted_values(mixed, gamma), seed)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_bias_is_the_returned_policy_s(every_path, exact):
+    for seed in SEEDS:
+        table = random_table(seed)
+        result = mdpcli.solve(model_of(table, None), exact=exact)
+        bias = np.array(oracle.gain_and_bias(oracle.chain_of(table, choices(result.policy)))[1])
+        assert np.abs(result.bias - bias).max() <= (0 if exact else 1e-6 * max(1, np.abs(bias).max())), seed
+
+
+def test_validation_finds_what_solving_would():
+    for seed in SEEDS:
+        table, best = case(seed, 1)
+        expected = (
+            ["undefined-total"] if best == oracle.UNDEFINED else ["infinite-value"] * len({inf, -inf} & set(best))
+        )
+        assert [found.code for found in diagnose(model_of(table))] == expected, seed
