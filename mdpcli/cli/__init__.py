@@ -1,7 +1,10 @@
 """The `mdp` command: the only layer that prints or exits."""
 
 import gc
+import os
 import sys
+
+INTERRUPTED = 130
 
 
 def main() -> int:
@@ -10,13 +13,15 @@ def main() -> int:
     try:
         from mdpcli.cli.app import run
 
-        return run(sys.argv[1:])
+        code = run(sys.argv[1:])
     except KeyboardInterrupt:
-        return 130
+        code = INTERRUPTED
     except Exception as error:
         if sys.flags.dev_mode:
             raise
         print(f"error: a fault in mdp itself: {error!r}\nFor details: python -X dev -m mdpcli ...", file=sys.stderr)
-        return 1
-    finally:
-        gc.freeze()
+        code = 1
+    if code == INTERRUPTED:
+        os._exit(code)  # An ordinary exit would wait for the threads that are still in a kernel.
+    gc.freeze()
+    return code

@@ -1,6 +1,5 @@
 """`mdp examples`."""
 
-from difflib import get_close_matches
 from typing import Annotated
 
 from typer import Argument
@@ -10,6 +9,7 @@ from mdpcli.cli import options
 from mdpcli.cli.job import running
 from mdpcli.diagnostics import UsageError
 from mdpcli.render.examples import describe, examples_text
+from mdpcli.spec.suggest import choices
 
 Name = Annotated[
     str | None, Argument(metavar="[NAME]", help="The spec to print.", autocompletion=lambda: list(bundled()))
@@ -35,9 +35,7 @@ def examples(name: Name = None, format: options.Format = "table", output: option
     with running("text", output) as job:
         name = name.removesuffix(".yaml")
         if name not in files:
-            close = get_close_matches(name, files, 1, cutoff=0.4)
-            advice = f"did you mean {close[0]}?" if close else "`mdp examples` lists them"
-            raise UsageError(f"there is no example {name!r}; {advice}")
+            raise UsageError(f"there is no example {name!r}; {choices(name, files)}")
         if format != "table":
             raise UsageError("an example is printed as YAML; `mdp convert` gives other formats")
         job.write(text=lambda: files[name].read_text(encoding="utf-8"))

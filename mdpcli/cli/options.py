@@ -80,9 +80,9 @@ def selected_states(model: Model, patterns: list[str] | None) -> Indices:
     parts = [model.states.select(pattern) for pattern in patterns]
     for pattern, part in zip(patterns, parts, strict=True):
         if not len(part):
-            some = model.states.take(np.arange(min(len(model.states), 4)))
-            more = ", ..." if len(model.states) > len(some) else ""
-            raise UsageError(f"no state matches {pattern!r}; the states are {', '.join(map(repr, some))}{more}")
+            from mdpcli.spec.suggest import among
+
+            raise UsageError(f"no state matches {pattern!r}; {among(pattern, model.states)}")
     states = np.concatenate(parts)
     return states[np.sort(np.unique(states, return_index=True)[1])]
 

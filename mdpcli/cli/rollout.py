@@ -69,7 +69,7 @@ def rollout(
             job.note(f"Seed {played.seed}")
         shown = SHOWN if show is None else show
         job.write(
-            table=lambda: rollout_text(played, shown, policy_name),
+            table=lambda: rollout_text(played, shown, policy_name, own_limit=max_steps is not None),
             json=lambda: rollout_json(played, shown),
             csv=lambda: steps_csv(played, show) if show else episodes_csv(played),
         )

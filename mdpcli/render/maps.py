@@ -43,7 +43,7 @@ class Map:
         firsts, seconds = self.first(states), self.second(states)
         width = max(second.cell_len for second in seconds)
         return [
-            Text(f"{first.plain} {second.plain}{' ' * (width - second.cell_len)}", first.style)
+            Text(f"{first.plain} {second.plain}{' ' * (width - second.cell_len)} ", first.style)
             for first, second in zip(firsts, seconds, strict=True)
         ]
 
@@ -60,7 +60,7 @@ def grid_text(view: View, grid: GridCells) -> Iterator[RenderableType]:
         moves = [arrows(model, view.played_at(state)) for state in states]
         return list(map(Text, marked(grid, states, moves), heat(shades[states], model.minimize)))
 
-    moves = ("best moves" if view.result.is_optimal else "moves") + view.at_step
+    moves = ("best move" if view.result.is_optimal else "move") + view.at_step
     titles = (name.capitalize(), moves.capitalize(), f"{name.capitalize()} and {moves}")
     yield Map(grid, titles, view.heat_cells, policy)
     if view.gain_varies:

@@ -65,7 +65,7 @@ def _text(value: Any, error: float, decimals: int, digits: int, keep_tiny: bool)
     if isinstance(value, Fraction):
         return fraction(value)
     if not math.isfinite(value):
-        return str(float(value))
+        return "undefined" if math.isnan(value) else str(float(value))
     supported, size = _supported_decimals(error), _magnitude(value)
     places = min(decimals, supported)
     is_tiny = size + places < 1 and size + supported >= 1 and abs(round(value, places) - value) > abs(value) / 100

@@ -57,7 +57,8 @@ def later_steps(view: View, schedule: Schedule) -> Iterator[RenderableType]:
     made = table("state", "steps: action")
     add_rows(made, zip(view.names(states[shown]), texts, strict=True), total)
     yield Text("Where the action depends on the step" if searched_all else "The action at each step", "bold")
-    yield from (made, *cut_note(len(shown), total))
+    yield made
+    yield from cut_note(len(shown), total)
 
 
 def variable_ranges(
@@ -76,7 +77,8 @@ def variable_ranges(
             yield Text("  ...", "dim")
         action = "(end)" if actions[first] < 0 else safe(view.model.actions[actions[first]])
         yield Text.assemble(f"  {safe(variable.name)} {text.ljust(max(map(len, spans)))} ", (action, "cyan"))
-    yield from (*cut_note(len(shown), len(stretches), "ranges"), "")
+    yield from cut_note(len(shown), len(stretches), "ranges")
+    yield ""
 
 
 def action_shares(view: View, policy: Deterministic) -> Iterator[RenderableType]:
@@ -87,4 +89,6 @@ def action_shares(view: View, policy: Deterministic) -> Iterator[RenderableType]
     made = table("action" + view.at_step, "states", "", right=[1])
     for action in used[:10].tolist():
         made.add_row(safe(view.model.actions[action]), f"{counts[action]:,}", bar(counts[action] / counts.max(), 24))
-    yield from (made, *cut_note(len(used[:10]), len(used), "actions", ""), "")
+    yield made
+    yield from cut_note(len(used[:10]), len(used), "actions", "")
+    yield ""

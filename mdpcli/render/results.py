@@ -68,11 +68,12 @@ def value_table(view: View) -> Parts:
 
 
 def _q_table(view: View) -> Parts:
-    """A column for each action if they are few, else a line for each pair. A star marks the played ones."""
+    """A column for each action if they are few, else a line for each pair."""
     model = view.model
     acting = view.states[~model.rows.terminal[view.states]]
-    marked = "the best" if view.result.is_optimal else "those that the policy takes"
-    yield Text.assemble(("Action values q(s, a)", "bold"), (f"  * marks {marked}", "dim"))
+    yield Text.assemble(
+        ("Action values q(s, a)", "bold"), ("  * marks the best" if view.result.is_optimal else "", "dim")
+    )
     if len(model.actions) <= MOST_Q_COLUMNS:
         shown = acting[kept(len(acting))]
         rows = [row for state in shown for row in model.rows.of_state(state)]
@@ -83,7 +84,8 @@ def _q_table(view: View) -> Parts:
         )
         lines = [[cells.get(model.find_row(state, action), "") for action in actions] for state in shown]  # type: ignore[arg-type]
         add_rows(made, ([name, *line] for name, line in zip(view.names(shown), lines, strict=True)), len(acting))
-        yield from (made, *cut_note(len(shown), len(acting)))
+        yield made
+        yield from cut_note(len(shown), len(acting))
     else:
         pairs = members(model.rows.first_row, acting)[1]
         shown = pairs[kept(len(pairs), most=60)]
@@ -92,21 +94,22 @@ def _q_table(view: View) -> Parts:
         add_rows(
             made, zip(view.names(model.rows.row_state[shown]), names, _q_cells(view, shown), strict=True), len(pairs)
         )
-        yield from (made, *cut_note(len(shown), len(pairs), "pairs"))
+        yield made
+        yield from cut_note(len(shown), len(pairs), "pairs")
 
 
 def _q_cells(view: View, rows: Indices) -> list[Text]:
     texts = aligned(view.result.q[rows], view.result.q_errors[rows], view.digits)
     return [
-        Text(glued(text + "*"), "bold") if played else Text(glued(text + " "))
-        for text, played in zip(texts, view.played[rows], strict=True)
+        Text(glued(text + "*"), "bold") if best else Text(glued(text + " "))
+        for text, best in zip(texts, view.played[rows] & view.result.is_optimal, strict=True)
     ]
 
 
 def _summary(view: View) -> Parts:
     result, start = view.result, view.model.start
     where = view.names(start.states)[0] if len(start.states) == 1 else f"{len(start.states):,} start states"
-    value = number(result.start_value, result.start_error, view.digits).replace("nan", "undefined")
+    value = number(result.start_value, result.start_error, view.digits)
     yield Text.assemble(f"{view.value_name.capitalize()} from {where}: ", (value, "bold"))
     proof = f"Proven error at most {bound(result.error_bound)}" if result.error_bound else "Exact"
     if result.bias is not None and result.error_bound:

@@ -21,7 +21,7 @@ from mdpcli.render.maps import path_text
 from mdpcli.render.numbers import aligned, number, numbers
 from mdpcli.render.returns import worked_sum
 from mdpcli.render.tables import bar, table
-from mdpcli.render.text import GLUE, count, glued, heading, safe
+from mdpcli.render.text import GLUE, count, glued, heading, pays_anything, safe
 from mdpcli.simulate.result import Rollout, Trajectory
 
 Parts = Iterator[RenderableType]
@@ -32,7 +32,8 @@ MOST_BARS = 12
 QUANTILES = {"least": 0, "5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95, "most": 1}
 
 
-def rollout_text(rollout: Rollout, show: int, policy_name: str) -> Parts:
+def rollout_text(rollout: Rollout, show: int, policy_name: str, own_limit: bool) -> Parts:
+    """`own_limit` if the user chose where to cut episodes."""
     model = rollout.model
     yield heading(model, episodes_subject(rollout, policy_name))
     pays = pays_anything(model)
@@ -43,7 +44,7 @@ def rollout_text(rollout: Rollout, show: int, policy_name: str) -> Parts:
         yield from ("", *path_text(model, model.states, trajectories[0].states, trajectories[0].rows))
     if pays and rollout.returns.min() < rollout.returns.max():
         yield from ("", _histogram(rollout.returns, return_name(model)))
-    yield from ("", _summary(rollout, pays))
+    yield from ("", _summary(rollout, pays, own_limit))
 
 
 def rollout_json(rollout: Rollout, show: int) -> dict[str, Any]:
@@ -96,10 +97,6 @@ def return_name(model: Model) -> str:
     return "cost" if model.minimize else "return"
 
 
-def pays_anything(model: Model) -> bool:
-    return bool(model.rows.size_of_reward.any() or (model.final is not None and model.final.any()))
-
-
 def bins(returns: Numbers, most: int) -> Numbers:
     """The edges of at most about `most` bins of a round width."""
     low, high = returns.min(), returns.max()
@@ -127,7 +124,7 @@ def _trajectory_text(rollout: Rollout, episode: int, trajectory: Trajectory, pay
         label = [] if model.is_chain else [Text(glued(safe(model.action_name(row))), "not bold cyan")]
         if pays:
             label.append(Text(number(trajectory.rewards[step], digits=4), "not bold"))
-        arrow = [("─", "dim"), GLUE, Text(f",{GLUE}").join(label), GLUE] if label else []
+        arrow: list[Text | str] = [Text("─", "dim"), GLUE, Text(f",{GLUE}").join(label), GLUE] if label else []
         chain += Text.assemble(" ", *arrow, ("→", "dim"), GLUE, glued(safe(model.states[trajectory.states[step + 1]])))
     if length > SHOWN_STEPS:
         chain.append(" " + glued(f"... {length - SHOWN_STEPS:,} more"), "not bold dim")
@@ -149,14 +146,14 @@ def _histogram(returns: Numbers, name: str) -> Table:
     if len(values) > MOST_BARS or len(set(labels)) < len(labels):
         edges = bins(returns, MOST_BARS)
         counts = np.histogram(returns, edges)[0]
-        labels = [f"{low} to {high}" for low, high in pairwise(aligned(edges, digits=13))]
+        labels = [f"[{low}, {high})" for low, high in pairwise(aligned(edges, digits=13))]
     made = table(name, "episodes", "", right=[0, 1])
     for label, amount in zip(labels, counts.tolist(), strict=True):
         made.add_row(glued(label), f"{amount:,}", bar(amount / counts.max(), 36))
     return made
 
 
-def _summary(rollout: Rollout, pays: bool) -> Table:
+def _summary(rollout: Rollout, pays: bool, own_limit: bool) -> Table:
     made = Table.grid(padding=(0, 2, 0, 0))
     made.add_column(style="dim", overflow="fold")
     made.add_column(overflow="fold")
@@ -176,8 +173,9 @@ def _summary(rollout: Rollout, pays: bool) -> Table:
     shortest, longest = int(rollout.lengths.min()), int(rollout.lengths.max())
     lengths = f"{number(rollout.lengths.mean(), digits=3)} on average, from {shortest:,} to {longest:,}"
     made.add_row("Steps", f"{longest:,}" if shortest == longest else lengths)
-    cut = f"{count(rollout.truncated, 'episode')}, at --max-steps {rollout.max_steps}" if rollout.truncated else "none"
-    made.add_row("Cut short", cut)
+    harmless = pays and not own_limit and rollout.model.criterion.name == "discounted"
+    reason = "where the discounted rest is below the tolerance" if harmless else f"at --max-steps {rollout.max_steps}"
+    made.add_row("Cut short", f"{count(rollout.truncated, 'episode')}, {reason}" if rollout.truncated else "none")
     made.add_row("Seed", str(rollout.seed))
     return made
 

@@ -54,14 +54,17 @@ class Sheet:
         beside = [safe(label) for label in self.row_labels[::down]]
         width = max([cell.cell_len for cell in cells.values()] + list(map(cell_len, above)))
         margin = max(map(cell_len, [self.corner, *beside]))
-        hole = Text(glued(" " + (self.hole or " ") * width), "dim")
-        lines = [Text(_right(self.corner, margin) + "".join(_right(label, width + 1) for label in above), "dim")]
+        gap = glued(" " if self.hole else "")
+        hole = Text(glued((self.hole or " ") * (width + 1)), "dim")
+        inset = " " * max(width // 2 - 1, 0)  # Over the middle of a wide cell.
+        header = "".join(_right(label + inset[: width - cell_len(label)], width + 1) for label in above)
+        lines = [Text(_right(self.corner, margin) + gap + header, "dim")]
         for label, row in zip(beside, box.tolist(), strict=True):
             padded = [
                 hole if state == NONE else Text(_right(cells[state].plain, width + 1), cells[state].style)
                 for state in row
             ]
-            lines.append(Text.assemble((_right(label, margin), "dim"), *padded))
+            lines.append(Text.assemble((_right(label, margin) + gap, "dim"), *padded))
         return lines
 
 

@@ -50,7 +50,7 @@ def add_rows(made: Table, rows: Iterable[Sequence[RenderableType]], count: int) 
         made.add_row(*row)
 
 
-def cut_note(shown: int, count: int, things: str = "states", advice: str = THE_REST) -> list[Text]:
+def cut_note(shown: int, count: int, things: str = "states", advice: str = THE_REST) -> list[RenderableType]:
     """The line under a cut table, if it was cut."""
     return [Text(f"{shown:,} of {count:,} {things} shown. {advice}", "dim")] if shown < count else []
 

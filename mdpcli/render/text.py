@@ -57,8 +57,14 @@ def model_title(model: Model) -> str:
     return safe(model.name or PurePath(model.origin.file or "Model").name)
 
 
+def pays_anything(model: Model) -> bool:
+    return bool(model.rows.size_of_reward.any() or (model.final is not None and model.final.any()))
+
+
 def criterion_words(model: Model) -> str:
     """`discounted reward, γ = 0.9`."""
+    if model.is_chain and not pays_anything(model):
+        return "no rewards"
     gamma, horizon, average = model.criterion
     paid = "cost" if model.minimize else "reward"
     if average:

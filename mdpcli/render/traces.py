@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 MOST_MAPPED_CELLS = 200
 MOST_MAPS = 6
 MOST_STATES = 20
-ADVICE = "Get all with --format csv."
+ADVICE = "Get more with --format csv."
 
 
 def trace_text(view: View) -> Iterator[RenderableType]:
@@ -71,7 +71,7 @@ class _TraceTable:
         view, trace = self.view, self.view.result.trace
         positions = kept(len(trace)).tolist()
         sweeps = [trace[position] for position in positions]
-        moved = [number(*changes(trace[at - 1 : at + 1]), digits=2) if at else "" for at in positions]
+        moved = [number(changes(trace[at - 1 : at + 1])[0], digits=2) if at else "" for at in positions]
         columns = [("k", [f"{sweep.number:,}" for sweep in sweeps]), ("change", moved)]
         acting = view.states[~view.model.rows.terminal[view.states]] if view.is_whole else view.states
         for state in acting[:MOST_STATES]:

@@ -97,10 +97,12 @@ class View:
         return value_cells(self.result.values[states], self.result.errors[states], self.digits, self.model.minimize)
 
     def heat_cells(self, states: Indices) -> list[Text]:
-        """With fewer digits than a table has, to fit more cells."""
+        """With fewer digits than a table has, the fewer the more cells there are."""
         name, values = self.landscape
         errors = None if name == "bias" else self.result.errors[states]
-        return heat_cells(values[states], errors, self.digits - 3, self.model.minimize)
+        return heat_cells(
+            values[states], errors, self.digits - (2 if len(self.states) <= 50 else 3), self.model.minimize
+        )
 
     def names(self, states: Indices) -> list[str]:
         return list(map(safe, self.model.states.take(states)))

@@ -62,9 +62,9 @@ def _map(view: View, grid: GridCells) -> Figure:
     pairs = [(state, *MOVES[str(model.action_name(row))]) for state in states for row in view.played_at(state)]
     if pairs:
         acting, down, across = np.transpose(pairs)
-        y, x = np.add(grid.coordinates(acting), [[1.12 if is_labelled else 1], [1]])
+        y, x = np.array(grid.coordinates(acting)) + np.array([[1.12 if is_labelled else 1], [1]])
         length = stride * (0.3 if is_labelled else 0.6)
-        style = {"angles": "xy", "units": "xy", "scale": 1 / length, "width": length / 9, "minlength": 2.5}
+        style: Any = {"angles": "xy", "units": "xy", "scale": 1 / length, "width": length / 9, "minlength": 2.5}
         pivot = "tail" if is_labelled else "middle"
         axes.quiver(x, y, across, down, color=inks[acting], pivot=pivot, headwidth=4, **style)
     if is_labelled:

@@ -5,7 +5,7 @@ import warnings
 from typing import IO, Any
 
 import numpy as np
-from matplotlib import cycler, rc_context
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from mdpcli.model import Model
@@ -17,7 +17,7 @@ PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f
 BLUE, ORANGE = PALETTE[:2]
 
 _SETTINGS: Any = {
-    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.prop_cycle": f"cycler(color={PALETTE})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": "medium",
