@@ -11,7 +11,7 @@ import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.model.arrays import EPSILON, Indices, Numbers, indices, members, offsets, owners, reduce_groups
-from mdpcli.model.rows import Outcomes
+from mdpcli.model.rows import Outcomes, Rows
 from mdpcli.model.variables import embed, project
 from mdpcli.progress import report
 
@@ -25,12 +25,12 @@ BYTES_PER_TRANSITION = 12
 PIECE = 1_000_000  # Outcomes in memory at a time, before they are merged.
 SAMPLE = 32  # Rows that are multiplied out to estimate the rest.
 TINY = float(np.finfo(float).tiny)
+UNPAID = np.zeros(0)  # In place of the rewards of outcomes, where only their transitions are wanted.
 
 
 def flatten(model: Model, stages: Stages) -> Model:
     rows = model.rows
-    tables = [_unpaid(table.outcomes()) for table in (stage.rows for stage in stages.sequence)]
-    own = _unpaid(Outcomes(rows.first_entry, rows.target, rows.probability, rows.reward))
+    own, tables = _transitions(rows), [_transitions(stage.rows) for stage in stages.sequence]
     whole = _multiply_out(stages, own, tables, np.arange(rows.row_count))
     # A merged probability adds at most one term for each entry that the row had before the stage.
     terms, before = 0, _longest(own)
@@ -63,8 +63,7 @@ def _multiply_out(stages: Stages, own: Outcomes, tables: Sequence[Outcomes], row
             outcomes = merged(paths)
             yield outcomes, len(paths.target)
 
-    # Steps by the golden ratio, since even steps would keep hitting the same action or variable.
-    sample = rows[np.unique((np.arange(SAMPLE) * 0.6180339887 % 1 * len(rows)).astype(int))] if len(rows) else rows
+    sample = rows[spread_sample(len(rows), SAMPLE)]
     estimate = widest = 0
     for outcomes, paths in after_each_stage(sample):
         estimate, widest = len(outcomes.target) * len(rows) // max(len(sample), 1), max(widest, paths)
@@ -112,9 +111,13 @@ def never_zero(probability: Numbers) -> Numbers:
     return probability if probability.dtype == object else np.maximum(probability, TINY)
 
 
-def _unpaid(outcomes: Outcomes) -> Outcomes:
-    """With no rewards at all, which the functions here take to mean that only transitions are wanted."""
-    return outcomes._replace(reward=np.zeros(0))
+def spread_sample(count: int, size: int) -> Indices:
+    """Positions in steps of the golden ratio, since even steps could keep hitting the same action or value."""
+    return np.unique((np.arange(size if count else 0) * 0.6180339887 % 1 * count).astype(int))
+
+
+def _transitions(rows: Rows) -> Outcomes:
+    return Outcomes(rows.first_entry, rows.target, rows.probability, UNPAID)
 
 
 def _longest(outcomes: Outcomes) -> int:
@@ -130,7 +133,14 @@ def take(outcomes: Outcomes, rows: Indices) -> Outcomes:
 def merged(outcomes: Outcomes) -> Outcomes:
     """With one outcome in each row for each target and reward."""
     first, target, probability, reward = outcomes
-    keys = owners(first).astype(np.uint64) << np.uint64(32) | target
+    span = int(target.max(initial=0)) + 1
+    keys = owners(first) * np.int64(span) + target
+    if not len(reward) and probability.dtype != object and (len(first) - 1) * span <= 4 * len(target):
+        sums = np.bincount(keys, probability)  # Quicker than sorting.
+        keys = np.flatnonzero(sums)
+        return Outcomes(
+            indices(np.searchsorted(keys, np.arange(len(first)) * span)), indices(keys % span), sums[keys], reward
+        )
     ranks = np.unique(reward, return_inverse=True)[1] if reward.dtype == object else reward
     order = np.lexsort((ranks, keys) if len(reward) else (keys,))
     is_new = np.ones(len(keys), bool)

@@ -1,0 +1,183 @@
+"""Reads the `grid` key."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpcli.model import Model, Origin
+from mdpcli.model.arrays import indices
+from mdpcli.model.grid import MOVES, PLAIN, WALL, GridCells
+from mdpcli.spec import limits
+from mdpcli.spec.grid.drawing import Drawing, read_drawing
+from mdpcli.spec.grid.world import COMPASS, TURNS, Jump, World
+from mdpcli.spec.keys import BOOLEAN, DISTRIBUTION, NUMBER, TEXT, Key, either, list_of, map_of, payoff_keys, record
+from mdpcli.spec.reading import Fields, Reading
+from mdpcli.spec.suggest import choices
+from mdpcli.spec.tree import Node
+
+AMOUNT_KEYS = payoff_keys("The amount.", NUMBER)
+JUMP_KEYS = {
+    "to": Key("The character of the one cell that the jump leads to.", TEXT, required=True, guesses=("target",)),
+    **payoff_keys("All that the jump pays.", NUMBER),
+}
+CELL_KEYS = {
+    **payoff_keys("Paid by a move that ends in the cell.", NUMBER),
+    "terminal": Key("The cell ends an episode.", BOOLEAN, guesses=("exit", "goal", "end", "absorbing", "done")),
+    "start": Key("Episodes start here.", BOOLEAN, guesses=("initial",)),
+    "jump": Key("Every action in the cell leads to another cell.", record(JUMP_KEYS), guesses=("teleport", "goto")),
+}
+_AMOUNT = either(NUMBER, record(AMOUNT_KEYS))
+GRID_KEYS = {
+    "map": Key(
+        "One character a cell: `.` is plain, `#` a wall, and others are listed in cells.",
+        either({"type": "string"}, list_of({"type": "string"})),
+        required=True,
+        guesses=("layout", "rows", "maze", "world"),
+    ),
+    "cells": Key(
+        "What each character of the map means.",
+        map_of(either(record(CELL_KEYS), {"type": "null"})),
+        guesses=("legend", "tiles", "symbols"),
+    ),
+    "moves": Key("The actions. Default: up, right, down, left.", list_of({"enum": list(MOVES)}), guesses=("actions",)),
+    "step": Key("Paid by every move.", _AMOUNT, guesses=("step_reward", "living_reward", "reward", "step_cost")),
+    "bump": Key("Paid by a move into the edge or a wall, in place of a cell's reward.", _AMOUNT, guesses=("wall",)),
+    "slip": Key("Where a move really goes: forward, left, right or back.", DISTRIBUTION, guesses=("noise", "slippery")),
+    "numbered": Key("Name the states s1, s2, ... in place of r1c1, r1c2, ...", BOOLEAN),
+}
+KEYS = {"grid": Key("A map of cells to walk on.", record(GRID_KEYS))}
+
+
+class Cell(NamedTuple):
+    pays: Fraction = Fraction(0)
+    is_terminal: bool = False
+    is_start: bool = False
+    jump_to: Node | None = None
+    jump_pays: Fraction = Fraction(0)
+
+
+def read(reading: Reading, top: Fields) -> Model | None:
+    """What is wrong is reported and read as its default, so that the rest of the spec can still be checked."""
+    fields = reading.fields(top["grid"], GRID_KEYS, "grid")
+    if fields is None:
+        return None
+    drawing = read_drawing(reading, fields["map"], "the map")
+    given = reading.mapping(fields["cells"], "cells", "such as {T: {reward: 1}}") if "cells" in fields else {}
+    legend = {symbol: _read_cell(reading, node, symbol) for symbol, node in (given or {}).items()}
+    moves = _read_moves(reading, fields["moves"]) if "moves" in fields else COMPASS
+    slip = "slip" in fields and _read_slip(reading, fields["slip"])
+    step, bump = (_read_amount(reading, fields.get(key), key) for key in ("step", "bump"))
+    numbered = "numbered" in fields and reading.boolean(fields["numbered"], "numbered")
+    if drawing is None or given is None or not _is_explained(reading, drawing, legend, fields["map"]):
+        return None
+
+    cells = GridCells(drawing.symbols, bool(numbered))
+    symbols = drawing.symbols.ravel()[cells.state_cell]
+    jumps = {
+        symbol: Jump(_find_marked(reading, cell.jump_to, symbols), cell.jump_pays)
+        for symbol, cell in legend.items()
+        if cell.jump_to and symbol in symbols
+    }
+    is_terminal = np.isin(symbols, [symbol for symbol, cell in legend.items() if cell.is_terminal])
+    is_terminal[reading.states(top["terminal"], cells, "terminal") if "terminal" in top else []] = True
+    if not moves or numbered is None:
+        return None
+    return World(
+        cells,
+        moves,
+        slip or {"forward": Fraction(1)},
+        step,
+        bump,
+        {symbol: cell.pays for symbol, cell in legend.items()},
+        jumps,
+        is_terminal,
+        indices(np.flatnonzero(np.isin(symbols, [symbol for symbol, cell in legend.items() if cell.is_start]))),
+        reading.criterion,
+        reading.minimize,
+        Origin(locate=lambda state: drawing.span(*divmod(int(cells.state_cell[state]), cells.shape[1]))),
+    ).build()
+
+
+def _read_cell(reading: Reading, node: Node, symbol: str) -> Cell:
+    what = f"cell {symbol}"
+    if len(symbol) != 1 or symbol.isspace():
+        reading.report("bad-map", f"a cell is marked by one character, not {symbol!r}", node.key)
+    elif symbol == WALL:
+        reading.report("bad-map", "# is a wall, which is no state", node.key, "what walking into one pays is `bump`")
+    fields = reading.fields(node, CELL_KEYS, what) or {}
+    is_terminal, is_start = (key in fields and reading.boolean(fields[key], key) for key in ("terminal", "start"))
+    jump = (reading.fields(fields["jump"], JUMP_KEYS, f"the jump of {what}") if "jump" in fields else None) or {}
+    if jump and is_terminal:
+        reading.report("terminal-has-transitions", f"{what} is terminal, so it cannot jump", fields["jump"].key)
+    pays, jump_pays = (_read_payoff(reading, part, what) for part in (fields, jump))
+    return Cell(pays, bool(is_terminal), bool(is_start), jump.get("to"), jump_pays)
+
+
+def _read_payoff(reading: Reading, fields: Fields, what: str) -> Fraction:
+    node = reading.payoff(fields)
+    return (node and reading.number(node, f"the {node.place} of {what}")) or Fraction(0)
+
+
+def _read_amount(reading: Reading, node: Node | None, what: str) -> Fraction:
+    """A number, which is a cost in a spec of costs, or `{cost: N}`, which makes it one."""
+    if node and node.is_mapping:
+        return _read_payoff(reading, reading.fields(node, AMOUNT_KEYS, what) or {}, what)
+    return (node and reading.number(node, what)) or Fraction(0)
+
+
+def _read_moves(reading: Reading, node: Node) -> list[str] | None:
+    elements = reading.sequence(node, "moves", "such as [up, right, down, left, stay]")
+    if elements == []:
+        reading.report("dead-end", "there are no moves", node, choices("", MOVES))
+    moves: list[str] = []
+    for element in elements or []:
+        move = reading.text(element, "a move")
+        if move in moves:
+            reading.report("duplicate-name", f"the move {move} is listed twice", element)
+        elif move in MOVES:
+            moves.append(move)
+        elif move:
+            reading.report("unknown-action", f"there is no move {move}", element, choices(move, MOVES))
+    return moves if len(moves) == len(elements or []) else None
+
+
+def _read_slip(reading: Reading, node: Node) -> dict[str, Fraction] | None:
+    example = "such as {forward: 0.8, left: 0.1, right: 0.1}"
+    if not node.is_mapping and node.value not in TURNS:
+        reading.wrong_type(node, "slip", "a mapping from directions to probabilities", example)
+        return None
+    shares = reading.distribution(node, "the directions of slip") or []
+    unknown = [turn for turn, _ in shares if turn.value not in TURNS]
+    for turn in unknown:
+        help = f"they are relative to the intended move: {choices(turn.value, TURNS)}"
+        reading.report("unknown-key", f"slip has no direction {turn.value}", turn, help)
+    return None if unknown else {turn.value: share for turn, share in shares if share}
+
+
+def _is_explained(reading: Reading, drawing: Drawing, legend: Collection[str], node: Node) -> bool:
+    """Whether the map has states, and no character without a meaning."""
+    symbols = drawing.symbols
+    unknown = dict.fromkeys(symbols[~np.isin(symbols, [PLAIN, WALL, *legend])].tolist())
+    for symbol in list(unknown)[: limits.REPEATS]:
+        key = symbol if symbol.isalnum() else repr(symbol)
+        help = f"add it to cells, as in `{key}: {{reward: 1}}` or `{key}: {{}}`; `.` is plain and `#` a wall"
+        where = drawing.span(*drawing.first(symbols == symbol))
+        reading.report("unknown-name", f"the map has {key}, which is not listed in cells", where, help)
+    if is_solid := bool((symbols == WALL).all()):
+        reading.report("bad-map", "the map has only walls", node)
+    return not unknown and not is_solid
+
+
+def _find_marked(reading: Reading, node: Node, symbols: np.ndarray) -> int:
+    mark = reading.text(node, "the end of a jump", "a character of the map")
+    found = np.flatnonzero(symbols == mark)
+    if mark and len(found) != 1:
+        message = f"a jump needs one cell marked {mark}, and the map has {len(found) or 'none'}"
+        reading.report(
+            "bad-map" if len(found) else "unknown-name", message, node, "give that cell a character of its own"
+        )
+    return int(found[0]) if len(found) else 0

@@ -1,0 +1,198 @@
+"""Exact arithmetic on whole arrays, so that rounding cannot change a model.
+
+A number is a ratio of integer arrays. They are 64-bit while that provably cannot overflow, and Python integers
+after. The denominator is usually a single value, which makes this nearly as quick as doubles.
+
+What comes from exp, log or sqrt is a double. Doubles that differ only in their last few bits count as equal, so
+that floor(log(1000) / log(10)) is 3.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from math import inf, lcm
+from typing import Any
+
+import numpy as np
+
+from mdpcli.model.arrays import EPSILON, Mask, Numbers
+
+MAX_BITS = 40_000  # Of one numerator or denominator.
+MAX_ARRAY_BITS = 2**32
+NOISE = 8 * EPSILON
+ONE = np.ones(1, np.int64)  # Arrays here have at least one axis, as NumPy turns those without into scalars.
+
+
+@dataclass(frozen=True, eq=False)
+class Number:
+    top: Numbers
+    bottom: Numbers  # Positive.
+
+    @classmethod
+    def of(cls, *values: Fraction | int) -> Number:
+        bottom = lcm(*(value.denominator for value in values))
+        return cls(_narrowed([v.numerator * (bottom // v.denominator) for v in values]), _narrowed([bottom]))
+
+    @classmethod
+    def side_by_side(cls, columns: Sequence[Number]) -> Number:
+        """A table with these columns."""
+        exact = all(column.is_exact for column in columns)
+        parts = [(column.top, column.bottom) if exact else (column.doubles(), ONE) for column in columns]
+        tops, bottoms = (np.hstack(np.broadcast_arrays(ONE[None], *side)[1:]) for side in zip(*parts, strict=True))
+        return cls(tops, bottoms.ravel()[:1] if (bottoms == bottoms.flat[0]).all() else bottoms)
+
+    @classmethod
+    def plain(cls, values: Numbers) -> Number:
+        """From an array of truths, integers or doubles."""
+        return cls(values if values.dtype == float else values.astype(np.int64, copy=False), ONE)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.top.dtype != float
+
+    def rearranged(self, move: Callable[[Numbers], Numbers]) -> Number:
+        """After indexing or reshaping."""
+        top, bottom = np.broadcast_arrays(self.top, self.bottom)
+        return Number(move(top), self.bottom.ravel() if self.bottom.size == 1 else move(bottom))
+
+    def doubles(self) -> Numbers:
+        """Within 1.5 EPSILON, infinite where too large, and 0 only for 0."""
+        if self.top.dtype != object and self.bottom.dtype != object:
+            return self.top / self.bottom
+        return np.frompyfunc(_quotient, 2, 1)(self.top, self.bottom).astype(float)
+
+    def fractions(self) -> Numbers:
+        return np.frompyfunc(lambda top, bottom: Fraction(top) / bottom, 2, 1)(self.top, self.bottom)
+
+    def real(self, exact: bool) -> Numbers:
+        return self.fractions() if exact else self.doubles()
+
+    def __neg__(self) -> Number:
+        return Number(-self.top, self.bottom)
+
+    def __abs__(self) -> Number:
+        return Number(np.abs(self.top), self.bottom)
+
+    def __add__(self, other: Number) -> Number:
+        left, right, bottom = _aligned(self, other)
+        if left.dtype != float:
+            return Number(_widened(np.add, left, right, _largest(left) + _largest(right)), bottom)
+        total = left + right
+        return Number.plain(np.where(np.abs(total) < NOISE * np.abs(left), 0, total))
+
+    def __sub__(self, other: Number) -> Number:
+        return self + -other
+
+    def __mul__(self, other: Number) -> Number:
+        if self.is_exact and other.is_exact:
+            return Number(_times(self.top, other.top), _times(self.bottom, other.bottom))
+        return Number.plain(self.doubles() * other.doubles())
+
+    def __truediv__(self, other: Number) -> Number:
+        if self.is_exact and other.is_exact:
+            return self * Number(_times(other.bottom, np.sign(other.top)), np.abs(other.top))
+        return Number.plain(self.doubles() / other.doubles())
+
+    def __floordiv__(self, other: Number) -> Number:
+        return (self / other).floor()
+
+    def __mod__(self, other: Number) -> Number:
+        return self - other * (self // other)
+
+    def __pow__(self, other: Number) -> Number:
+        if not (self.is_exact and other.is_exact and other.is_whole().all()):
+            return Number.plain(self.doubles() ** other.doubles())
+        exponent = other.floor().top
+        common = np.gcd(self.top, self.bottom) if self.top.size == 1 else ONE
+        top, bottom = (_power(part // common, np.abs(exponent)) for part in (self.top, self.bottom))
+        if (exponent >= 0).all():
+            return Number(top, bottom)
+        return Number(np.where(exponent < 0, bottom, top), ONE) / Number(np.where(exponent < 0, top, bottom), ONE)
+
+    def floor(self) -> Number:
+        if self.is_exact:
+            return self if _is_one(self.bottom) else Number(self.top // self.bottom, ONE)
+        nearest = np.rint(self.top)
+        whole = np.where(np.abs(self.top - nearest) <= NOISE * np.abs(nearest), nearest, np.floor(self.top))
+        return Number.plain(whole.astype(np.int64) if np.abs(whole).max() < 2**53 else whole)
+
+    def ceil(self) -> Number:
+        return -(-self).floor()
+
+    def is_whole(self) -> Mask:
+        return ONE == 1 if self.is_exact and _is_one(self.bottom) else self.compare(np.equal, self.floor())
+
+    def compare(self, relation: np.ufunc, other: Number) -> Mask:
+        if self.is_exact and other.is_exact:
+            return relation(*_aligned(self, other)[:2])
+        return relation((self - other).top, 0)
+
+    def extreme(self, pick: np.ufunc, other: Number) -> Number:
+        """`pick` is `np.minimum` or `np.maximum`."""
+        left, right, bottom = _aligned(self, other)
+        return Number(pick(left, right), bottom)
+
+    def where(self, condition: Mask, otherwise: Number) -> Number:
+        left, right, bottom = _aligned(self, otherwise)
+        return Number(np.where(condition, left, right), bottom)
+
+
+ZERO, UNIT = Number(ONE - 1, ONE), Number(ONE, ONE)
+
+
+def _aligned(left: Number, right: Number) -> tuple[Numbers, Numbers, Numbers]:
+    """Both numerators, over a common denominator."""
+    if not (left.is_exact and right.is_exact):
+        return left.doubles(), right.doubles(), ONE
+    if _is_one(left.bottom) and _is_one(right.bottom):
+        return left.top, right.top, ONE
+    common = np.gcd(left.bottom, right.bottom)
+    left_factor, right_factor = right.bottom // common, left.bottom // common
+    return _times(left.top, left_factor), _times(right.top, right_factor), _times(left.bottom, left_factor)
+
+
+def _is_one(integers: Numbers) -> bool:
+    return integers.size == 1 and integers.item() == 1
+
+
+def _largest(integers: Numbers) -> int:
+    return max(int(integers.max()), -int(integers.min()))
+
+
+def _narrowed(integers: Sequence[int]) -> Numbers:
+    return np.array(integers, np.int64 if max(map(abs, integers)) < 2**62 else object)
+
+
+def _times(left: Numbers, right: Numbers) -> Numbers:
+    if _is_one(right):
+        return left
+    return _widened(np.multiply, left, right, max(_largest(left), 1) * max(_largest(right), 1))
+
+
+def _power(base: Numbers, exponent: Numbers) -> Numbers:
+    if _is_one(base):
+        return base
+    largest, times = max(_largest(base), 1), _largest(exponent)
+    _check_size((largest - 1).bit_length() * times, base, exponent)
+    return _widened(np.power, base, exponent, max(largest**times, largest, times))
+
+
+def _widened(operation: np.ufunc, left: Numbers, right: Numbers, bound: int) -> Numbers:
+    """The operation in a type that holds `bound`, which neither it nor its operands exceed."""
+    _check_size(bound.bit_length(), left, right)
+    kind: Any = np.int64 if bound < 2**62 else object
+    return operation(left.astype(kind, copy=False), right.astype(kind, copy=False))
+
+
+def _check_size(bits: int, left: Numbers, right: Numbers) -> None:
+    if bits > 62 and (bits > MAX_BITS or bits * np.broadcast(left, right).size > MAX_ARRAY_BITS):
+        raise OverflowError
+
+
+def _quotient(top: int, bottom: int) -> float:
+    try:
+        return top / bottom or ((top > 0) - (top < 0)) * 5e-324
+    except OverflowError:
+        return inf if top > 0 else -inf

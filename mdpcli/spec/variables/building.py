@@ -1,0 +1,227 @@
+"""Builds the model from the blocks that were read, in doubles or Fractions, and finds what only shows then."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from mdpcli.diagnostics import Diagnostic, SpecError
+from mdpcli.model import Listed, Model, Origin, Outcomes, Rows, Start
+from mdpcli.model.arrays import EPSILON, INDEX, Mask, Numbers, indices
+from mdpcli.model.flatten import MAX_EXACT_TRANSITIONS, UNPAID, joined, take
+from mdpcli.model.stages import Stage, Stages
+from mdpcli.spec.reading import Fields, Reading
+from mdpcli.spec.variables import layout
+from mdpcli.spec.variables.arithmetic import UNIT, ZERO, Number
+from mdpcli.spec.variables.blocks import Block
+from mdpcli.spec.variables.cases import MAX_OUTCOMES
+from mdpcli.spec.variables.space import Space
+from mdpcli.spec.variables.tables import Table, tabulate
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A spec as it was read. None stands for a block that is wrong, which has been reported."""
+
+    reading: Reading
+    top: Fields
+    space: Space
+    actions: Sequence[Block | None]
+    stages: Sequence[Block | None]
+    start: Start
+    final: Number | None
+
+
+@np.errstate(all="ignore")
+def build(plan: Plan, exact: bool = False) -> Model:
+    """Raises `SpecError` with all that it finds; with nothing, if all has been reported before."""
+    space, problems, tables = plan.space, [], []
+    for block in filter(None, plan.actions):
+        try:
+            tables.append(tabulate(block, space, space.is_acting, partial(_in_state, space, block), exact))
+        except SpecError as error:
+            problems += error.diagnostics
+    if not tables:
+        raise SpecError(*problems)
+    _check_size(plan, tables, exact)
+    rows, row_action, joint = layout.lay_out(space, tables)
+    model = Model(
+        space.states,
+        Listed(name for table in tables for name in table.actions),
+        row_action,
+        rows,
+        plan.reading.criterion,
+        plan.reading.minimize,
+        is_chain="actions" not in plan.top,
+        start=plan.start if exact else plan.start._replace(probability=plan.start.probability.astype(float)),
+        final=plan.final and space.by_state(plan.final.real(exact)),
+        joint=None if not plan.stages and all(table.pays_its_mean for table in tables) else joint,
+        exact=partial(build, plan, exact=True),
+        origin=Origin(locate=lambda state: plan.top["variables"].key.span),
+    )
+    if len(tables) == len(plan.actions):
+        problems += _dead_ends(plan, model)
+    stages = _tabulate_stages(plan, model, problems, exact)
+    if len(stages) == len(plan.stages):
+        problems += _escapes(plan, model, stages)
+    if problems or None in (*plan.actions, *plan.stages):
+        raise SpecError(*problems)
+    if stages:
+        staged = Stages(space.shape, space.states.state_cell, tuple(stages))
+        return replace(model, stages=staged, rows=_with_stage_rewards(space, rows, staged))
+    if space.states.state_cell is None:
+        return model
+    state_at = space.states.state_at.ravel()
+
+    def joint_of_states() -> Outcomes:
+        outcomes = joint()
+        return outcomes._replace(target=state_at[outcomes.target])
+
+    return replace(model, rows=replace(rows, target=state_at[rows.target]), joint=model.joint and joint_of_states)
+
+
+def _check_size(plan: Plan, tables: list[Table], exact: bool) -> None:
+    size, limit = layout.size(plan.space, tables), MAX_EXACT_TRANSITIONS if exact else MAX_OUTCOMES
+    if size > limit:
+        message = (
+            f"{len(plan.space.states):,} states with their actions make {size:,} transitions; the limit is {limit:,}"
+        )
+        help = "make the ranges smaller, or move the draws to stages under `then`, which are not multiplied out"
+        raise SpecError(Diagnostic("too-large", message, plan.top["variables"].key.span, help))
+
+
+def _tabulate_stages(plan: Plan, model: Model, problems: list[Diagnostic], exact: bool) -> list[Stage]:
+    """Those that are right. A stage need only be right for the cells that play can bring to it."""
+    space, stages = plan.space, list[Stage]()
+    unknown: set[str] = set()  # Variables that a wrong stage would have changed.
+    for block in plan.stages:
+        if block is None:
+            break
+        if unknown & block.words.used:
+            unknown |= set(block.next)
+            continue
+        try:
+            # Following play costs a pass over all cells, and is seldom needed.
+            table = tabulate(block, space, Space.of(space.domains).is_state, lambda combination: "", exact)
+        except SpecError:
+            try:
+                whence = partial(_after_action, space, model, stages, space.axes(block.words))
+                table = tabulate(block, space, _reached(space, model, stages), whence, exact)
+            except SpecError as error:
+                problems += error.diagnostics
+                unknown |= set(block.next)
+                continue
+        stages.append(_as_stage(table))
+    return stages
+
+
+def _as_stage(table: Table) -> Stage:
+    """Combinations that play never brings here stay where they are."""
+    rows = table.rows
+    if not rows.terminal.any():
+        return Stage(table.axes, rows, table.joint)
+    idle = indices(np.flatnonzero(rows.terminal))
+    order = np.argsort(np.append(rows.row_state, idle))
+    one, zero = (np.repeat(number.real(rows.is_exact), len(idle)) for number in (UNIT, ZERO))
+
+    def filled(outcomes: Outcomes) -> Outcomes:
+        staying = Outcomes(np.arange(len(idle) + 1), idle, one, zero if len(outcomes.reward) else UNPAID)
+        return take(joined([outcomes, staying]), order)
+
+    moves = filled(Outcomes(rows.first_entry, rows.target, rows.probability, UNPAID))
+    reward, size = (np.append(own, zero)[order] for own in (rows.reward, rows.size_of_reward))
+    whole = Rows(np.arange(len(order) + 1, dtype=INDEX), *moves[:3], reward, size, rows.rounding)
+    return Stage(table.axes, whole, lambda: filled(table.joint()))
+
+
+def _with_stage_rewards(space: Space, rows: Rows, stages: Stages) -> Rows:
+    """With the mean reward of the whole step."""
+
+    def whole_step(of: Callable[[Rows], Numbers]) -> Numbers:
+        box = np.zeros((1,) * len(space.shape), rows.reward.dtype)
+        for stage in reversed(stages.sequence):
+            if any(box.shape[axis] > 1 for axis in stage.axes):
+                shape = [space.shape[axis] if axis in stage.axes else size for axis, size in enumerate(box.shape)]
+                box = stage.expect(np.broadcast_to(box, shape))
+            box = box + space.along(stage.axes, of(stage.rows))
+        later = space.full(box).ravel()[rows.target]
+        if len(later) > rows.row_count:
+            later = np.add.reduceat(later * rows.probability, rows.first_entry[:-1])
+        return np.add(later, of(rows), out=later)
+
+    parts = [rows, *(stage.rows for stage in stages.sequence)]
+    has_one_sign = any(all(_has_sign(part, sign) for part in parts) for sign in (1, -1))
+    return replace(
+        rows,
+        reward=whole_step(lambda part: part.reward),
+        reward_size=None if has_one_sign else whole_step(lambda part: part.size_of_reward),
+        rounding=2 * rows.rounding + stages.rounding + len(parts) * EPSILON,
+    )
+
+
+def _has_sign(rows: Rows, sign: int) -> bool:
+    """Whether no outcome pays against this sign, so that nothing cancels."""
+    if rows.reward_size is None:
+        return bool(rows.reward.min(initial=0) >= 0 if sign > 0 else rows.reward.max(initial=0) <= 0)
+    return bool((rows.reward_size == sign * rows.reward).all())
+
+
+def _reached(space: Space, model: Model, stages: Sequence[Stage]) -> Mask:
+    """The cells that play can be in after an action and these stages."""
+    box = np.zeros(space.shape, bool)
+    box.ravel()[model.rows.target] = True
+    for stage in stages:
+        box = stage.reach(box)
+    return box
+
+
+def _first_pair(model: Model, stages: Sequence[Stage], box: Mask) -> str:
+    """The first state and action from which these stages can lead into `box`."""
+    for stage in reversed(stages):
+        box = stage.expect(box.astype(float)) > 0
+    row = int(np.searchsorted(model.rows.first_entry, box.ravel()[model.rows.target].argmax(), side="right")) - 1
+    return f"state {model.states[model.rows.row_state[row]]}" + (
+        "" if model.is_chain else f" under {model.action_name(row)}"
+    )
+
+
+def _having(space: Space, axes: tuple[int, ...], combination: int) -> Mask:
+    own = np.arange(np.prod([space.shape[axis] for axis in axes], dtype=int)) == combination
+    return space.full(space.along(axes, own))
+
+
+def _in_state(space: Space, block: Block, combination: int) -> str:
+    cell = (_having(space, space.axes(block.words), combination) & space.is_acting).argmax()
+    return f", in state {space.name(int(cell))}"
+
+
+def _after_action(space: Space, model: Model, stages: Sequence[Stage], axes: tuple[int, ...], combination: int) -> str:
+    box = _having(space, axes, combination)
+    values = space.name(int(box.argmax())).split(",")
+    at = ", when the stage starts from " + ",".join(values[axis] for axis in axes) if axes else ","
+    return f", after {_first_pair(model, stages, box)}{at}"
+
+
+def _dead_ends(plan: Plan, model: Model) -> list[Diagnostic]:
+    stuck = np.flatnonzero(model.rows.terminal & plan.space.by_state(plan.space.is_acting))
+    if not len(stuck):
+        return []
+    others = f", nor in {len(stuck) - 1:,} more" * (len(stuck) > 1)
+    message = f"no action is available in state {model.states[stuck[0]]}{others}"
+    help = "add an action such as `wait: {}`, or make it terminal, or leave it out with `where`"
+    return [Diagnostic("dead-end", message, plan.top["actions"].key.span, help)]
+
+
+def _escapes(plan: Plan, model: Model, stages: Sequence[Stage]) -> list[Diagnostic]:
+    """Steps that end in a combination that `where` leaves out."""
+    space = plan.space
+    if space.states.state_cell is None or not (outside := _reached(space, model, stages) & ~space.is_state).any():
+        return []
+    cell = int(outside.argmax())
+    pair = _first_pair(model, stages, _having(space, tuple(range(len(space.shape))), cell))
+    message = f"{pair} can lead to {space.name(cell)}, which `where` leaves out"
+    help = "exclude this case with `when`, or change `next`"
+    return [Diagnostic("out-of-range", message, plan.top["where"].span, help)]

@@ -1,0 +1,123 @@
+"""Reads expressions, and keeps track of the names that they may use."""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mdpcli.diagnostics import Span
+from mdpcli.spec.expressions import FUNCTIONS, RESERVED, ExpressionError, offsets, parse
+from mdpcli.spec.reading import Reading
+from mdpcli.spec.suggest import choices, closest
+from mdpcli.spec.tree import Node
+from mdpcli.spec.variables.distributions import FAMILIES
+from mdpcli.spec.variables.values import Domain
+
+CALLABLE = {**FUNCTIONS, **{name: (len(family.parameters),) * 2 for name, family in FAMILIES.items()}}
+LABEL = "a named value"
+
+
+class Formula(NamedTuple):
+    tree: ast.expr
+    node: Node
+    what: str  # As in "the reward of move".
+
+    def span(self, part: ast.expr) -> Span | None:
+        return self.node.within(*offsets(part))
+
+    def text(self, part: ast.expr) -> str:
+        return " ".join(self.node.value[slice(*offsets(part))].split())
+
+
+class Vocabulary:
+    """The names that are in sight at some point of a spec. None may shadow another."""
+
+    def __init__(self, reading: Reading) -> None:
+        self.reading = reading
+        self.kinds = dict.fromkeys(reading.params, "a param")
+        self.places: dict[str, int | None] = {}  # Of each named value in its list; None if that is not one place.
+        self.used: set[str] = set()
+        self.later: set[str] = set()  # Names that this block has yet to define.
+        self.is_sound = True
+
+    def inner(self, later: set[str] | None = None) -> Vocabulary:
+        """For a block, whose own names are local."""
+        inner = copy.copy(self)
+        inner.kinds, inner.places, inner.used, inner.later = dict(self.kinds), dict(self.places), set(), later or set()
+        inner.is_sound = True
+        return inner
+
+    def report(self, code: str, message: str, where: Node | Span | None, help: str | None = None) -> None:
+        self.is_sound = False
+        self.reading.report(code, message, where, help)
+
+    def declare(self, key: Node, kind: str) -> None:
+        name = key.value
+        if not name.isidentifier() or name in RESERVED or name.lower() in ("true", "false"):
+            self.report("wrong-type", f"{name} cannot be the name of {kind}", key, "use letters, digits and _")
+        elif name in self.kinds:
+            self.report("duplicate-name", f"{name} is already {self.kinds[name]}", key, "give it another name")
+        self.kinds.setdefault(name, kind)
+
+    def declare_label(self, name: str, place: int | None, node: Node | None = None) -> None:
+        """Several lists may share a named value."""
+        if self.kinds.setdefault(name, LABEL) != LABEL:
+            self.report("duplicate-name", f"{name} is already {self.kinds[name]}", node, "give it another name")
+        self.places[name] = place if self.places.get(name, place) == place else None
+
+    def formula(self, node: Node, what: str, domain: Domain | None = None) -> Formula | None:
+        """An expression. If it is to give one of `domain`, a name such as `very-low` needs no quotes."""
+        if domain and node.value in domain.names:
+            return Formula(ast.Name(node.value, col_offset=0, end_col_offset=len(node.value)), node, what)
+        return self.checked(self.reading.expression(node, what, CALLABLE), node, what)
+
+    def formula_within(self, node: Node, start: int, end: int, what: str) -> Formula | None:
+        try:
+            tree = parse(" " * start + node.value[start:end], CALLABLE)
+        except ExpressionError as error:
+            self.report(
+                error.code, f"in {what}: {error.message}", node.within(*error.offsets or (start, end)), error.help
+            )
+            return None
+        return self.checked(tree, node, what)
+
+    def checked(self, tree: ast.expr | None, node: Node, what: str) -> Formula | None:
+        """The formula, if all its names are known and it draws nothing."""
+        if tree is None:
+            self.is_sound = False
+            return None
+        formula, is_sound = Formula(tree, node, what), True
+        for part in _names_and_calls(tree):
+            if isinstance(part, ast.Name):
+                self.used.add(part.id)
+                if part.id not in self.kinds:
+                    message = f"in {what}: {part.id} is not defined" + " yet" * (part.id in self.later)
+                    self.report("unknown-name", message, formula.span(part), self._help_for(part.id))
+                # A param that is wrong has been reported.
+                is_sound &= part.id in self.kinds and self.reading.params.get(part.id, ()) is not None
+            elif called(part) in FAMILIES:
+                help = f'draw it under random, as in `random: {{d: "{formula.text(part)}"}}`, and use d here'
+                self.report("bad-expression", f"in {what}: a distribution is not a value", formula.span(part), help)
+                is_sound = False
+        self.is_sound &= is_sound
+        return formula if is_sound else None
+
+    def _help_for(self, name: str) -> str | None:
+        if name in self.later:
+            return "a block is read in the order choose, when, random, let; and draws do not see each other"
+        if match := closest(name, self.kinds):
+            return f"did you mean {match}?"
+        known = choices(name, self.kinds) or f"add {name} to params"
+        return f"{known}; names from choose, random and let are local to their block"
+
+
+def called(part: ast.expr | None) -> str | None:
+    """The name of the function, if this is a call."""
+    return part.func.id if isinstance(part, ast.Call) and isinstance(part.func, ast.Name) else None
+
+
+def _names_and_calls(tree: ast.expr) -> Iterator[ast.Name | ast.Call]:
+    functions = [part.func for part in ast.walk(tree) if isinstance(part, ast.Call)]
+    return (part for part in ast.walk(tree) if isinstance(part, ast.Name | ast.Call) and part not in functions)

@@ -1,0 +1,150 @@
+"""Works a block out into a small model over just the variables that it uses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import reduce
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpcli.diagnostics import Diagnostic
+from mdpcli.model import Outcomes, Rows
+from mdpcli.model.arrays import EPSILON, Indices, Mask, Numbers, indices, offsets
+from mdpcli.model.flatten import UNPAID, joined, merged, never_zero
+from mdpcli.progress import report
+from mdpcli.spec.variables import draws
+from mdpcli.spec.variables.arithmetic import UNIT, ZERO
+from mdpcli.spec.variables.blocks import Block
+from mdpcli.spec.variables.cases import MAX_ACTIONS, Cases, action_name, pieces, too_large
+from mdpcli.spec.variables.evaluation import ALL, Fault
+from mdpcli.spec.variables.space import Space
+from mdpcli.spec.variables.values import rearranged
+
+
+class Table(NamedTuple):
+    """The states of `rows`, and its targets, are the combinations of the variables on `axes`."""
+
+    axes: tuple[int, ...]
+    rows: Rows
+    row_action: Indices
+    actions: list[str]
+    joint: Callable[[], Outcomes]
+    pays_its_mean: bool
+
+
+class _Evaluated(NamedTuple):
+    """An axis for the cases and one for each draw; each array is as flat as it can be."""
+
+    shape: tuple[int, ...]
+    target: Indices
+    probability: Numbers
+    reward: Numbers
+    rounding: float
+
+    def outcomes(self, paid: bool) -> Outcomes:
+        def spread(array: Numbers) -> Numbers:
+            return np.broadcast_to(array, self.shape).ravel()
+
+        first = indices(np.arange(self.shape[0] + 1) * prod(self.shape[1:]))
+        target, probability = spread(indices(self.target)), spread(self.probability)
+        reward = spread(self.reward) if paid else UNPAID
+        if not (possible := probability > 0).all():
+            first, target, probability = offsets(possible)[first], target[possible], probability[possible]
+            reward = reward[possible] if paid else UNPAID
+        outcomes = Outcomes(first, target, probability, reward)
+        return merged(outcomes) if len(target) > self.shape[0] else outcomes
+
+    @property
+    def pays_its_mean(self) -> bool:
+        return prod(self.reward.shape[1:]) == 1
+
+    def mean(self, values: Numbers) -> Numbers:
+        if not self.pays_its_mean:
+            values = (values * self.probability).sum(axis=tuple(range(1, len(self.shape))))
+        return np.broadcast_to(values.ravel(), self.shape[0])
+
+
+def tabulate(block: Block, space: Space, live: Mask, whence: Callable[[int], str], exact: bool) -> Table:
+    """Rows for the combinations that occur among the `live` cells. Raises `Fault` or `too-large`."""
+    axes = space.axes(block.words)
+    occurs = space.count(axes, live) > 0
+    parts = pieces(Cases(block, space, whence, np.flatnonzero(occurs)), exact)
+    no_numbers = ZERO.real(exact)[:0]
+    nothing = Outcomes(indices([0]), indices([]), no_numbers, no_numbers)
+
+    def evaluated() -> Iterator[_Evaluated]:
+        for done, cases in enumerate(parts):
+            report(f"Building {block.name}", done / len(parts))
+            yield _evaluate(cases, exact)
+
+    moves, rewards, sizes, rounding, pays_its_mean = [nothing], [no_numbers], [no_numbers], 0.0, True
+    for piece in evaluated():
+        moves.append(piece.outcomes(paid=False))
+        rewards.append(piece.mean(piece.reward))
+        sizes.append(piece.mean(np.abs(piece.reward)))
+        rounding, pays_its_mean = max(rounding, piece.rounding), pays_its_mean and piece.pays_its_mean
+    combination = np.concatenate([np.zeros(0, int), *(cases.combination for cases in parts)])
+    first_row = offsets(np.bincount(combination, minlength=len(occurs)))
+    rows = Rows(first_row, *joined(moves)[:3], np.concatenate(rewards), np.concatenate(sizes), rounding)
+
+    def joint() -> Outcomes:
+        return rows.outcomes() if pays_its_mean else joined([nothing, *(p.outcomes(paid=True) for p in evaluated())])
+
+    return Table(axes, rows, *_actions(block, parts, rows.row_count), joint, pays_its_mean)
+
+
+@np.errstate(all="ignore")
+def _evaluate(cases: Cases, exact: bool) -> _Evaluated:
+    block, depth = cases.block, 1 + len(cases.block.random)
+    drawn, chances, rounding = {}, [UNIT.real(exact).reshape((1,) * depth)], 2 * EPSILON
+    for axis, (name, draw) in enumerate(block.random.items(), start=1):
+
+        def on_own_axis(table: Numbers, axis: int = axis) -> Numbers:
+            return np.expand_dims(table, [other for other in range(1, depth) if other != axis])
+
+        values, probability, error = draws.tabulate(draw, cases.scope(), exact)
+        drawn[name] = rearranged(values, on_own_axis)
+        chances.append(on_own_axis(probability))
+        rounding += error + EPSILON
+    live = reduce(np.logical_and, [chance > 0 for chance in chances if not (chance > 0).all()], ALL)
+    probability = np.where(live, never_zero(reduce(np.multiply, chances)), ZERO.real(exact))
+    scope = cases.scope(drawn, depth)._replace(live=live)
+    for name, formula in block.let.items():
+        scope = scope._replace(values={**scope.values, name: scope.evaluate(formula).value()})
+
+    problems: list[Diagnostic] = []
+    reward, target = ZERO, np.zeros((1,) * depth, int)
+    for name, position in cases.positions().items():
+        domain, position = cases.space.domains[name], position.reshape((-1,) + (1,) * (depth - 1))
+        try:
+            position = scope.evaluate(block.next[name]).position(name, domain) if name in block.next else position
+        except Fault as fault:
+            problems += fault.diagnostics
+        target = target * len(domain) + position
+    try:
+        reward = scope.evaluate(block.reward).finite() if block.reward else ZERO
+    except Fault as fault:
+        problems += fault.diagnostics
+    if problems:
+        raise Fault(*problems)
+    shape = (len(cases), *probability.shape[1:])
+    paid = (ZERO - reward if block.words.reading.minimize else reward).real(exact)
+    return _Evaluated(shape, target, probability, paid, rounding + prod(shape[1:]) * EPSILON)
+
+
+def _actions(block: Block, parts: list[Cases], row_count: int) -> tuple[Indices, list[str]]:
+    """Each row's action, among those that are available somewhere."""
+    if not block.choose or not parts:
+        return indices(np.zeros(row_count)), [] if block.choose else [block.name]
+    columns = [np.concatenate([cases.chosen[name] for cases in parts]) for name in block.choose]
+    lows = [int(column.min()) for column in columns]
+    spans = [int(column.max()) - low + 1 for column, low in zip(columns, lows, strict=True)]
+    if prod(spans) > MAX_ACTIONS:
+        raise too_large(block, prod(spans), "actions", MAX_ACTIONS)
+    codes = np.ravel_multi_index([column - low for column, low in zip(columns, lows, strict=True)], spans)
+    is_used = np.bincount(codes) > 0
+    used = np.column_stack(np.unravel_index(np.flatnonzero(is_used), spans)) + lows
+    names = [action_name(block, dict(zip(block.choose, chosen, strict=True))) for chosen in used.tolist()]
+    return offsets(is_used)[codes], names
