@@ -1,0 +1,127 @@
+"""The rewards, return and probability of a trajectory that was typed in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpcli.analysis.tables import step_outcomes
+from mdpcli.diagnostics import Diagnostic, SpecError
+from mdpcli.model import Model, Outcomes
+from mdpcli.model.arrays import indices
+
+MOST_NAMED = 8
+
+
+class Step(NamedTuple):
+    """`reward` is the mean given the next state, which matters if it `is_random`."""
+
+    state: str
+    action: str | None
+    reward: Any
+    next: str
+    probability: Any
+    is_random: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Score:
+    """Numbers have the sign they were written with. The probability is given the first state and the actions."""
+
+    model: Model
+    steps: list[Step]
+    final: Any  # Paid on reaching the horizon, or None.
+    has_ended: bool
+
+    @property
+    def rewards(self) -> list[Any]:
+        return [step.reward for step in self.steps] + ([] if self.final is None else [self.final])
+
+    @property
+    def total(self) -> Any:
+        return self._sum(self.rewards)
+
+    @property
+    def value(self) -> Any:
+        """The return: discounted, or under the average criterion the reward per step."""
+        gamma, _, average = self.model.criterion
+        if average:
+            return self.total / max(len(self.steps), 1)
+        discount = gamma if self.model.rows.is_exact else float(gamma)
+        return self._sum([discount**time * reward for time, reward in enumerate(self.rewards)])
+
+    @property
+    def probability(self) -> Any:
+        return math.prod((step.probability for step in self.steps), start=self._sum([1]))
+
+    @property
+    def log_probability(self) -> float:
+        """Still there when the probability is too small for a double."""
+        ratios = (step.probability.as_integer_ratio() for step in self.steps)
+        return math.fsum(math.log(above) - math.log(below) for above, below in ratios)
+
+    def _sum(self, terms: list[Any]) -> Any:
+        return sum(terms, Fraction()) if self.model.rows.is_exact else math.fsum(terms)
+
+    def __repr__(self) -> str:
+        return f"<Score of {len(self.steps):,} steps: return {self.value}, probability {self.probability}>"
+
+
+def score_path(model: Model, states: Sequence[int], actions: Sequence[int]) -> Score:
+    """Raises `impossible-step` for every step that cannot happen."""
+    outcomes_of = cache(lambda row: step_outcomes(model, indices([row])))
+    horizon = model.criterion.horizon
+    steps, faults = [], []
+    for number, (state, action, target) in enumerate(zip(states, actions, states[1:], strict=False), 1):
+        name = model.states[state]
+        if horizon is not None and number > horizon:
+            faults.append(_impossible(number, f"the horizon ends an episode after step {horizon}"))
+            break
+        if model.rows.terminal[state]:
+            faults.append(_impossible(number, f"the episode has already ended in {name}"))
+            break
+        if (row := model.find_row(state, action)) is None:
+            own = _some(model.actions.take(model.row_action[model.rows.of_state(state)]))
+            faults.append(_impossible(number, f"{name} has no action {model.actions[action]}", f"it has {own}"))
+        elif target not in outcomes_of(row).target:
+            faults.append(_misstep(model, number, row, target, outcomes_of(row)))
+        else:
+            steps.append(_step(model, row, target, outcomes_of(row)))
+    if faults:
+        raise SpecError(*faults)
+    last, at_horizon = states[-1], len(steps) == horizon
+    pays_final = at_horizon and model.final is not None and not model.ends[last]
+    final = model.as_written(model.final[last]) if pays_final and model.final is not None else None
+    return Score(model, steps, final, at_horizon or bool(model.ends[last]))
+
+
+def _step(model: Model, row: int, target: int, outcomes: Outcomes) -> Step:
+    arriving = outcomes.target == target
+    chances, rewards = outcomes.probability[arriving], outcomes.reward[arriving]
+    probability = chances.sum()
+    state = model.states[model.rows.row_state[row]]
+    reward = (chances / probability) @ rewards
+    return Step(state, model.action_name(row), reward, model.states[target], probability, len(rewards) > 1)
+
+
+def _misstep(model: Model, number: int, row: int, target: int, outcomes: Outcomes) -> Diagnostic:
+    state = model.states[model.rows.row_state[row]]
+    source = state if model.is_chain else f"{state} under {model.action_name(row)}"
+    likeliest_first = outcomes.target[np.argsort(-outcomes.probability, kind="stable")]
+    possible = _some(list(dict.fromkeys(model.states.take(likeliest_first))))
+    return _impossible(number, f"{source} never leads to {model.states[target]}", f"it can lead to {possible}")
+
+
+def _impossible(number: int, reason: str, help: str | None = None) -> Diagnostic:
+    return Diagnostic("impossible-step", f"step {number} cannot happen: {reason}", help=help)
+
+
+def _some(names: list[str]) -> str:
+    shown = ", ".join(names[:MOST_NAMED])
+    return shown if len(names) <= MOST_NAMED else f"{shown} and {len(names) - MOST_NAMED:,} more"

@@ -1,0 +1,156 @@
+"""What a sweep returns, and how it tells that a policy has stopped being optimal."""
+
+from __future__ import annotations
+
+import pickle
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpcli.diagnostics import Diagnostic
+from mdpcli.model import Criterion, Deterministic, Model, Names, Policy, Schedule
+from mdpcli.model.arrays import NONE, Indices, Mask, Numbers, indices, owners
+from mdpcli.solvers.result import Result
+
+MOST_SWITCHES = 5
+
+
+class Switch(NamedTuple):
+    """A state where the previous policy's action stopped being optimal."""
+
+    state: str
+    before: str
+    after: str
+
+
+class Point(NamedTuple):
+    """One combination of settings. A point that failed has no start value, and errors among its diagnostics."""
+
+    set: dict[str, int | float | str]
+    start_value: float | None = None
+    start_error: float = 0.0
+    policy_changed: bool = False
+    switch_count: int = 0
+    switches: tuple[Switch, ...] = ()  # The first few.
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+    @property
+    def fault(self) -> Diagnostic | None:
+        """Why the point failed."""
+        return next((problem for problem in self.diagnostics if problem.severity == "error"), None)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep:
+    """The points of a grid of settings, the last name fastest."""
+
+    rows: list[Point]
+    varied: list[str]  # The names that take more than one value.
+    name: str | None
+    minimize: bool
+    average: bool
+
+    def __repr__(self) -> str:
+        changes = sum(point.policy_changed for point in self.rows)
+        return f"<Sweep over {', '.join(self.varied)}: {len(self.rows):,} points, {changes:,} changes of policy>"
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """What a worker sends back of a solved point: enough to judge another point's policy, without the model."""
+
+    name: str
+    minimize: bool
+    criterion: Criterion
+    states: Names
+    actions: list[str]
+    first_row: Indices
+    row_action: Indices
+    optimal: Mask
+    choices: Indices  # For each step and state, which of the state's own rows is taken. One step if all are alike.
+    values: Numbers
+    errors: Numbers
+    start: tuple[float, float]  # The start value and its error.
+    warnings: tuple[Diagnostic, ...]
+
+    @classmethod
+    def of(cls, result: Result) -> Snapshot:
+        model, policy, rows = result.model, result.policy, result.model.rows
+        if isinstance(policy, Schedule) and len(policy):
+            choices = policy.choices()
+        else:
+            taken = policy.first if isinstance(policy, Schedule) else policy
+            assert isinstance(taken, Deterministic)
+            choices = np.where(taken.rows == NONE, 0, taken.rows - rows.first_row[:-1])[None]
+        return cls(
+            model.name or PurePath(model.origin.file or "").name,
+            model.minimize,
+            model.criterion,
+            model.states,
+            list(model.actions),
+            rows.first_row,
+            model.row_action,
+            result.optimal,
+            choices,
+            result.values,
+            result.errors,
+            (float(result.start_value), result.start_error),
+            (*model.origin.warnings, *result.warnings),
+        )
+
+    def point(self, blank: Point, old: Snapshot | None) -> Point:
+        """This point, with the states where the first action of `old` is no longer optimal."""
+        point = blank._replace(start_value=self.start[0], start_error=self.start[1], diagnostics=self.warnings)
+        if old is None:
+            return point
+        positions = {action: position for position, action in enumerate(self.actions)}
+        renumbered = np.array([*(positions.get(action, -2) for action in old.actions), -1])
+        before = np.append(old._first_actions(), -1)[self._positions_in(old)]
+        after, row_state = self._first_actions(), owners(self.first_row)
+        holds = (before < 0) | (after < 0)
+        holds[row_state[self.optimal & (self.row_action == renumbered[before][row_state])]] = True
+        lost = np.flatnonzero(~holds)
+        switches = (
+            Switch(self.states[s], old.actions[before[s]], self.actions[after[s]]) for s in lost[:MOST_SWITCHES]
+        )
+        return point._replace(policy_changed=bool(len(lost)), switch_count=len(lost), switches=tuple(switches))
+
+    def fits(self, old: Snapshot) -> bool:
+        """Whether the policy of `old` is a whole policy here. If not, only shared states at step 0 are compared."""
+        layouts = (self.first_row, old.first_row), (self.row_action, old.row_action)
+        same_names = self.actions == old.actions and np.array_equal(self._positions_in(old), np.arange(len(old.states)))
+        return same_names and len(self.choices) == len(old.choices) and all(np.array_equal(*pair) for pair in layouts)
+
+    def leaves_doubt_about(self, old: Snapshot) -> bool:
+        """Without a discount, optimal actions may form a loop that earns nothing; and a horizon has later steps."""
+        return self.criterion.name != "discounted" and self.fits(old) and not np.array_equal(self.choices, old.choices)
+
+    def policy(self, model: Model) -> Policy:
+        def rows(choices: Indices) -> Indices:
+            return indices(np.where(model.rows.terminal, NONE, self.first_row[:-1] + choices))
+
+        first = Deterministic(model, rows(self.choices[0]))
+        if len(self.choices) == 1:
+            return first
+        return Schedule(first, len(self.choices), lambda: map(rows, self.choices[::-1]))
+
+    def is_attained_by(self, result: Result) -> bool:
+        differs = self.values != result.values
+        loss = np.abs(self.values[differs] - result.values[differs])
+        return bool((loss <= (self.errors + result.errors)[differs]).all())
+
+    def _first_actions(self) -> Indices:
+        """-1 at terminals."""
+        acting = self.first_row[1:] > self.first_row[:-1]
+        actions = np.full(len(acting), -1)
+        actions[acting] = self.row_action[(self.first_row[:-1] + self.choices[0])[acting]]
+        return actions
+
+    def _positions_in(self, old: Snapshot) -> Indices:
+        """Each state's position in `old`, or -1. A setting may change which states there are."""
+        if pickle.dumps(self.states) == pickle.dumps(old.states):  # Spares spelling out a million names.
+            return np.arange(len(self.states))
+        positions = {name: position for position, name in enumerate(old.states)}
+        return np.array([positions.get(name, -1) for name in self.states])

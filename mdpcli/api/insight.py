@@ -1,0 +1,150 @@
+"""See why: the model's tables, one Bellman equation, a trajectory's score, policies compared, a chain analyzed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mdpcli.analysis.comparison import Comparison, Standing
+from mdpcli.analysis.equation import Equation, equation
+from mdpcli.analysis.scoring import Score, score_path
+from mdpcli.analysis.tables import Tables, row_weights
+from mdpcli.api.names import find_start, find_state
+from mdpcli.api.solving import _in_fractions as in_fractions
+from mdpcli.api.solving import evaluate, resolve_policy, solve
+from mdpcli.diagnostics import Diagnostic, MdpError, SpecError, UsageError
+from mdpcli.model import Model, Names, Schedule, Stochastic
+from mdpcli.model.arrays import Numbers, indices
+from mdpcli.solvers.result import Result
+from mdpcli.spec.suggest import choices
+
+if TYPE_CHECKING:
+    from mdpcli.analysis.chain import Analysis
+
+
+def show(model: Model, policy: Any = None, *, states: Iterable[int | str] | None = None, exact: bool = False) -> Tables:
+    """The model by name, with `policy`: by default the spec's own, else the optimal one if there is one."""
+    shown = in_fractions(model) if exact else model
+    if states is not None and not isinstance(states, np.ndarray):
+        states = [find_state(model, state) for state in states]
+    positions = indices(np.arange(len(model.states)) if states is None else states)
+    try:
+        chosen = resolve_policy(model, policy, exact=exact)
+    except MdpError as refusal:
+        if policy is not None:
+            raise
+        return Tables(shown, positions, None, diagnostics=tuple(refusal.diagnostics))
+    return Tables(shown, positions, row_weights(chosen, exact), isinstance(chosen, Schedule))
+
+
+def explain(model: Model, state: int | str, policy: Any = "optimal", **accuracy: Any) -> Equation:
+    """The optimality equation at `state`, or for any other policy its expectation equation.
+
+    `accuracy` takes `tolerance`, `relative` and `exact`, as `solve` does.
+    """
+    position = find_state(model, state)
+    optimal = isinstance(policy, str) and policy == "optimal" and not model.is_chain
+    result = solve(model, **accuracy) if optimal else evaluate(model, policy, **accuracy)
+    return equation(result, position, *_values_after_a_step(model, result, accuracy))
+
+
+def score(model: Model, steps: str | Sequence[str], *, exact: bool = False) -> Score:
+    """Score the names `state action state ... state`, or for a chain states alone."""
+    words = steps.split() if isinstance(steps, str) else list(steps)
+    states, actions = (words, []) if model.is_chain else (words[::2], words[1::2])
+    if not words or len(states) == len(actions):
+        raise UsageError("a trajectory takes turns between states and actions, and begins and ends with a state")
+    unknown = [*_unknown("state", states, model.states), *_unknown("action", actions, model.actions)]
+    if unknown:
+        raise SpecError(*unknown)
+    taken = [0] * len(states) if model.is_chain else _positions(actions, model.actions)
+    return score_path(in_fractions(model) if exact else model, _positions(states, model.states), taken)
+
+
+def compare(model: Model, policies: Iterable[str] | Mapping[str, Any] | None = None, **accuracy: Any) -> Comparison:
+    """Policies against the optimum: by default the optimal one, all of the spec's, and the uniform one.
+
+    `policies` are what `evaluate` takes as text, or any policies by name. `accuracy` is as for `solve`.
+    """
+    if model.is_chain:
+        raise UsageError("a chain has no actions, so there are no policies to compare; evaluate gives its values")
+    if not isinstance(policies, Mapping):
+        policies = _all_policies(model) if policies is None else {name: name for name in policies}
+    optimum = solve(model, **accuracy)
+    resolved = {
+        name: optimum.policy if _is_optimal(model, policy) else resolve_policy(model, policy, **accuracy)
+        for name, policy in policies.items()
+    }
+    standings, refused = {}, {}
+    for name, policy in resolved.items():
+        try:
+            result = optimum if policy is optimum.policy else evaluate(model, policy, **accuracy)
+            standings[name] = Standing(result, optimum)
+        except MdpError as refusal:
+            refused[name] = refusal
+    return Comparison(optimum, standings, refused)
+
+
+def analyze(
+    model: Model, policy: Any = None, *, start: int | str | None = None, tolerance: float = 1e-6, exact: bool = False
+) -> Analysis:
+    """The Markov chain under `policy`: by default the spec's own, else the optimal one.
+
+    A horizon is ignored, and a policy that changes with the step is held at its step 0.
+    """
+    from mdpcli.analysis.chain import analyze_chain
+    from mdpcli.solvers.chain import induced_chain
+
+    studied = in_fractions(model) if exact else model
+    first = find_start(studied, start)
+    chosen = resolve_policy(model, policy, tolerance=tolerance, exact=exact)
+    chain = induced_chain(studied, chosen.first if isinstance(chosen, Schedule) else chosen).flat
+    return analyze_chain(studied, chain.rows, first, tolerance, isinstance(chosen, Schedule))
+
+
+def _values_after_a_step(model: Model, result: Result, accuracy: dict[str, Any]) -> tuple[Numbers, Numbers]:
+    """What the right side of the Bellman equation reads, with its errors."""
+    if result.bias is not None:
+        return result.bias, result.errors
+    if not (horizon := model.criterion.horizon):
+        return result.values, result.errors
+    shorter = replace(model, criterion=model.criterion._replace(horizon=horizon - 1))
+    if result.is_optimal:
+        later = solve(shorter, **accuracy)
+    elif isinstance(plan := result.policy, Schedule):
+        rest = Schedule(plan[min(1, horizon - 1)], horizon - 1, lambda: islice(plan.backward(), horizon - 1))
+        later = evaluate(shorter, rest, **accuracy)
+    else:
+        later = evaluate(shorter, plan, **accuracy)
+    return later.values, later.errors
+
+
+def _unknown(kind: str, words: list[str], names: Names) -> list[Diagnostic]:
+    return [
+        Diagnostic(f"unknown-{kind}", f"there is no {kind} {word}", help=choices(word, names))
+        for word in islice((word for word in dict.fromkeys(words) if names.find(word) is None), 5)
+    ]
+
+
+def _positions(words: list[str], names: Names) -> list[int]:
+    return [position for word in words if (position := names.find(word)) is not None]
+
+
+def _is_optimal(model: Model, policy: Any) -> bool:
+    return isinstance(policy, str) and policy == "optimal" and model.actions.find(policy) is None
+
+
+def _all_policies(model: Model) -> dict[str, Any]:
+    """The spec's own policy is listed as `spec`, unless it is there under another name."""
+    uniform = Stochastic.uniform(model)
+    policies = {"optimal": "optimal", **model.policies, "uniform": uniform}
+    if (own := model.policy) is None or isinstance(own, str):
+        return policies
+    comparable = (policy for policy in policies.values() if not isinstance(policy, str | Schedule))
+    if not isinstance(own, Schedule) and any(np.array_equal(own.weights, policy.weights) for policy in comparable):
+        return policies
+    return {"optimal": "optimal", "spec": own} | policies

@@ -1,0 +1,125 @@
+"""Runs `work(shared, task)` for each task in other processes, and yields the answers in order.
+
+A task that raises, or whose worker is lost, yields an exception, and the others go on.
+"""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from mdpcli import progress
+from mdpcli.diagnostics import UsageError
+
+CONNECT_SECONDS = 10
+SECONDS_WITHOUT_WORKERS = 60
+
+Work = Callable[[Any, Any], Any]
+Answers = Generator[Any, None, None]
+
+
+def in_processes(work: Work, shared: Any, tasks: Sequence[Any], jobs: int) -> Answers:
+    """The standard pools either hang or give up every task when one process dies, so each has its own pipe here."""
+    from mdpcli.kernels.jit import thread_count
+
+    context = multiprocessing.get_context("spawn")
+    waiting, answers = deque(enumerate(tasks)), {}
+    processes: dict[Any, Any] = {}
+    busy: dict[Any, int] = {}
+
+    def give_task(pipe: Any) -> None:
+        if pipe is None:
+            pipe, far_end = context.Pipe()
+            processes[pipe] = context.Process(
+                target=_serve, args=(far_end, max(thread_count() // jobs, 1)), daemon=True
+            )
+            processes[pipe].start()
+            far_end.close()
+        busy[pipe], task = waiting.popleft()
+        with suppress(OSError):  # The death of a worker shows when its answer is read.
+            pipe.send((work, shared, task))
+
+    try:
+        for _ in range(min(jobs, len(tasks))):
+            give_task(None)
+        for position in range(len(tasks)):
+            while position not in answers:
+                pipe: Any = wait(busy)[0]
+                done = busy.pop(pipe)
+                try:
+                    answers[done] = pipe.recv()
+                except (EOFError, OSError):
+                    answers[done], pipe = RuntimeError("its process died, perhaps for lack of memory"), None
+                if waiting:
+                    give_task(pipe)
+            yield answers.pop(position)
+    finally:
+        for process in processes.values():
+            process.terminate()
+            process.join()
+
+
+def _serve(pipe: Connection, threads: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
+    os.environ["NUMBA_NUM_THREADS"] = str(threads)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            work, shared, task = pipe.recv()
+            try:
+                answer = work(shared, task)
+            except Exception as error:
+                answer = error
+            pipe.send(answer)
+
+
+def on_cluster(work: Work, shared: Any, tasks: Sequence[Any], address: str) -> Answers:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise UsageError("--cluster needs Dask: pip install 'mdpcli[cluster]'") from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        # As a task and not scattered data, so that the scheduler can make it again when a worker dies.
+        held = client.submit(_same, shared, pure=False)
+        futures = deque(client.submit(work, held, task, pure=False) for task in tasks)
+        patience = SECONDS_WITHOUT_WORKERS
+        while futures:
+            answer = _answer(client, futures.popleft(), patience)
+            patience = 0 if isinstance(answer, TimeoutError) else patience
+            yield answer
+
+
+def _same(shared: Any) -> Any:
+    return shared
+
+
+def _answer(client: Any, future: Any, patience: float) -> Any:
+    """Dask would wait for ever for a cluster that has lost all of its workers."""
+    from distributed import KilledWorker
+
+    last_seen = time.monotonic()
+    try:
+        while not future.done():
+            if client.nthreads():
+                last_seen = time.monotonic()
+            elif time.monotonic() - last_seen >= patience:
+                return TimeoutError("the cluster has no workers")
+            else:
+                progress.report("waiting for the cluster to have workers")
+            with suppress(TimeoutError):
+                future.exception(timeout=0.5)
+        return future.result()
+    except KilledWorker:
+        return RuntimeError("every worker that tried it died, perhaps for lack of memory")
+    except Exception as error:
+        return RuntimeError(f"the cluster reports {type(error).__name__}: {error}")

@@ -1,0 +1,137 @@
+"""A Markov chain's classes, long-run shares and endings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from rich.console import RenderableType
+from rich.text import Text
+
+from mdpcli.model.arrays import Indices
+from mdpcli.model.grid import GridCells
+from mdpcli.render.data import Columns, Keyed
+from mdpcli.render.maps import grid_sheet
+from mdpcli.render.numbers import aligned, number
+from mdpcli.render.tables import MOST_ROWS, THE_REST, add_rows, bar, cut_note, heat_cells, kept, table, value_cells
+from mdpcli.render.text import count, glued, heading, safe
+
+if TYPE_CHECKING:
+    from mdpcli.analysis.chain import Analysis, Bounded
+
+MOST_CLASSES = 8
+MOST_NAMED = 6
+LIKELIEST = 12
+
+
+def as_text(analysis: Analysis, policy_name: str, states: Indices, digits: int) -> Iterator[RenderableType]:
+    model, start, classes = analysis.model, analysis.start, analysis.classes
+    yield heading(model, f"the Markov chain under {policy_name}" if policy_name else "the Markov chain")
+    if model.criterion.horizon is not None:
+        kept_policy = ", with the actions of step 0" if analysis.varies_by_step and not model.is_chain else ""
+        yield Text(f"The chain is followed past the horizon{kept_policy}.", "yellow")
+    yield from ("", *_classes(analysis))
+    where = "from " + (safe(model.states[start.states[0]]) if len(start.states) == 1 else "the start")
+    settled = classes.closed[classes.of_state] & analysis.reached
+    if shares := analysis.long_run:
+        for title, header, among in (
+            (f"Long-run share of time {where}", "share", settled & ~model.ends),
+            (f"Where it ends {where}", "probability", settled & model.ends),
+        ):
+            if among[states].any():
+                yield from ("", Text(title, "bold"), *_shares(analysis, shares, states[among[states]], header, digits))
+        if model.ends.any() and (endless := settled & ~model.ends).any():
+            never = number(shares.values[endless].sum(), shares.errors[endless].sum(), digits)
+            yield from ("", Text.assemble(f"The chance {where} that it never ends: ", (never, "bold")))
+    if analysis.steps_to_end and model.ends.any():
+        yield from ("", *_steps(analysis, analysis.steps_to_end, states, where, digits))
+
+
+def as_json(analysis: Analysis, states: Indices) -> dict[str, Any]:
+    model, classes = analysis.model, analysis.classes
+    names = model.states.take(classes.members)
+
+    def by_state(part: Bounded | None, some: Indices) -> Keyed | None:
+        return Keyed.numbers(model.states, some, part.values) if part else None
+
+    facts = pairwise(classes.first.tolist()), classes.closed.tolist(), classes.periods.tolist()
+    return {
+        "classes": (
+            {"states": names[begin:end], "closed": closed, "period": period or None}
+            for (begin, end), closed, period in zip(*facts, strict=True)
+        ),
+        "long_run": by_state(analysis.long_run, states),
+        "ends_in": by_state(analysis.long_run, states[model.ends[states]]),
+        "steps_to_end": by_state(analysis.steps_to_end, states),
+        "error_bound": analysis.error_bound,
+    }
+
+
+def as_csv(analysis: Analysis, states: Indices) -> Columns:
+    classes, own = analysis.classes, analysis.classes.of_state[states]
+    parts = {"long_run": analysis.long_run, "steps_to_end": analysis.steps_to_end}
+    return {
+        "state": analysis.model.states.take(states),
+        "class": own + 1,
+        "closed": np.where(classes.closed[own], "true", "false").tolist(),
+        "period": [str(period or "") for period in classes.periods[own].tolist()],
+        **{name: part.values[states] if part else [None] * len(states) for name, part in parts.items()},
+    }
+
+
+def _classes(analysis: Analysis) -> Iterator[RenderableType]:
+    """The closed classes and then the transient ones, each with the largest first."""
+    model, classes = analysis.model, analysis.classes
+    sizes, closed = np.diff(classes.first).astype(int), int(classes.closed.sum())
+    summary = f"{closed:,} closed, {len(classes) - closed:,} transient" if len(classes) > 1 else "one: irreducible"
+    yield Text.assemble(("Classes", "bold"), (f"  {summary}", "dim"))
+    made = table("kind", "period", "size", "states", right=[1, 2])
+    for kind, among in (("closed", classes.closed), ("transient", ~classes.closed)):
+        ranked = np.flatnonzero(among)[np.argsort(-sizes[among], kind="stable")]
+        shown = len(ranked) if len(ranked) <= MOST_CLASSES else MOST_CLASSES // 2
+        for own in ranked[:shown]:
+            states = classes.states(own)
+            names = ", ".join(glued(safe(name)) for name in model.states.take(states[:MOST_NAMED]))
+            made.add_row(
+                Text("end" if model.ends[states[0]] else kind, "cyan" if kind == "closed" else ""),
+                str(classes.periods[own] or "-"),
+                f"{len(states):,}",
+                names + (", ..." if len(states) > MOST_NAMED else ""),
+            )
+        if len(rest := ranked[shown:]):
+            made.add_row(
+                kind, "", f"{sizes[rest].sum():,}", f"in {count(len(rest), 'more class', 'more classes')}", style="dim"
+            )
+    yield made
+
+
+def _shares(analysis: Analysis, shares: Bounded, states: Indices, header: str, digits: int) -> Iterator[RenderableType]:
+    shown = states
+    if len(states) > MOST_ROWS:
+        shown = states[np.argsort(-shares.values[states], kind="stable")[:LIKELIEST]]
+    values = shares.values[shown]
+    made = table("state", header, "", right=[1])
+    texts = aligned(values, shares.errors[shown], digits)
+    for name, text, value in zip(analysis.model.states.take(shown), texts, values, strict=True):
+        made.add_row(safe(name), glued(text), bar(float(value / (values.max() or 1)), 30) if len(shown) > 1 else "")
+    yield from (made, *cut_note(len(shown), len(states), "states", f"These are the largest. {THE_REST}"))
+
+
+def _steps(analysis: Analysis, steps: Bounded, states: Indices, where: str, digits: int) -> Iterator[RenderableType]:
+    model, start, title = analysis.model, analysis.start, "Expected steps to the end"
+    values, errors = steps
+    going = states[~model.ends[states]]
+    if isinstance(model.states, GridCells) and len(states) == len(model.states):
+        yield grid_sheet(model.states, title, lambda some: heat_cells(values[some], errors[some], digits - 3, True))
+    elif len(going):
+        shown = going[kept(len(going))]
+        made = table("state", "steps", right=[1])
+        cells = map(safe, model.states.take(shown)), value_cells(values[shown], errors[shown], digits, True)
+        add_rows(made, zip(*cells, strict=True), len(going))
+        yield from (Text(title, "bold"), made, *cut_note(len(shown), len(going)))
+    if (values[states] == np.inf).any():
+        yield Text("inf: from there it may never end.", "dim")
+    mean = number(values[start.states] @ start.probability, errors[start.states].max(), digits)
+    yield from ("", Text.assemble(f"Expected steps {where}: ", (mean, "bold")))

@@ -1,0 +1,119 @@
+"""Policies side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from mdpcli.analysis.comparison import Comparison, Standing
+from mdpcli.model.arrays import Indices
+from mdpcli.render.data import Columns, Keyed
+from mdpcli.render.numbers import aligned, bound, number
+from mdpcli.render.tables import add_rows, cut_note, kept, table, value_cells
+from mdpcli.render.text import count, glued, heading, safe
+
+WORST_SHOWN = 3
+WORST_IN_JSON = 10
+
+
+def as_text(comparison: Comparison, states: Indices, digits: int) -> Iterator[RenderableType]:
+    model, standings = comparison.optimum.model, comparison.policies
+    policies = count(len(standings) + len(comparison.refused), "policy", "policies")
+    yield heading(model, f"{policies} against the optimum")
+    if standings:
+        yield from ("", _ranking(comparison, digits))
+    for name, refusal in comparison.refused.items():
+        yield Text.assemble((f"{safe(name)} has no value: ", "yellow"), safe(refusal.diagnostics[0].message))
+    if standings:
+        yield from ("", _ByState(comparison, states, digits), *cut_note(len(kept(len(states))), len(states)))
+    error = max(result.error_bound for result in [comparison.optimum, *(own.result for own in standings.values())])
+    yield from ("", Text(f"Proven error at most {bound(error)}" if error else "Exact", "dim"))
+
+
+def as_json(comparison: Comparison, states: Indices) -> dict[str, Any]:
+    model = comparison.optimum.model
+
+    def standing_json(own: Standing) -> dict[str, Any]:
+        worst = own.loses_most(WORST_IN_JSON)
+        return {
+            "start_value": own.start_value,
+            "gap": own.gap,
+            "error_bound": own.result.error_bound,
+            "loses_most": dict(zip(model.states.take(worst), own.gaps[worst].tolist(), strict=True)),
+            "values": Keyed.numbers(model.states, states, own.result.values),
+        }
+
+    refused = {
+        name: {
+            "start_value": None,
+            "gap": None,
+            "code": error.diagnostics[0].code,
+            "message": error.diagnostics[0].message,
+        }
+        for name, error in comparison.refused.items()
+    }
+    return {
+        "criterion": model.criterion.name,
+        "objective": "minimize" if model.minimize else "maximize",
+        "optimal_value": comparison.optimum.start_value,
+        "policies": {name: standing_json(own) for name, own in comparison.policies.items()} | refused,
+    }
+
+
+def as_csv(comparison: Comparison, states: Indices) -> Iterator[Columns]:
+    names = comparison.optimum.model.states.take(states)
+    for name, own in comparison.policies.items():
+        yield {
+            "policy": [name] * len(states),
+            "state": names,
+            "value": own.result.values[states],
+            "gap": own.gaps[states],
+        }
+
+
+def _ranking(comparison: Comparison, digits: int) -> Table:
+    model, start = comparison.optimum.model, comparison.optimum.model.start
+    names = sorted(comparison.policies, key=lambda name: comparison.policies[name].gap)
+    ranked = [comparison.policies[name] for name in names]
+    where = safe(model.states[start.states[0]]) if len(start.states) == 1 else "the start"
+    values = [own.start_value for own in ranked], [own.result.start_error for own in ranked]
+    gaps = aligned([own.gap for own in ranked], [own.gap_error for own in ranked], digits)
+    made = table("policy", f"from {where}", "gap", "loses most in", right=[1, 2])
+    for name, own, value, gap in zip(names, ranked, value_cells(*values, digits, model.minimize), gaps, strict=True):
+        losses = [
+            glued(f"{safe(model.states[state])} ({number(own.gaps[state], own.gap_errors[state], 3)})")
+            for state in own.loses_most(WORST_SHOWN)
+        ]
+        made.add_row(safe(name), value, glued(gap), ", ".join(losses) or Text("no state", "dim"))
+    return made
+
+
+class _ByState:
+    """A column for each policy, in as many tables as the terminal's width needs."""
+
+    def __init__(self, comparison: Comparison, states: Indices, digits: int) -> None:
+        self.model, self.count, shown = comparison.optimum.model, len(states), states[kept(len(states))]
+        self.names = [Text(safe(name)) for name in self.model.states.take(shown)]
+        self.columns: list[tuple[str, list[Text]]] = []
+        for name, own in sorted(comparison.policies.items(), key=lambda policy: policy[1].gap):
+            texts = aligned(own.result.values[shown], own.result.errors[shown], digits)
+            cells = [
+                Text(glued(text + " ")) if gap else Text(glued(text + "*"), "bold")
+                for text, gap in zip(texts, own.gaps[shown], strict=True)
+            ]
+            self.columns.append((glued(safe(name) + " "), cells))
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
+        kind = "Gain" if self.model.criterion.average else "Cost" if self.model.minimize else "Value"
+        yield Text.assemble((f"{kind} by state", "bold"), ("  * marks an optimal one", "dim"))
+        widest = max(max(len(name), cells[0].cell_len) for name, cells in self.columns) + 2
+        together = max((options.max_width - max(5, *(name.cell_len for name in self.names))) // widest, 1)
+        for first in range(0, len(self.columns), together):
+            headers, cells = zip(*self.columns[first : first + together], strict=True)
+            made = table("state", *headers, right=range(1, together + 1))
+            add_rows(made, zip(self.names, *cells, strict=True), self.count)
+            yield from ("", made) if first else (made,)

@@ -1,0 +1,180 @@
+"""One Bellman equation, written out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from mdpcli.analysis.equation import Backup, Equation
+from mdpcli.model.arrays import Indices
+from mdpcli.render.data import Columns
+from mdpcli.render.numbers import bound, number
+from mdpcli.render.tables import cut_note
+from mdpcli.render.text import glued, heading, safe
+
+MOST_ACTIONS = 12
+MOST_TERMS = 6
+MOST_NAMED = 12
+
+
+def as_text(equation: Equation, policy_name: str, digits: int) -> Iterator[RenderableType]:
+    model, result, writer = equation.model, equation.result, _Writer(equation, digits)
+    kind = "optimality " if result.is_optimal else "" if model.is_chain else "expectation "
+    under = f" under {policy_name}" if kind == "expectation " else ""
+    yield from (heading(model, f"the Bellman {kind}equation at {model.states[equation.state]}{under}"), "")
+    if not equation.backups:
+        reason = "The episode has ended" if model.rows.terminal[equation.state] else "No step is left"
+        yield Text(f"{reason}, so v({writer.name}) = {number(equation.value)}.")
+        return
+    shown = writer.shown()
+    yield from (Text(writer.formula(), "dim"), "", writer.lines(shown))
+    yield from cut_note(len(shown), len(equation.backups), "actions", "Get all with --format csv.")
+    yield from ("", *writer.legend(shown))
+    proof = f"Proven error at most {bound(result.error_bound)}" if result.error_bound else "Exact"
+    yield Text(proof + (" in the gain" if model.criterion.average and result.error_bound else ""), "dim")
+
+
+def as_json(equation: Equation) -> dict[str, Any]:
+    model, result = equation.model, equation.result
+
+    def backup_json(backup: Backup) -> dict[str, Any]:
+        terms = model.states.take(backup.next), backup.probability.tolist(), equation.next_values[backup.next].tolist()
+        return {
+            "action": backup.action,
+            **({"best": backup.best} if result.is_optimal else {"weight": backup.weight}),
+            "reward": backup.reward,
+            "q": backup.q,
+            "next": ({"state": name, "p": p, "value": value} for name, p, value in zip(*terms, strict=True)),
+        }
+
+    gamma = model.criterion.gamma
+    return {
+        "state": model.states[equation.state],
+        "equation": "optimality" if result.is_optimal else "expectation",
+        "criterion": model.criterion.name,
+        "objective": "minimize" if model.minimize else "maximize",
+        "gamma": gamma if model.rows.is_exact else float(gamma),
+        "error_bound": result.error_bound,
+        "value": equation.value,
+        **({} if result.bias is None else {"bias": result.bias[equation.state]}),
+        "actions": map(backup_json, equation.backups),
+    }
+
+
+def as_csv(equation: Equation) -> Columns:
+    fields = ["action", "reward", "q", "best" if equation.result.is_optimal else "weight"]
+    return {field: [getattr(backup, field) for backup in equation.backups] for field in fields}
+
+
+class _Writer:
+    def __init__(self, equation: Equation, digits: int) -> None:
+        self.equation, self.model, self.result, self.digits = equation, equation.model, equation.result, digits
+        self.name = safe(self.model.states[equation.state])
+        self.is_average = self.model.criterion.average
+        self.own = "h" if self.is_average else "v"
+        self.later = "v'" if self.model.criterion.horizon else self.own
+        self.best = "min" if self.model.minimize else "max"
+
+    def shown(self) -> list[Backup]:
+        """The best actions, or those that the policy takes most, in their own order."""
+        backups, sign = self.equation.backups, self.model.sign
+        merits = [(b.best, sign * b.q) if self.result.is_optimal else (b.weight, 0) for b in backups]
+        ranked = sorted(range(len(backups)), key=merits.__getitem__, reverse=True)
+        return [backups[position] for position in sorted(ranked[:MOST_ACTIONS])]
+
+    def formula(self) -> str:
+        given = "s" if self.model.is_chain else "s,a"
+        paid = f"{'c' if self.model.minimize else 'r'}({given}) {'- g + ' if self.is_average else '+ γ × '}"
+        backup = f"{paid}sum of p(s'|{given}) × {self.later}(s')"
+        if self.model.is_chain:
+            return f"{self.own}(s) = {backup}"
+        combined = f"{self.best} of q(s,a)" if self.result.is_optimal else "sum of π(a|s) × q(s,a)"
+        return f"q(s,a) = {backup}\n{self.own}(s) = {combined}"
+
+    def lines(self, backups: list[Backup]) -> Table:
+        made = Table.grid(padding=(0, 1, 0, 0))
+        for _ in range(4):
+            made.add_column(overflow="fold")
+        whole = f"{self.own}({self.name})"
+        for backup in backups:
+            marked = not self.model.is_chain and (backup.best if self.result.is_optimal else bool(backup.weight))
+            left = whole if self.model.is_chain else f"q({self.name}, {safe(backup.action)})"
+            right = Text.assemble(self._backup(backup), glued(" = "), (self._q(backup), "bold"))
+            made.add_row(Text("▸" * marked, "cyan"), Text(glued(left), "bold cyan" * marked), "=", right)
+        if not self.model.is_chain:
+            made.add_row()
+            right = Text.assemble(self._combined(backups), glued(" = "), (self._own_value(), "bold"))
+            made.add_row("", Text(glued(whole), "bold"), "=", right)
+        return made
+
+    def legend(self, backups: list[Backup]) -> Iterator[Text]:
+        named = list(dict.fromkeys(state for backup in backups for state in backup.next[_terms(backup)].tolist()))
+        values = [f"{self.later}({safe(self.model.states[s])}) = {self._next_value(s)}" for s in named[:MOST_NAMED]]
+        yield Text("where " + ", ".join(map(glued, values)) + (", ..." if len(named) > MOST_NAMED else ""))
+        if self.is_average:
+            yield Text(f"g = {self._value()} is the gain, the average per step; h is the bias.")
+            gains, errors = self.result.values, self.result.errors
+            if any((abs(gains[b.next] - self.equation.value) > 2 * errors.max()).any() for b in backups):
+                yield Text("The gain differs by state, and only actions that keep the best gain can be best.")
+        if horizon := self.model.criterion.horizon:
+            yield Text(f"v is the value with {horizon:,} steps left, and v' with {horizon - 1:,}.")
+        if any(len(backup.next) > MOST_TERMS for backup in backups):
+            yield Text("A term in [ ] stands for all other next states, with their mean value.", "dim")
+
+    def _backup(self, backup: Backup) -> str:
+        equation, listed = self.equation, _terms(backup)
+        terms = [_times(backup.probability[at], self._next_value(backup.next[at])) for at in listed]
+        rest = np.delete(np.arange(len(backup.next)), listed)
+        if len(rest):
+            mass, states = backup.probability[rest].sum(), backup.next[rest]
+            mean = backup.probability[rest] @ equation.next_values[states] / mass
+            terms.append(f"[{_times(mass, number(mean, equation.next_errors[states].max(), self.digits))}]")
+        future = f"({_sum(terms)})" if len(terms) > 1 else _bracketed(self._next_value(backup.next[0]))
+        if self.is_average:
+            return f"{number(backup.reward)} - {_bracketed(self._value())} + {future}"
+        gamma = self.model.criterion.gamma
+        factor = number(gamma) if self.model.rows.is_exact else number(float(gamma), digits=16)
+        return f"{number(backup.reward, digits=self.digits)} + {factor} × {future}"
+
+    def _combined(self, backups: list[Backup]) -> str:
+        if self.result.is_optimal:
+            more = ["..."] if len(backups) < len(self.equation.backups) else []
+            return f"{self.best}({', '.join([*map(self._q, backups), *more])})"
+        terms = [_times(backup.weight, self._q(backup)) for backup in backups if backup.weight]
+        return _sum(terms + ["..."] * (len(terms) < sum(bool(backup.weight) for backup in self.equation.backups)))
+
+    def _q(self, backup: Backup) -> str:
+        return number(backup.q, backup.q_error, self.digits)
+
+    def _value(self) -> str:
+        return number(self.equation.value, self.result.errors[self.equation.state], self.digits)
+
+    def _own_value(self) -> str:
+        return self._next_value(self.equation.state) if self.is_average else self._value()
+
+    def _next_value(self, state: int) -> str:
+        return number(self.equation.next_values[state], self.equation.next_errors[state], self.digits)
+
+
+def _terms(backup: Backup) -> Indices:
+    """Which next states get a term of their own: all, or the likeliest two."""
+    if len(backup.next) <= MOST_TERMS:
+        return np.arange(len(backup.next))
+    return np.argsort(-backup.probability, kind="stable")[:2]
+
+
+def _times(probability: Any, value: str) -> str:
+    return glued(f"{number(probability)} × {_bracketed(value)}")
+
+
+def _sum(terms: list[str]) -> str:
+    return (" " + glued("+ ")).join(terms)
+
+
+def _bracketed(value: str) -> str:
+    return f"({value})" if value.startswith("-") else value

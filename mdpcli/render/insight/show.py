@@ -1,0 +1,224 @@
+"""A model's tables."""
+
+from __future__ import annotations
+
+import heapq
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.text import Text
+
+from mdpcli.analysis.tables import Pair, StateTable, Tables, step_outcomes
+from mdpcli.model import Model
+from mdpcli.model.arrays import Indices, owners
+from mdpcli.render.data import Columns, Keyed, in_pieces
+from mdpcli.render.numbers import aligned, fraction, number
+from mdpcli.render.tables import add_rows, cut_note, kept, table
+from mdpcli.render.text import glued, heading, listing, safe
+
+MOST_PAIRS = 50
+MOST_MATRIX_COLUMNS = 16
+MOST_OUTCOMES = 5
+MOST_JOINT_LINES = 24
+DIGITS = 4
+
+
+def as_text(tables: Tables, policy_name: str) -> Iterator[RenderableType]:
+    model, rows = tables.model, tables.rows
+    pairs = tables.pairs(rows[kept(len(rows), MOST_PAIRS)])
+    given = "s" if model.is_chain else "s,a"
+    yield from (heading(model, "the chain" if model.is_chain else "the model"), *_facts(model))
+    if pairs:
+        yield from ("", _title("Transitions", f"p(s'|{given})"))
+        yield _Transitions(model, _labels(model, pairs), pairs, len(rows))
+        yield from cut_note(len(pairs), len(rows), "states" if model.is_chain else "pairs")
+    if random := [pair for pair in pairs if len(pair.rewards) > 1]:
+        labels = _labels(model, random)
+        made = table(*labels, f"{_paid(model)}: probability")
+        for pair, *names in zip(random, *labels.values(), strict=True):
+            made.add_row(*names, _spread({number(reward): p for reward, p in pair.rewards.items()}))
+        yield from ("", _title(f"Random {_paid(model)}s", f"p(r|{given})"), made)
+    if dependent := [pair for pair in pairs if pair.joint]:
+        yield from ("", _title(f"{_paid(model).capitalize()}s tied to the next state", f"p(s',r|{given})"))
+        yield from _joint(model, dependent)
+    if model.final is not None:
+        yield from ("", *_final(tables, model.as_written(model.final)))
+    if not model.is_chain:
+        yield from _policy(tables, policy_name)
+
+
+def as_json(tables: Tables) -> dict[str, Any]:
+    model, start = tables.model, tables.model.start
+
+    def encode(states: Indices) -> Iterator[str]:
+        return (json.dumps(_state_json(own, tables), default=fraction) for own in tables.of_states(states))
+
+    data = {
+        "criterion": model.criterion.name,
+        "objective": "minimize" if model.minimize else "maximize",
+        "start": dict(zip(model.states.take(start.states), start.probability.tolist(), strict=True)),
+        "terminal": model.states.take(np.flatnonzero(model.rows.terminal)),
+        "states": Keyed(model.states, tables.states, encode),
+    }
+    if model.final is not None:
+        data["final"] = Keyed.numbers(model.states, tables.states, model.as_written(model.final))
+    return data
+
+
+def as_csv(tables: Tables) -> Iterator[Columns]:
+    """One line for each outcome, in the columns that a CSV model has."""
+    model = tables.model
+    for rows in list(in_pieces(tables.rows)) or [tables.rows]:
+        outcomes = step_outcomes(model, rows)
+        for begin, end in pairwise([*range(0, max(len(outcomes.target), 1), 200_000), len(outcomes.target)]):
+            row = rows[owners(outcomes.first)[begin:end]]
+            yield {
+                "state": model.states.take(model.rows.row_state[row]),
+                "action": model.actions.take(model.row_action[row]),
+                "next": model.states.take(outcomes.target[begin:end]),
+                "probability": outcomes.probability[begin:end],
+                _paid(model): outcomes.reward[begin:end],
+            }
+
+
+@dataclass(frozen=True)
+class _Transitions:
+    """A matrix if the terminal is wide enough, else a list of next states for each line."""
+
+    model: Model
+    labels: dict[str, list[str]]
+    lines: Sequence[Pair | StateTable]
+    count: int
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
+        if len(self.model.states) <= MOST_MATRIX_COLUMNS:
+            matrix = self._table({name: self._column(name) for name in self.model.states}, numeric=True)
+            if console.measure(matrix, options=options.update_width(1000)).maximum <= options.max_width:
+                yield matrix
+                return
+        yield self._table({"next state": [_spread(line.next) for line in self.lines]}, numeric=False)
+
+    def _column(self, name: str) -> list[Text]:
+        chances = [line.next.get(name) for line in self.lines]
+        return [Text(number(p, digits=DIGITS)) if p else Text("·", "dim") for p in chances]
+
+    def _table(self, middle: dict[str, list[Text]], numeric: bool) -> RenderableType:
+        headers, columns = [*self.labels, *map(safe, middle)], [*self.labels.values(), *middle.values()]
+        right = list(range(len(self.labels), len(headers))) if numeric else []
+        if self.model.rows.size_of_reward.any():
+            right.append(len(headers))
+            headers.append(glued(f" {_paid(self.model)}"))
+            columns.append(list(map(glued, aligned([line.mean_reward for line in self.lines], digits=DIGITS + 1))))
+        made = table(*headers, right=right)
+        add_rows(made, zip(*columns, strict=True), self.count)
+        return made
+
+
+def _facts(model: Model) -> Iterator[Text]:
+    start, terminals = model.start, np.flatnonzero(model.rows.terminal)
+    starts = dict(zip(model.states.take(start.states), start.probability.tolist(), strict=True))
+    yield Text.assemble("\nStart: ", _spread(starts))
+    if len(terminals):
+        yield Text(f"Terminal: {listing(model.states.take(terminals))}")
+
+
+def _policy(tables: Tables, policy_name: str) -> Iterator[RenderableType]:
+    model = tables.model
+    if tables.weights is None:
+        yield from ("", Text(f"No policy is shown: {safe(tables.diagnostics[0].message)}", "yellow"))
+        return
+    acting = tables.states[~model.rows.terminal[tables.states]]
+    lines = list(tables.of_states(acting[kept(len(acting))], played_only=True))
+    if not lines:
+        return
+    labels = {
+        "state": [safe(line.state) for line in lines],
+        "π(a|s)": [_spread({pair.action: pair.weight for pair in line.pairs}).plain for line in lines],
+    }
+    at_step = " at step 0" if tables.varies_by_step else ""
+    yield from ("", _title(f"Under {safe(policy_name)}{at_step}", "p(s'|s)"))
+    yield _Transitions(model, labels, lines, len(acting))
+    yield from cut_note(len(lines), len(acting), advice="Choose some with --state, or get all with --format json.")
+
+
+def _joint(model: Model, pairs: list[Pair]) -> Iterator[RenderableType]:
+    """The first few pairs, each with its likeliest outcomes."""
+    made = table(*_labels(model, []), "next state", _paid(model), "probability", right=np.r_[1:3] + 2 - model.is_chain)
+    shown = 0
+    while shown < len(pairs) and made.row_count < MOST_JOINT_LINES:
+        pair, shown = pairs[shown], shown + 1
+        names = [column[0] for column in _labels(model, [pair]).values()]
+        outcomes, rest = _likeliest(pair.joint or {}, 2 * MOST_OUTCOMES if len(pairs) <= 2 else MOST_OUTCOMES)
+        for (name, reward), p in outcomes:
+            made.add_row(*names, safe(name), number(reward), number(p, digits=DIGITS))
+            names = [""] * len(names)
+        if rest:
+            made.add_row(
+                *names, f"{rest:,} more", "", number(1 - sum(p for _, p in outcomes), 1e-12, DIGITS), style="dim"
+            )
+    yield from (made, *cut_note(shown, len(pairs), "such pairs above"))
+
+
+def _final(tables: Tables, final: Any) -> Iterator[RenderableType]:
+    shown = tables.states[kept(len(tables.states))]
+    made = table("state", _paid(tables.model), right=[1])
+    cells = zip(map(safe, tables.model.states.take(shown)), map(glued, aligned(final[shown])), strict=True)
+    add_rows(made, cells, len(tables.states))
+    yield from (_title("Paid at the horizon", ""), made)
+
+
+def _labels(model: Model, pairs: list[Pair]) -> dict[str, list[str]]:
+    """A state is named once for all of its actions."""
+    states = [safe(pair.state) for pair in pairs]
+    labels = {"state": [state if state != above else "" for above, state in pairwise([None, *states])]}
+    return labels if model.is_chain else labels | {"action": [safe(pair.action) for pair in pairs]}
+
+
+def _spread(chances: dict[Any, Any]) -> Text:
+    """`C1: 0.2, C2: 0.8`, or a sure outcome alone."""
+    if len(chances) == 1:
+        return Text(safe(next(iter(chances))))
+    shown, rest = _likeliest(chances, MOST_OUTCOMES)
+    parts = [Text(glued(f"{safe(name)}: {number(p, digits=DIGITS if not rest else 2)}")) for name, p in shown]
+    return Text(", ").join(parts + ([Text(glued(f"{rest:,} more"), "dim")] if rest else []))
+
+
+def _likeliest(chances: dict[Any, Any], most: int) -> tuple[list[tuple[Any, Any]], int]:
+    """All outcomes in their order, or a few of the likeliest; and how many are left out."""
+    if len(chances) <= most:
+        return list(chances.items()), 0
+    shown = heapq.nlargest(most // 2, chances.items(), key=lambda outcome: outcome[1])
+    return shown, len(chances) - len(shown)
+
+
+def _title(words: str, formula: str) -> Text:
+    return Text.assemble((words, "bold"), (f"  {formula}", "dim"))
+
+
+def _paid(model: Model) -> str:
+    return "cost" if model.minimize else "reward"
+
+
+def _state_json(own: StateTable, tables: Tables) -> dict[str, Any]:
+    def pair_json(pair: Pair) -> dict[str, Any]:
+        data = {"next": pair.next, "mean_reward": pair.mean_reward}
+        if not tables.means_only:
+            data["rewards"] = [{"p": p, "reward": reward} for reward, p in pair.rewards.items()]
+        if pair.joint:
+            data["joint"] = [{"p": p, "next": name, "reward": reward} for (name, reward), p in pair.joint.items()]
+        return data
+
+    if not own.pairs:
+        return {}
+    if tables.model.is_chain:
+        return pair_json(own.pairs[0])
+    data: dict[str, Any] = {"actions": {pair.action: pair_json(pair) for pair in own.pairs}}
+    if tables.weights is not None:
+        policy = {pair.action: pair.weight for pair in own.pairs if pair.weight}
+        data |= {"policy": policy, "next": own.next, "mean_reward": own.mean_reward}
+    return data

@@ -1,0 +1,1 @@
+"""Episodes drawn from a model under a policy."""

@@ -1,0 +1,111 @@
+"""Runs the episodes of one model, policy, start and seed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from mdpcli import progress
+from mdpcli.kernels.sampling import Choices, Episodes, Log, Lottery, play
+from mdpcli.model import Deterministic, Model, Policy, Schedule, Start, Stochastic
+from mdpcli.model.arrays import INDEX, Indices, Numbers, indices
+from mdpcli.simulate.tables import NO_INDICES, NO_LOTTERY, NO_NUMBERS, events_of, guided, moves_of, search_length
+
+ENDLESS_STEPS = 10_000
+BARE_CHAIN_STEPS = 20
+FIRST_STRETCH = 8
+STEPS_PER_CALL = 2**22  # Short enough for progress and Ctrl-C, even when every step misses the cache.
+WORK_PER_DRAW = 8
+NO_LOG = Log(NO_INDICES, NO_INDICES, NO_NUMBERS)
+
+
+def default_length(model: Model, tolerance: float) -> int:
+    """The horizon; else enough steps that the rest is worth less than `tolerance`; else a round number."""
+    criterion, largest = model.criterion, float(model.rows.size_of_reward.max(initial=0))
+    if criterion.horizon is not None:
+        return criterion.horizon
+    if model.is_chain and not largest:
+        return BARE_CHAIN_STEPS
+    if criterion.name != "discounted" or not largest:
+        return ENDLESS_STEPS
+    leak = float(1 - criterion.gamma)
+    if leak == 1:
+        return 1
+    # The tail after n steps is at most gamma^n * largest / (1 - gamma).
+    return max(1, math.floor((math.log(tolerance) + math.log(leak) - math.log(largest)) / math.log1p(-leak)) + 1)
+
+
+class Sampler:
+    def __init__(self, model: Model, policy: Policy, start: Start, seed: int, max_steps: int) -> None:
+        self.model, self.policy, self.start, self.seed, self.max_steps = model, policy, start, seed, max_steps
+        self.moves, self.events = moves_of(model), events_of(model)
+        self.chances = Lottery(model.rows.first_row, policy.weights) if isinstance(policy, Stochastic) else NO_LOTTERY
+        self.schedule = policy.choices() if isinstance(policy, Schedule) else NO_INDICES
+
+    def sample(self, count: int) -> tuple[Numbers, Indices, Indices]:
+        """The return, length and last state of each episode."""
+        episodes = self._begin(count)
+        for _ in self._advance(episodes, self.max_steps, logged=False):
+            pass
+        model, returns = self.model, episodes.total
+        if model.final is not None and self.max_steps == model.criterion.horizon:
+            returns += float(model.criterion.gamma) ** self.max_steps * model.final[episodes.state]
+        if model.criterion.average:
+            returns /= self.max_steps
+        return self.model.as_written(returns), episodes.length, episodes.state
+
+    def replay(self, count: int, steps: int) -> list[tuple[Indices, Indices, Numbers]]:
+        """The states, rows and rewards of the first `steps` steps of the first `count` episodes."""
+        episodes = self._begin(count)
+        stretches = [[Log(NO_INDICES, indices([start]), NO_NUMBERS)] for start in episodes.state]
+        for playing, log in self._advance(episodes, steps, logged=True):
+            for episode, *columns in zip(playing, *(column.reshape(len(playing), -1) for column in log), strict=True):
+                stretches[episode].append(Log(*columns))
+        logs = [Log(*map(np.concatenate, zip(*parts, strict=True))) for parts in stretches]
+        return [
+            (log.state[: length + 1], log.row[:length], self.model.as_written(log.reward[:length]))
+            for log, length in zip(logs, episodes.length, strict=True)
+        ]
+
+    def _begin(self, count: int) -> Episodes:
+        streams = np.random.PCG64(self.seed).random_raw(count)
+        cumulative = np.cumsum(self.start.probability)[:-1]
+        states = self.start.states[np.searchsorted(cumulative, (streams >> 11) * 2.0**-53, side="right")]
+        return Episodes(streams, states, np.zeros(count), np.zeros(count, np.int64))
+
+    def _advance(self, episodes: Episodes, steps: int, logged: bool) -> Iterator[tuple[Indices, Log]]:
+        """Play in stretches that double in length, as most episodes may end long before `steps`."""
+        ends, gamma = self.model.ends, float(self.model.criterion.gamma)
+        playing, step, played = indices(np.flatnonzero(~ends[episodes.state])), 0, 0
+        while len(playing) and step < steps:
+            widest = max(len(playing), len(ends) if isinstance(self.policy, Schedule) else 0)
+            length = min(max(step, FIRST_STRETCH), max(STEPS_PER_CALL // widest, 1), steps - step)
+            size = len(playing) * length
+            played += size
+            work = size * self._prepare(played)
+            log = Log(np.empty(size, INDEX), np.empty(size, INDEX), np.empty(size)) if logged else NO_LOG
+            discounts = gamma ** np.arange(step, step + length)
+            tables = self._choices(step, length), self.moves, self.events, ends
+            play.over(len(playing), playing, episodes, discounts, *tables, log, work=work)
+            yield playing, log
+            step += length
+            playing = playing[~ends[episodes.state[playing]]]
+            progress.report("sampling", 1 - len(playing) / len(episodes.state) * (1 - step / steps))
+
+    def _prepare(self, draws: int) -> int:
+        """Add the guide tables that this many draws pay for, and return the work of one step."""
+        self.chances = guided(self.chances, draws)
+        self.moves = self.moves._replace(lottery=guided(self.moves.lottery, draws))
+        self.events = self.events._replace(lottery=guided(self.events.lottery, draws))
+        lotteries = [self.chances, self.moves.lottery, *[self.events.lottery] * len(self.events.first_row)]
+        return sum(WORK_PER_DRAW + search_length(lottery) for lottery in lotteries)
+
+    def _choices(self, step: int, length: int) -> Choices:
+        if isinstance(self.policy, Deterministic):
+            return Choices(self.policy.rows, 0, NO_LOTTERY)
+        if isinstance(self.policy, Schedule):
+            rows = self.model.rows.first_row[:-1] + self.schedule[step : step + length]
+            return Choices(rows.ravel(), len(self.model.states), NO_LOTTERY)
+        return Choices(NO_INDICES, 0, self.chances)
