@@ -32,7 +32,7 @@ class Options(TypedDict, total=False):
     states: Sequence[str]
     actions: Sequence[str]
     start: State | Mapping[State, float]
-    terminal: Iterable[State]
+    terminal: State | Iterable[State]
 
 
 def from_pairs(state: Any, action: Any, transitions: Any, reward: Any, **options: Unpack[Options]) -> Model:
@@ -84,7 +84,9 @@ def _finish(draft: Draft, options: Options) -> Model:
         start=_start(states, options["start"]) if "start" in options else draft.start,
     )
     if "terminal" in options:
-        draft = draft.ending_at(indices([_position(states, state) for state in options["terminal"]]))
+        given = options["terminal"]
+        terminal = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        draft = draft.ending_at(indices([_position(states, state) for state in terminal]))
     return build(draft)
 
 
@@ -116,7 +118,7 @@ def _renamed(numbered: Names, names: Sequence[str] | None, kind: str) -> Names:
 
 
 def _position(states: Names, state: State) -> int:
-    position = int(state) if isinstance(state, Integral) else states.find(str(state))
+    position = int(state) if isinstance(state, Integral) and not isinstance(state, bool) else states.find(str(state))
     if position is None or not 0 <= position < len(states):
         refuse("unknown-state", f"{state!r} is not a state")
     return position

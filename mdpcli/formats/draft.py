@@ -86,7 +86,12 @@ class Draft:
             Diagnostic(code, f"{self.pair(at)} {fault}, but the state is terminal", self.places.row(at), fix)
             for code, faulty, fault, fix in [
                 ("terminal-has-transitions", moves, "moves on", "a terminal state may only loop to itself"),
-                ("terminal-has-reward", pays & ~moves, "pays", "pay it on the move that enters the state"),
+                (
+                    "terminal-has-reward",
+                    pays & ~np.isin(row, row[possible & moves]),
+                    "pays",
+                    "pay it on the move that enters the state",
+                ),
             ]
             for at in np.unique(row[possible & faulty])[:MOST_REPORTED].tolist()
         ]

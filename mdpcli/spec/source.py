@@ -65,9 +65,7 @@ def read(reading: Reading, top: Fields) -> Model | None:
     _adopt_criterion(reading, draft)
     reading.minimize = draft.minimize
     final = None if reading.criterion.horizon is None else draft.final
-    model = build(replace(draft, criterion=reading.criterion, final=final))
-    reading.add(*model.origin.warnings)
-    return model
+    return build(replace(draft, criterion=reading.criterion, final=final))
 
 
 def _adopt_criterion(reading: Reading, draft: Draft) -> None:

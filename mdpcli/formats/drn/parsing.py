@@ -39,6 +39,10 @@ class Items(NamedTuple):
     rest: Column
     lines: Lines
 
+    def span_of(self, code: int) -> Span:
+        """The first line that has this one of the different rests."""
+        return self.lines(int(np.argmax(self.rest.codes == code)))
+
 
 class Parsed(NamedTuple):
     header: dict[str, Field]  # Placeholders too, under their `$` names.
@@ -58,6 +62,8 @@ def parse(path: Path) -> Parsed:
             parsed = _body(stream, header, file, lines_read)
     except (gzip.BadGzipFile, tarfile.TarError, zlib.error, EOFError) as error:
         refuse("syntax", f"the compressed file is damaged: {error}", line_span(file, 1))
+    if "".join(parsed.branches.rest.texts[:1]).startswith("["):  # Older files do not say so in their header.
+        refuse("unsupported", "interval values are not supported", parsed.branches.lines(0))
     _check_counts(parsed)
     return parsed
 

@@ -57,7 +57,7 @@ def read_drn(path: Path, question: Question, starts: Collection[str] | None = No
         draft = _with_numbers(draft, parsed, [""] * len(state_rewards), [""] * len(action_rewards))
         first = draft.start.states if starts is None else np.concatenate([[], *map(draft.states.select, starts)])
         return paying_for_reaching(draft, labelled.demand(goal), indices(first))
-    names = _reward_names(parsed.header, [*state_rewards, *action_rewards])
+    names = _reward_names(parsed.header, [(parsed.states, state_rewards), (parsed.actions, action_rewards)])
     position, minimize = _chosen_reward(names, question, parsed)
     columns = (_column(lists, position) for lists in (state_rewards, action_rewards))
     draft = replace(_with_numbers(draft, parsed, *columns), minimize=minimize)
@@ -71,7 +71,7 @@ def _split(items: Items, pattern: re.Pattern[str], form: str) -> tuple[list[str]
     first, second = [], []
     for code, text in enumerate(items.rest.texts):
         if not (match := pattern.fullmatch(text)):
-            refuse("syntax", f"expected `{form}`", items.lines(int(np.argmax(items.rest.codes == code))))
+            refuse("syntax", f"expected `{form}`", items.span_of(code))
         first.append(match[1] or "")
         second.append(match[2] or "")
     return first, second
@@ -114,9 +114,14 @@ def _action_name(written: str, position: int) -> str:
     return written if position < 0 else f"{written}({position})" if written else str(position)
 
 
-def _reward_names(header: Mapping[str, Field], lists: list[str]) -> list[str]:
+def _reward_names(header: Mapping[str, Field], lists: list[tuple[Items, list[str]]]) -> list[str]:
+    """Every list of rewards must be as long as the first, and at least as long as the list of names."""
     names = header.get("@reward_models", Field("")).text.split()
-    count = max((text.count(",") + 1 for text in lists if text), default=0)
+    count = max(len(names), next((text.count(",") + 1 for _, texts in lists for text in texts if text), 0))
+    for items, texts in lists:
+        for code, text in enumerate(texts):
+            if text and text.count(",") + 1 != count:
+                refuse("syntax", f"expected one number for each reward model, {count} in all", items.span_of(code))
     return names + [f"rew{position}" for position in range(len(names), count)]
 
 
@@ -136,8 +141,7 @@ def _chosen_reward(names: list[str], question: Question, parsed: Parsed) -> tupl
 
 
 def _column(lists: list[str], position: int) -> list[str]:
-    padding = "," * position
-    return [(text + padding).split(",")[position] for text in lists]
+    return [text and text.split(",")[position] for text in lists]
 
 
 def _with_numbers(draft: Draft, parsed: Parsed, by_state: list[str], by_action: list[str]) -> Draft:
@@ -150,9 +154,6 @@ def _with_numbers(draft: Draft, parsed: Parsed, by_state: list[str], by_action: 
         column = Numerals(written, items.rest.codes)
         return column, column.doubles(items.lines, found)
 
-    for code, text in enumerate(parsed.branches.rest.texts[:1]):
-        if text.startswith("["):
-            refuse("unsupported", "interval values are not supported", parsed.branches.lines(code))
     chances, probability = numerals(parsed.branches.rest.texts, parsed.branches)
     leaving, for_leaving = numerals([text or "0" for text in by_state], parsed.states)
     acting, for_acting = numerals([text or "0" for text in by_action], parsed.actions)

@@ -1,0 +1,128 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import mdpcli
+from mdpcli.kernels import jit
+from tests.formats.helpers import dense_values, problems, values, warnings
+
+FOREST_P = np.array([[[0.1, 0.9, 0], [0.1, 0, 0.9], [0.1, 0, 0.9]], [[1, 0, 0]] * 3])
+FOREST_R = np.array([[0, 0], [0, 1], [4, 2]])
+PAIRS = {"state": [0, 0, 1], "action": [0, 1, 0], "transitions": [[0.5, 0.5], [0, 1], [0, 1]], "reward": [5, 10, -1]}
+
+
+def random_pairs(seed, states=6, actions=3):
+    rng = np.random.default_rng(seed)
+    P = rng.random((actions, states, states)) * (rng.random((actions, states, states)) < 0.5) + 0.01 * np.eye(states)
+    P /= P.sum(axis=2, keepdims=True)
+    R = rng.normal(size=(states, actions))
+    state, action = np.divmod(np.arange(states * actions), actions)
+    return P, R, (state, action, sparse.csr_array(P[action, state]), R.ravel())
+
+
+def test_puterman_example_in_pairs():
+    model = mdpcli.from_pairs(**PAIRS, gamma=0.95)
+    assert values(model, exact=True) == {"0": Fraction(-60, 7), "1": -20}
+
+
+@pytest.mark.parametrize("form", [np.array, np.ndarray.tolist, lambda P: [sparse.coo_matrix(part) for part in P]])
+def test_forest(form):
+    solution = mdpcli.solve(mdpcli.from_matrices(form(FOREST_P), FOREST_R, gamma=0.9))
+    assert solution.values == pytest.approx([26.244, 29.484, 33.484], rel=1e-6)
+
+
+def test_rewards_by_state_and_by_move():
+    P, R, _ = random_pairs(0)
+    by_state = mdpcli.solve(mdpcli.from_matrices(P, R[:, 0], gamma=0.9)).values
+    assert by_state == pytest.approx(dense_values(P, R[:, [0, 0, 0]], 0.9), abs=2e-5)
+    moves = np.random.default_rng(1).normal(size=P.shape)
+    for form in (moves, [sparse.csr_array(part) for part in moves]):
+        model = mdpcli.from_matrices(P, form, gamma=0.9)
+        assert mdpcli.solve(model).values == pytest.approx(dense_values(P, (P * moves).sum(axis=2).T, 0.9), abs=2e-5)
+        assert set(model.outcomes.reward) <= set(moves.ravel())
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_pairs_in_any_order(seed):
+    P, R, pairs = random_pairs(seed)
+    order = np.random.default_rng(seed).permutation(len(pairs[0]))
+    model = mdpcli.from_pairs(*(part[order] for part in pairs), gamma=0.9)
+    assert mdpcli.solve(model).values == pytest.approx(dense_values(P, R, 0.9), abs=2e-5)
+
+
+def test_clean_arrays_are_shared():
+    _, _, pairs = random_pairs(0)
+    rows = mdpcli.from_pairs(*pairs, gamma=0.9).rows
+    assert np.shares_memory(rows.probability, pairs[2].data) and np.shares_memory(rows.target, pairs[2].indices)
+    assert np.shares_memory(rows.reward, pairs[3])
+
+
+def test_arrays_that_need_mending_are_not_changed():
+    matrix = sparse.csr_array(([0.333333, 0, 0.666666, 1], [1, 0, 0, 1], [0, 3, 4]), shape=(2, 2))
+    reward = np.array([1.0, 2.0])
+    for array in (matrix.data, matrix.indices, reward):
+        array.flags.writeable = False
+    model = mdpcli.from_pairs([0, 1], [0, 0], matrix, reward, gamma=0.5, minimize=True)
+    assert warnings(model) == ["rounded-probabilities"]
+    assert values(model, exact=True) == {"0": Fraction(5, 2), "1": 4}
+
+
+@pytest.mark.parametrize("miss", [0, 3e-16, 1e-12, 1e-6])
+def test_rounding_covers_the_distance_to_the_model_as_written(miss):
+    _, _, (state, action, matrix, reward) = random_pairs(3)
+    model = mdpcli.from_pairs(state, action, matrix * (1 + miss), reward, gamma=0.9)
+    for double, exact in zip(model.rows.probability.tolist(), model.in_fractions.rows.probability, strict=True):
+        assert abs(Fraction(double) - exact) <= model.rows.rounding * exact
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        ({"transitions": [[0.5, 0.4], [0, 1], [0, 1]]}, "probability-sum"),
+        ({"transitions": [[0.5, 0.5], [0, 1], [0, 0]]}, "probability-sum"),
+        ({"transitions": [[1.5, -0.5], [0, 1], [0, 1]]}, "probability-range"),
+        ({"transitions": [[0.5, 0.5], [0, 1], [np.nan, 1]]}, "bad-number"),
+        ({"transitions": [[0.5, 0.5], [1]]}, "wrong-type"),
+        ({"transitions": sparse.csr_array(([1.0, 1, 1], [0, 1, -1], [0, 1, 2, 3]), shape=(3, 2))}, "unknown-state"),
+        ({"reward": [5, -np.inf, 0]}, "bad-number"),
+        ({"reward": [5, 10]}, "wrong-type"),
+        ({"reward": [5, 10, 1j]}, "wrong-type"),
+        ({"action": [0, 0, 0]}, "duplicate-key"),
+        ({"action": [-1, 0, 0]}, "unknown-action"),
+        ({"state": [0, 0, 2]}, "unknown-state"),
+        ({"state": [-1, 0, 1]}, "unknown-state"),
+        ({"state": [0, 0.5, 1]}, "wrong-type"),
+        ({"state": [0, 0, 0], "action": [0, 1, 2]}, "dead-end"),
+        ({"gamma": 1.5}, "gamma-range"),
+        ({"gamma": np.nan}, "bad-number"),
+        ({"gamma": None}, "missing-key"),
+        ({"horizon": 0}, "bad-number"),
+        ({"criterion": "average"}, "wrong-type"),
+        ({"start": 2}, "unknown-state"),
+        ({"start": {0: 0.5}}, "probability-sum"),
+        ({"states": ["a", "a"]}, "wrong-type"),
+        ({"terminal": [1]}, "terminal-has-reward"),
+        ({"terminal": [0]}, "terminal-has-transitions"),
+    ],
+)
+def test_bad_arrays_are_refused(change, code, compiled, monkeypatch):
+    if compiled:  # And each row on a thread of its own.
+        monkeypatch.setattr(jit.Kernel, "_should_compile", lambda *_: True)
+        monkeypatch.setattr(jit, "WORK_PER_THREAD", 1)
+    assert set(problems(mdpcli.from_pairs, **{**PAIRS, "gamma": 0.9, **change})) == {(code, None)}
+
+
+def test_the_other_layout_is_refused():
+    assert problems(mdpcli.from_matrices, FOREST_P.transpose(1, 0, 2), FOREST_R, gamma=0.9) == [("wrong-type", None)]
+    assert problems(mdpcli.from_matrices, FOREST_P, FOREST_R.T, gamma=0.9) == [("wrong-type", None)]
+
+
+def test_names_start_terminals_and_horizon():
+    names = {"states": ["in", "out"], "actions": ["stay", "quit"]}
+    model = mdpcli.from_pairs([0, 0], [0, 1], [[2 / 3, 1 / 3], [0, 1]], [4, 10], horizon=2, terminal="out", **names)
+    solution = mdpcli.solve(model)
+    assert solution.start_value == pytest.approx(4 + 20 / 3)
+    assert dict(solution.policy[1]) == {"in": "quit"}

@@ -1,0 +1,80 @@
+from fractions import Fraction
+
+import pytest
+
+import mdpcli
+from tests.formats.helpers import ROBOT, ROBOT_VALUES, problems, values, warnings, written
+
+HEADER, *ROWS = ROBOT.splitlines()
+EUROPEAN = ROBOT.replace(",", ";").replace(".", ",")
+
+SAME = {
+    "plain": ROBOT,
+    "bom and crlf": "\ufeff" + ROBOT.replace("\n", "\r\n"),
+    "old line ends": ROBOT.replace("\n", "\r"),
+    "decimal commas": EUROPEAN,
+    "title and empty rows": "Robot, v2;;;;\n;;;;\n" + EUROPEAN.replace("\n", "\n;;;;\n\n"),
+    "tabs": ROBOT.replace(",", "\t"),
+    "spaces": ROBOT.replace(",", " , "),
+    "header": ROBOT.replace(HEADER, "STATE,Action,Next state,Prob,Rewards"),
+    "percentages": ROBOT.replace("0.8", "80%").replace("0.2", "20 %"),
+    "fractions": ROBOT.replace("0.8", "4/5"),
+    "quoted decimal commas": ROBOT.replace("0.8", '"0,8"').replace("0.2", '"0,2"'),
+    "notes": ROBOT.replace("reward", "reward,note").replace("-3", '-3,"rescued,\nat a price"'),
+    "empty reward": ROBOT.replace("1,0", "1,"),
+    "shuffled": "\n".join([HEADER, *ROWS[::2], *ROWS[1::2]]),
+    "other column order": "\n".join(",".join(line.split(",")[::-1]) for line in [HEADER, *ROWS]),
+    "split outcome": ROBOT.replace(
+        "high,wait,high,1,1", "high,wait,high,0.5,2\nhigh,wait,high,0.5,0\nhigh,wait,low,0,9"
+    ),
+}
+WRONG = [
+    (ROBOT.replace("0.6", "0.5"), [("probability-sum", 5)]),
+    (ROBOT.replace("0.6", "-0.6"), [("probability-range", 5)]),
+    (ROBOT.replace("0.6", "most").replace("-3", "nan"), [("bad-number", 5), ("bad-number", 6)]),
+    (ROBOT.replace("-3", "1e-400"), [("bad-number", 6)]),
+    (ROBOT.replace("0.6", ""), [("bad-number", 5)]),
+    (ROBOT.replace("0.6", "0,6"), [("syntax", 5)]),
+    (ROBOT.replace("-3", '"-3,000"'), [("bad-number", 6)]),
+    (EUROPEAN.replace("-3", "-3.000"), [("bad-number", 6)]),
+    (ROBOT.replace("recharge,high", "recharge,hihg"), [("unknown-state", 8)]),
+    (ROBOT.replace("low,wait", ",wait"), [("missing-key", 7)]),
+    (ROBOT.replace("low,wait", '"low,wait'), [("syntax", 7)]),
+    (ROBOT.replace("reward", "rewrad"), [("unknown-key", 1)]),
+    (ROBOT.replace("reward", "reward,cost"), [("mixed-objective", 1)]),
+    (ROBOT.replace("reward", "next"), [("duplicate-key", 1)]),
+    ("Title\n" + ROBOT.replace("next", "nxt"), [("missing-key", 2)]),
+    (SAME["notes"].replace("low,wait,low,1", "low,wait,low,0.5"), [("probability-sum", 8)]),
+    (ROBOT.encode("utf-16"), [("syntax", 1)]),
+    (HEADER, [("missing-key", 1)]),
+    ("", [("missing-key", 1)]),
+]
+
+
+def load(folder, content):
+    return mdpcli.load(written(folder, "robot.csv", content), set={"gamma": 0.9})
+
+
+@pytest.mark.parametrize("variant", SAME)
+def test_as_people_save_it(tmp_path, variant):
+    assert values(load(tmp_path, SAME[variant])) == pytest.approx(ROBOT_VALUES, rel=1e-6)
+
+
+@pytest.mark.parametrize(("content", "expected"), WRONG)
+def test_mistakes_are_shown_at_their_line(tmp_path, content, expected):
+    assert problems(load, tmp_path, content) == expected
+
+
+def test_costs_are_minimized(tmp_path):
+    # Recharging is free, and waiting costs 1 a step.
+    assert values(load(tmp_path, ROBOT.replace("reward", "cost"))) == pytest.approx({"high": 10, "low": 180 / 23})
+
+
+def test_a_chain_has_no_actions_and_rounded_rows_are_rescaled(tmp_path):
+    model = load(tmp_path, "state,next,probability,reward\na,a,0.333333,3\na,b,0.666666,0\nb,b,1,0\n")
+    assert model.is_chain and warnings(model) == ["rounded-probabilities"]
+    assert values(model, exact=True) == {"a": Fraction(10, 7), "b": 0}
+
+
+def test_decimal_commas_elsewhere_settle_three_digits(tmp_path):
+    assert -3.125 in load(tmp_path, EUROPEAN.replace("-3", "-3,125")).outcomes.reward

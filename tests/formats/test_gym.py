@@ -1,0 +1,66 @@
+import sys
+
+import numpy as np
+import pytest
+
+import mdpcli
+from tests.formats.helpers import problems, written
+
+gymnasium = pytest.importorskip("gymnasium")
+
+
+def load(folder, source, gamma=1):
+    return mdpcli.load(written(folder, "m.yaml", f"gamma: {gamma}\nsource: {{gymnasium: {source}}}\n"))
+
+
+@pytest.mark.parametrize(
+    ("source", "gamma", "value"),
+    [
+        ("CliffWalking-v1", 1, -13),
+        ("CliffWalking-v1", 0.99, -100 * (1 - 0.99**13)),
+        ("FrozenLake-v1", 1, 14 / 17),
+        ("FrozenLake-v1, options: {is_slippery: no}", 0.5, 0.5**5),
+        ("FrozenLake-v1, options: {desc: [SFG], is_slippery: false, reward_schedule: [10, 0, -1/2]}", 1, 9.5),
+    ],
+)
+def test_known_values(tmp_path, source, gamma, value):
+    assert mdpcli.solve(load(tmp_path, source, gamma)).start_value == pytest.approx(value, rel=1e-6)
+
+
+@pytest.mark.parametrize(("name", "gamma"), [("FrozenLake8x8-v1", 1), ("FrozenLake-v1", 0.99), ("Taxi-v4", 0.99)])
+def test_the_policy_earns_its_value_in_the_real_environment(name, gamma):
+    env = gymnasium.make(name).unwrapped
+    solution = mdpcli.solve(mdpcli.from_gymnasium(env, gamma=gamma))
+    returns = np.zeros(300)
+    for episode in range(len(returns)):
+        state, _ = env.reset(seed=episode)
+        for step in range(100_000):
+            state, reward, ended, _, _ = env.step(solution.policy.actions[state])
+            returns[episode] += gamma**step * reward
+            if ended:
+                break
+        assert ended
+    assert returns.mean() == pytest.approx(solution.start_value, abs=4 * returns.std() / len(returns) ** 0.5 + 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("source", "code"),
+    [
+        ("'this:Zen-v0'", "unknown-name"),
+        ("CartPole-v1", "unknown-name"),
+        ("Blackjack-v1", "unsupported"),
+        ("Taxi-v4, options: {fickle_passenger: true}", "unsupported"),
+        ("FrozenLake-v1, options: {map_name: 5x5}", "wrong-type"),
+        ("FrozenLake-v1, options: {slippery: 1}", "wrong-type"),
+        ("FrozenLake-v1, options: {is_slippery: never}", "wrong-type"),
+    ],
+)
+def test_refusals(tmp_path, source, code):
+    assert problems(load, tmp_path, source) == [(code, 2)]
+    assert "this" not in sys.modules
+
+
+def test_without_the_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnasium", None)
+    with pytest.raises(mdpcli.UsageError, match=r"mdpcli\[gym\]"):
+        load(tmp_path, "Taxi-v4")

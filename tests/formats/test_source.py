@@ -1,0 +1,47 @@
+from fractions import Fraction
+
+import pytest
+
+import mdpcli
+from tests.formats.helpers import ROBOT, problems, values, written
+
+EPISODE = "state,action,next,probability,reward\na,go,b,1,1\nb,go,end,1,2\n"
+
+
+def test_common_keys_apply_to_a_source(tmp_path):
+    written(tmp_path, "m.csv", EPISODE)
+    spec = "horizon: 1\nsource: {file: m.csv}\nterminal: [end]\nstart: {a: 1/3, b: 2/3}\nfinal: {b: 10}\n"
+    model = mdpcli.load(written(tmp_path, "m.yaml", spec))
+    assert values(model) == {"a": 11, "b": 2, "end": 0}
+    assert mdpcli.solve(model, exact=True).start_value == Fraction(5)
+
+
+@pytest.mark.parametrize(
+    ("source", "code"),
+    [
+        ("{file: ../robot.csv}", "outside-folder"),
+        ("{file: link.csv}", "outside-folder"),
+        ("{file: nowhere.csv}", "missing-file"),
+        ("{file: m.yaml}", "unsupported"),
+        ("{file: robot.csv, reach: goal}", "unknown-key"),
+        ("{file: robot.csv, gymnasium: Taxi-v4}", "unknown-key"),
+        ("{}", "missing-key"),
+        ("robot.csv", "wrong-type"),
+    ],
+)
+def test_bad_sources(tmp_path, source, code):
+    folder = tmp_path / "specs"
+    folder.mkdir()
+    (folder / "link.csv").symlink_to(written(tmp_path, "robot.csv", ROBOT))
+    written(folder, "robot.csv", ROBOT)
+    assert problems(mdpcli.load, written(folder, "m.yaml", f"gamma: 0.9\nsource: {source}\n")) == [(code, 2)]
+
+
+def test_a_terminal_may_not_move_on(tmp_path):
+    written(tmp_path, "m.csv", EPISODE)
+    spec = written(tmp_path, "m.yaml", "gamma: 1\nsource: {file: m.csv}\nterminal: [b, end]\n")
+    assert problems(mdpcli.load, spec) == [("terminal-has-transitions", 3)]
+
+
+def test_there_is_no_default_discount(tmp_path):
+    assert problems(mdpcli.load, written(tmp_path, "robot.csv", ROBOT)) == [("missing-key", None)]
