@@ -13,7 +13,6 @@ from mdpcli.model import Model
 from mdpcli.model.arrays import Indices
 from mdpcli.model.grid import PLAIN, GridCells
 from mdpcli.render.sheets import MOST_LINES, Paint, Sheet
-from mdpcli.render.tables import heat
 from mdpcli.render.text import safe
 from mdpcli.render.view import View
 
@@ -58,7 +57,7 @@ def grid_text(view: View, grid: GridCells) -> Iterator[RenderableType]:
 
     def policy(states: Indices) -> list[Text]:
         moves = [arrows(model, view.played_at(state)) for state in states]
-        return list(map(Text, marked(grid, states, moves), heat(shades[states], model.minimize)))
+        return list(map(Text, marked(grid, states, moves), view.heat(shades, states)))
 
     moves = ("best move" if view.result.is_optimal else "move") + view.at_step
     titles = (name.capitalize(), moves.capitalize(), f"{name.capitalize()} and {moves}")

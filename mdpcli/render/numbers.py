@@ -6,6 +6,10 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
+from mdpcli.model.arrays import Numbers
+
 DIGITS = 6
 
 
@@ -28,10 +32,10 @@ def numbers(
     """
     values = list(values)
     errors = [0.0] * len(values) if errors is None else list(errors)
-    doubles = [(v, e) for v, e in zip(values, errors, strict=True) if not isinstance(v, Fraction) and math.isfinite(v)]
-    largest = max((abs(value) for value, _ in doubles), default=0)
+    finite = [(v, e) for v, e in zip(values, errors, strict=True) if not isinstance(v, Fraction) and math.isfinite(v)]
+    largest = max((abs(value) for value, _ in finite), default=0)
     decimals = max(digits - 1 - max(_magnitude(largest), -2), 2 if digits >= DIGITS else 0)
-    while decimals and all(_ends_in_zero(value, error, decimals) for value, error in doubles):
+    while decimals and all(_ends_in_zero(value, error, decimals) for value, error in finite):
         decimals -= 1
     return [_text(value, error, decimals, digits, keep_tiny) for value, error in zip(values, errors, strict=True)]
 
@@ -59,6 +63,14 @@ def fraction(value: Fraction) -> str:
     # Unlike int, Decimal prints any number of digits.
     above, below = Decimal(value.numerator), Decimal(value.denominator)
     return str(above) if below == 1 else f"{above}/{below}"
+
+
+def doubles(values: Any) -> Numbers:
+    """For colours and axes. A Fraction beyond the range of doubles becomes infinite."""
+    array = np.asarray(values)
+    if array.dtype != object:
+        return array.astype(float, copy=False)
+    return np.array([float(v) if not abs(v) > 1e300 else math.inf if v > 0 else -math.inf for v in array.tolist()])
 
 
 def _text(value: Any, error: float, decimals: int, digits: int, keep_tiny: bool) -> str:

@@ -10,8 +10,8 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from mdpcli.model.arrays import Indices, Numbers
-from mdpcli.render.numbers import DIGITS, aligned, numbers
+from mdpcli.model.arrays import Indices, Mask, Numbers
+from mdpcli.render.numbers import DIGITS, aligned, doubles
 from mdpcli.render.text import glued
 
 MOST_ROWS = 40
@@ -60,16 +60,13 @@ def value_cells(
 ) -> list[Text]:
     """A column of aligned values, from orange for the worst to blue for the best."""
     texts = aligned(values, errors, digits)
-    return [Text(glued(text), colour(share)) for text, share in zip(texts, merits(values, minimize), strict=True)]
+    return [Text(glued(text), colour(merit)) for text, merit in zip(texts, merits(values, minimize), strict=True)]
 
 
-def heat(values: Numbers, minimize: bool) -> list[str]:
-    return [f"#000000 on {colour(merit, _HEAT)}" for merit in merits(values, minimize)]
-
-
-def heat_cells(values: Numbers, errors: Numbers | None, digits: int, minimize: bool) -> list[Text]:
-    texts = numbers(values, errors, digits, keep_tiny=False)
-    return list(map(Text, texts, heat(values, minimize)))
+def heat(values: Numbers, minimize: bool, ends: Mask) -> list[str]:
+    """Backgrounds by value. States that end an episode are grey: their 0 is neither good nor bad."""
+    shades = (colour(merit, _HEAT) for merit in merits(values[~ends], minimize))
+    return [f"#000000 on {'#bdbdbd' if is_end else next(shades)}" for is_end in ends.tolist()]
 
 
 def bar(share: float, width: int) -> Text:
@@ -79,12 +76,12 @@ def bar(share: float, width: int) -> Text:
 
 def merits(values: Sequence[Any] | Numbers, minimize: bool = False) -> list[float]:
     """Where each value lies between the worst, 0, and the best, 1."""
-    doubles = [float(min(max(value, -1e300), 1e300)) * (-1 if minimize else 1) for value in values]
-    finite = [value for value in doubles if abs(value) < 1e300]
+    gains = doubles(values) * (-1 if minimize else 1)
+    finite = gains[np.isfinite(gains)].tolist()
     low, high = min(finite, default=0), max(finite, default=0)
     if math.isclose(low, high, rel_tol=1e-6):
         low, high = low - max(1, abs(low)), high + max(1, abs(high))
-    return [min(max((value - low) / (high - low), 0), 1) for value in doubles]
+    return np.nan_to_num((gains.clip(low, high) - low) / (high - low), nan=0.5).tolist()
 
 
 def colour(merit: float, scale: Any = _SCALE) -> str:

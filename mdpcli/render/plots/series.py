@@ -31,7 +31,7 @@ def trace_figure(view: View) -> Figure:
     style = {"marker": "o" if len(steps) <= MOST_MARKERS else "", "markersize": 4}
     spread = np.linspace(0, len(view.states) - 1, min(len(view.states), len(PALETTE))).astype(int)
     states = view.states[spread]
-    lines = left.plot(steps, drawable(np.array([sweep.values[states] for sweep in trace])), **style)
+    lines = left.plot(steps, [drawable(sweep.values[states]) for sweep in trace], **style)
     left.legend(lines, view.names(states), title="state" if len(states) == len(view.states) else "some states")
     left.set(xlabel="iteration", ylabel="value")
     right.plot(steps[1:], moved := [change or math.nan for change in changes(trace)], **style)

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from mdpcli.model import Model
 from mdpcli.model.arrays import Numbers
+from mdpcli.render.numbers import doubles
 from mdpcli.render.text import criterion_words, model_title, safe
 
 # Okabe and Ito's palette, and viridis, are told apart with any colour vision.
@@ -45,8 +46,7 @@ def title_for(model: Model, subject: str) -> str:
 
 def drawable(values: Numbers) -> Numbers:
     """Doubles, with NaN for what has no place on an axis."""
-    doubles = np.clip(values, -1e300, 1e300).astype(float)
-    return np.where(np.abs(doubles) < 1e300, doubles, math.nan)
+    return np.nan_to_num(doubles(values), nan=math.nan, posinf=math.nan, neginf=math.nan)
 
 
 @styled()
