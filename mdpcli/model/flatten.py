@@ -31,7 +31,7 @@ UNPAID = np.zeros(0)  # In place of the rewards of outcomes, where only their tr
 def flatten(model: Model, stages: Stages) -> Model:
     rows = model.rows
     own, tables = _transitions(rows), [_transitions(stage.rows) for stage in stages.sequence]
-    whole = _multiply_out(stages, own, tables, np.arange(rows.row_count))
+    whole = _multiply_out(stages, own, tables, np.arange(rows.row_count), MAX_TRANSITIONS)
     # A merged probability adds at most one term for each entry that the row had before the stage.
     terms, before = 0, _longest(own)
     for table in tables:
@@ -48,13 +48,13 @@ def flatten(model: Model, stages: Stages) -> Model:
     )
 
 
-def whole_outcomes(model: Model, stages: Stages, rows: Indices) -> Outcomes:
+def whole_outcomes(model: Model, stages: Stages, rows: Indices, limit: int = MAX_TRANSITIONS) -> Outcomes:
     """p(next state, reward) of these rows, over the action and all stages."""
-    return _multiply_out(stages, model.outcomes, [stage.joint() for stage in stages.sequence], rows)
+    return _multiply_out(stages, model.outcomes, [stage.joint() for stage in stages.sequence], rows, limit)
 
 
-def _multiply_out(stages: Stages, own: Outcomes, tables: Sequence[Outcomes], rows: Indices) -> Outcomes:
-    limit = MAX_EXACT_TRANSITIONS if own.probability.dtype == object else MAX_TRANSITIONS
+def _multiply_out(stages: Stages, own: Outcomes, tables: Sequence[Outcomes], rows: Indices, limit: int) -> Outcomes:
+    limit = MAX_EXACT_TRANSITIONS if own.probability.dtype == object else limit
 
     def after_each_stage(part: Indices) -> Iterator[tuple[Outcomes, int]]:
         outcomes = take(own, part)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.model import Listed, Model, Origin, Outcomes, Rows, Start
-from mdpcli.model.arrays import EPSILON, INDEX, Mask, Numbers, indices
+from mdpcli.model.arrays import INDEX, Mask, indices
 from mdpcli.model.flatten import MAX_EXACT_TRANSITIONS, UNPAID, joined, take
 from mdpcli.model.stages import Stage, Stages
 from mdpcli.spec.reading import Fields, Reading
@@ -18,6 +18,7 @@ from mdpcli.spec.variables import layout
 from mdpcli.spec.variables.arithmetic import UNIT, ZERO, Number
 from mdpcli.spec.variables.blocks import Block
 from mdpcli.spec.variables.cases import MAX_OUTCOMES
+from mdpcli.spec.variables.rewards import with_stage_rewards, without_cancelled
 from mdpcli.spec.variables.space import Space
 from mdpcli.spec.variables.tables import Table, tabulate
 
@@ -71,7 +72,8 @@ def build(plan: Plan, exact: bool = False) -> Model:
         raise SpecError(*problems)
     if stages:
         staged = Stages(space.shape, space.states.state_cell, tuple(stages))
-        return replace(model, stages=staged, rows=_with_stage_rewards(space, rows, staged))
+        model = replace(model, stages=staged, rows=with_stage_rewards(space, rows, staged))
+        return without_cancelled(model)
     if space.states.state_cell is None:
         return model
     state_at = space.states.state_at.ravel()
@@ -135,38 +137,6 @@ def _as_stage(table: Table) -> Stage:
     reward, size = (np.append(own, zero)[order] for own in (rows.reward, rows.size_of_reward))
     whole = Rows(np.arange(len(order) + 1, dtype=INDEX), *moves[:3], reward, size, rows.rounding)
     return Stage(table.axes, whole, lambda: filled(table.joint()))
-
-
-def _with_stage_rewards(space: Space, rows: Rows, stages: Stages) -> Rows:
-    """With the mean reward of the whole step."""
-
-    def whole_step(of: Callable[[Rows], Numbers]) -> Numbers:
-        box = np.zeros((1,) * len(space.shape), rows.reward.dtype)
-        for stage in reversed(stages.sequence):
-            if any(box.shape[axis] > 1 for axis in stage.axes):
-                shape = [space.shape[axis] if axis in stage.axes else size for axis, size in enumerate(box.shape)]
-                box = stage.expect(np.broadcast_to(box, shape))
-            box = box + space.along(stage.axes, of(stage.rows))
-        later = space.full(box).ravel()[rows.target]
-        if len(later) > rows.row_count:
-            later = np.add.reduceat(later * rows.probability, rows.first_entry[:-1])
-        return np.add(later, of(rows), out=later)
-
-    parts = [rows, *(stage.rows for stage in stages.sequence)]
-    has_one_sign = any(all(_has_sign(part, sign) for part in parts) for sign in (1, -1))
-    return replace(
-        rows,
-        reward=whole_step(lambda part: part.reward),
-        reward_size=None if has_one_sign else whole_step(lambda part: part.size_of_reward),
-        rounding=2 * rows.rounding + stages.rounding + len(parts) * EPSILON,
-    )
-
-
-def _has_sign(rows: Rows, sign: int) -> bool:
-    """Whether no outcome pays against this sign, so that nothing cancels."""
-    if rows.reward_size is None:
-        return bool(rows.reward.min(initial=0) >= 0 if sign > 0 else rows.reward.max(initial=0) <= 0)
-    return bool((rows.reward_size == sign * rows.reward).all())
 
 
 def _reached(space: Space, model: Model, stages: Sequence[Stage]) -> Mask:

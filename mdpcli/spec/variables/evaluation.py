@@ -188,6 +188,7 @@ class Evaluation:
             right = right.where(_needed(live & is_defined, left, right), ZERO)
             if not right.is_whole().all():
                 self.reading.calculator.irrational = "a fractional power"
+            return left**right
         return OPERATORS[type(part.op)](left, right)
 
     def _comparison(self, part: ast.Compare, live: Mask) -> Number:

@@ -44,7 +44,9 @@ def lay_out(space: Space, tables: Sequence[Table]) -> Layout:
         else:
             first, entry = members(local.first, source)
             start = np.repeat(row_cell, np.diff(first))
-        return Outcomes(first, start + local.target[entry], local.probability[entry], local.reward), entry
+        target = local.target[entry]
+        target += start
+        return Outcomes(first, target, local.probability[entry], local.reward), entry
 
     def joint() -> Outcomes:
         outcomes, entry = spread([table.joint() for table in tables])
@@ -63,22 +65,19 @@ def lay_out(space: Space, tables: Sequence[Table]) -> Layout:
 def _sources(space: Space, tables: Sequence[Table]) -> tuple[Indices, Indices]:
     """Each state's first row, and for each row its position among those of all the tables."""
     counts = [space.along(table.axes, np.diff(table.rows.first_row)) * space.is_acting for table in tables]
-    total = np.zeros(space.shape, INDEX)
-    for count in counts:
-        total += count
-    first_row = offsets(space.by_state(total))
-    source, free, before = np.empty(first_row[-1], np.intp), first_row[:-1].astype(np.intp), 0
-    for table, count in zip(tables, map(space.by_state, counts), strict=True):
-        first = space.by_state(space.along(table.axes, table.rows.first_row[:-1] + np.intp(before)))
-        if count.max() <= 1:
-            has_it = count == 1
-            source[free[has_it]] = first[has_it]
-        else:
-            rank = np.arange(count.sum()) - np.repeat(offsets(count)[:-1], count)
-            source[np.repeat(free, count) + rank] = np.repeat(first, count) + rank
-        free += count
-        before += table.rows.row_count
-    return first_row, source
+    before = offsets([table.rows.row_count for table in tables])
+    firsts = [space.along(table.axes, table.rows.first_row[:-1] + before[at]) for at, table in enumerate(tables)]
+    first_row = offsets(space.by_state(sum(counts[1:], counts[0])))
+
+    def by_cell_and_table(boxes: list[Indices]) -> Indices:
+        return np.stack(list(map(space.full, boxes)), axis=-1).ravel()
+
+    first = by_cell_and_table(firsts)
+    if max(count.max() for count in counts) <= 1:
+        return first_row, first[by_cell_and_table([count > 0 for count in counts])].astype(np.intp)
+    count = by_cell_and_table(counts)
+    # Unsigned differences may wrap, and wrap back in the sum.
+    return first_row, np.repeat(first - offsets(count)[:-1], count) + np.arange(first_row[-1], dtype=INDEX)
 
 
 def _shifts(space: Space, table: Table, outcomes: Outcomes) -> Indices:

@@ -1,0 +1,148 @@
+"""Seeded random specs, against a state-by-state reading of the same text."""
+
+import json
+import random
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import mdpcli
+from mdpcli.api.loading import load_text
+from mdpcli.diagnostics import SpecError
+from mdpcli.model.arrays import NONE
+from tests.forms import brute_force
+
+
+def expression(rng, names, depth=2):
+    if depth == 0 or rng.random() < 0.2:
+        return rng.choice([*names, *names, "0", "1", "2", "0.1", "0.3", "0.29", "3000000000.7"])
+    a, b, c = (expression(rng, names, depth - 1) for _ in range(3))
+    name = rng.choice(names)
+    return rng.choice(
+        [
+            *(f"({a} {operator} {b})" for operator in ("+", "-", "*", "*", "and", "or")),
+            *(f"({a} {operator} {name} if {name} else {b})" for operator in ("/", "//", "%")),
+            *(f"{function}({a}, {b})" for function in ("min", "max")),
+            *(f"{function}({a})" for function in ("floor", "ceil", "abs", "-")),
+            f"({a} if {condition(rng, names, depth - 1)} else {c})",
+            f"(abs({a}) + 0.5) ** clamp(floor({name}), -2, 2)",
+        ]
+    )
+
+
+def condition(rng, names, depth=1):
+    return f"{expression(rng, names, depth)} {rng.choice(['<', '<=', '==', '!=', '>='])} {rng.choice(names)}"
+
+
+def block(rng, ranges, is_action):
+    names, made = rng.sample(list(ranges), rng.randint(1, len(ranges))), {}
+    if is_action and rng.random() < 0.5:
+        made["choose"] = {"n": rng.choice(["-1..1", f"0..{names[0]}"])}
+        names.append("n")
+    if is_action:
+        made["when"] = condition(rng, names)
+    x = rng.choice(names)
+    draws = [
+        "bernoulli(0.3)",
+        f"bernoulli(1 / (abs({x}) + 1))",
+        f"binomial(abs({x}), 0.25)",
+        f"binomial(2, clamp({x} / 2, 0, 1))",
+        f"uniform(min({x}, 1), 1)",
+        {"-1": "0.1", "2": "0.9", "77": "0"},
+        {x: f"abs({x}) / 7", "1": f"1 - abs({x}) / 7"},
+    ]
+    made["random"] = {name: rng.choice(draws) for name in ["d", "e"][: rng.choice([0, 1, 1, 2])]}
+    names += made["random"]
+    made["let"] = {"t": expression(rng, names)}
+    made["reward"] = expression(rng, [*names, "t"]) if rng.random() < 0.7 else "0"
+    made["next"] = {}
+    for name in rng.sample(list(ranges), rng.randint(0, min(2, len(ranges)))):
+        low, high = ranges[name].split("..")
+        raw = f"{rng.choice(names)} + floor({expression(rng, names, 1)})"
+        made["next"][name] = f"clamp({raw}, {low}, {high})" if rng.random() < 0.9 else f"{name} + 1"
+    return made
+
+
+def random_spec(seed):
+    rng = random.Random(seed)
+    ranges = {name: rng.choice(["0..1", "0..2", "-1..1", "2..3", "1..1"]) for name in "abc"[: rng.randint(1, 3)]}
+    spec = {"gamma": 0.9, "variables": ranges}
+    spec["actions"] = {name: block(rng, ranges, is_action=True) for name in ["go", "try"][: rng.randint(1, 2)]}
+    if rng.random() < 0.7:
+        spec["actions"]["wait"] = {}
+    spec["then"] = [block(rng, ranges, is_action=False) for _ in range(rng.randint(0, 3))]
+    for key in ("where", "terminal"):
+        if rng.random() < 0.3:
+            spec[key] = condition(rng, list(ranges))
+    return spec
+
+
+def check(seed):
+    """Whether the spec was valid."""
+    spec = random_spec(seed)
+    try:
+        wanted = brute_force.table(spec)
+    except brute_force.Invalid:
+        with pytest.raises(SpecError) as refusal:
+            load_text(json.dumps(spec))
+        assert {problem.code for problem in refusal.value.diagnostics} <= {"out-of-range", "dead-end"}
+        return False
+    model = load_text(json.dumps(spec))
+    exact = model.in_fractions
+    found = brute_force.table_of(exact)
+    assert found == wanted
+    assert [(state, list(row)) for state, row in found.items()] == [(state, list(row)) for state, row in wanted.items()]
+    assert all(type(number) is Fraction for number in (*exact.rows.probability, *exact.rows.reward))
+    check_rounding(model, exact, wanted)
+    if model.stages:
+        check_stages(model, exact)
+    return True
+
+
+def check_rounding(model, exact, wanted):
+    joints = [joint for actions in wanted.values() for joint in actions.values()]
+    means = [sum(p * reward for (_, reward), p in joint.items()) for joint in joints]
+    assert list(exact.rows.reward) == means
+    rows, flat = model.rows, model.flat.rows
+    for joint, mean, reward, size in zip(joints, means, rows.reward, rows.size_of_reward, strict=True):
+        assert abs(Fraction(reward) - mean) <= rows.rounding * size
+        assert size >= sum(p * abs(paid) for (_, paid), p in joint.items()) * (1 - rows.rounding)
+        assert (size == 0) == all(paid == 0 for _, paid in joint)
+    assert list(flat.target) == list(exact.rows.target)
+    for rounded, true in zip(flat.probability, exact.rows.probability, strict=True):
+        assert abs(Fraction(rounded) - true) <= flat.rounding * rounded
+
+
+def check_stages(model, exact):
+    rows, stages = model.rows, model.stages
+    values = np.random.default_rng(0).integers(-99, 99, len(model.states))
+    ahead, sure = stages.expect(values.astype(float)), stages.sure_state(rows.target)
+    for row in range(rows.row_count):
+        own, whole = rows.entries(row), exact.rows.entries(row)
+        mean = exact.rows.probability[whole] @ values[exact.rows.target[whole]]
+        assert rows.probability[own] @ ahead[rows.target[own]] == pytest.approx(float(mean), abs=1e-11)
+        targets = set(exact.rows.target[whole])
+        assert (len(targets) == 1) == (len(set(sure[own])) == 1 and NONE not in sure[own])
+        cells = np.isin(np.arange(len(ahead)), rows.target[own])
+        assert set(np.flatnonzero(stages.reach(cells))) == targets
+
+
+def test_models_match_a_state_by_state_reading():
+    assert 40 < sum(map(check, range(120))) < 110
+
+
+def test_staged_and_flattened_models_have_the_same_values():
+    compared = 0
+    for seed in range(1000, 1060):
+        try:
+            model = load_text(json.dumps(random_spec(seed)))
+        except SpecError:
+            continue
+        if model.stages:
+            staged, flat = mdpcli.solve(model), mdpcli.solve(model.flat)
+            true = mdpcli.solve(model, exact=True).values.astype(float)
+            assert staged.values == pytest.approx(true, rel=1e-6, abs=1e-6)
+            assert flat.values == pytest.approx(true, rel=1e-6, abs=1e-6)
+            compared += 1
+    assert compared > 15
