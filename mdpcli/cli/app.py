@@ -57,7 +57,8 @@ def run(arguments: list[str]) -> int:
     try:
         command.main(_fill_bare_policy(arguments), prog_name="mdp")
     except SystemExit as stop:
-        return int(stop.code or 0)
+        # Typer writes help itself, and exits with 1 if the pipe is closed.
+        return 0 if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
     return 0
 
 

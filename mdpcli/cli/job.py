@@ -87,7 +87,8 @@ class Job:
             self.note(diagnostics_text(diagnostics))
 
     def complain(self, message: str) -> None:
-        self.note(Text.assemble(("error", "bold red"), ": ", "\n".join(map(safe, message.split("\n")))))
+        self.progress.hide()
+        streams.show([Text.assemble(("error", "bold red"), ": ", safe(message))], sys.stderr, wrap=False)
 
 
 @contextmanager

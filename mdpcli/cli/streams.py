@@ -29,12 +29,12 @@ def opened(path: Path | None) -> Iterator[IO[str]]:
             yield file
 
 
-def show(renderables: Iterable[RenderableType], stream: IO[str]) -> None:
+def show(renderables: Iterable[RenderableType], stream: IO[str], wrap: bool = True) -> None:
     """Write for a reader, in the stream's own width, colours and encoding."""
     console = console_for(stream)
     with console.capture() as capture:
         for renderable in renderables:
-            console.print(renderable)
+            console.print(renderable, soft_wrap=not wrap)
     send([finished(capture.get(), console.options.ascii_only)], stream, console.encoding)
 
 

@@ -53,11 +53,11 @@ def grid_sheet(grid: GridCells, title: str, paint: Paint, window: tuple[slice, s
 
 
 def grid_text(view: View, grid: GridCells) -> Iterator[RenderableType]:
-    model, (name, shades) = view.model, view.landscape
+    model, name = view.model, view.landscape[0]
 
     def policy(states: Indices) -> list[Text]:
         moves = [arrows(model, view.played_at(state)) for state in states]
-        return list(map(Text, marked(grid, states, moves), view.heat(shades, states)))
+        return list(map(Text, marked(grid, states, moves), (cell.style for cell in view.heat_cells(states))))
 
     moves = ("best move" if view.result.is_optimal else "move") + view.at_step
     titles = (name.capitalize(), moves.capitalize(), f"{name.capitalize()} and {moves}")

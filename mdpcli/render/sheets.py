@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 from rich.cells import cell_len
@@ -14,7 +14,8 @@ from rich.text import Text
 from mdpcli.model.arrays import NONE, Indices
 from mdpcli.render.text import glued, safe
 
-MOST_LINES = 32
+MOST_LINES = 40
+THINNED_LINES = 20
 
 Paint = Callable[[Indices], list[Text]]
 
@@ -37,9 +38,10 @@ class Sheet:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         rows, columns = self.state_at.shape
-        down, across = math.ceil(rows / MOST_LINES), math.ceil(2 * columns / options.max_width)
-        while (width := (lines := self._lines(down, across))[0].cell_len) > options.max_width and across < columns:
-            across = max(across + 1, across * width // options.max_width)
+        down = 1 if rows <= MOST_LINES else _round_step(rows / THINNED_LINES)
+        across = _round_step(2 * columns / options.max_width)
+        while (lines := self._lines(down, across))[0].cell_len > options.max_width and across < columns:
+            across = _round_step(across + 1)
         thinned = [f"one {what} in {step:,}" for what, step in (("row", down), ("column", across)) if step > 1]
         note = f"  {', '.join(thinned)}; --plot draws all" if thinned else ""
         if self.title or note:
@@ -66,6 +68,10 @@ class Sheet:
             ]
             lines.append(Text.assemble((_right(label, margin) + gap, "dim"), *padded))
         return lines
+
+
+def _round_step(least: float) -> int:
+    return next(step for power in count() for factor in (1, 2, 3, 4, 5) if (step := factor * 10**power) >= least)
 
 
 def _right(text: str, width: int) -> str:

@@ -56,7 +56,7 @@ class Slice:
     @property
     def advice(self) -> str:
         """An option that would leave two variables."""
-        fixed = [*self.fixed, *(f"{name}={values[0]}" for name, values in self.variables[2:])]
+        fixed = [*self.fixed, *(f"{name}={values[len(values) // 2]}" for name, values in self.variables[2:])]
         return f"--state {safe(','.join(fixed))}"
 
 

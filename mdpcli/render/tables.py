@@ -11,12 +11,12 @@ from rich.table import Table
 from rich.text import Text
 
 from mdpcli.model.arrays import Indices, Mask, Numbers
-from mdpcli.render.numbers import DIGITS, aligned, doubles
+from mdpcli.render.numbers import DIGITS, aligned, doubles, numbers
 from mdpcli.render.text import glued
 
 MOST_ROWS = 40
 END_ROWS = 10
-THE_REST = "Choose some with --state, or get all with --format csv."
+THE_REST = "Choose with --state; --format csv gives all."
 
 _RULED = Box("    \n    \n ── \n    \n    \n    \n    \n    \n", ascii=True)
 # Orange through grey to blue: told apart with any colour vision, and legible on dark and on light.
@@ -63,10 +63,16 @@ def value_cells(
     return [Text(glued(text), colour(merit)) for text, merit in zip(texts, merits(values, minimize), strict=True)]
 
 
-def heat(values: Numbers, minimize: bool, ends: Mask) -> list[str]:
-    """Backgrounds by value. States that end an episode are grey: their 0 is neither good nor bad."""
+def heat_cells(
+    values: Numbers, errors: Numbers | None, digits: int, minimize: bool, ends: Mask | None = None
+) -> list[Text]:
+    """Values on a background that shows them. The `ends` of episodes are grey: their 0 is neither good nor bad."""
+    ends = np.zeros(len(values), bool) if ends is None else ends
     shades = (colour(merit, _HEAT) for merit in merits(values[~ends], minimize))
-    return [f"#000000 on {'#bdbdbd' if is_end else next(shades)}" for is_end in ends.tolist()]
+    return [
+        Text(text, f"#000000 on {'#bdbdbd' if is_end else next(shades)}")
+        for text, is_end in zip(numbers(values, errors, digits, keep_tiny=False), ends, strict=True)
+    ]
 
 
 def bar(share: float, width: int) -> Text:

@@ -15,7 +15,7 @@ from rich.text import Text
 from mdpcli.model.arrays import NONE, Indices
 from mdpcli.model.grid import GridCells
 from mdpcli.render.maps import Map, arrows, grid_sheet
-from mdpcli.render.numbers import aligned, number, numbers
+from mdpcli.render.numbers import aligned, number
 from mdpcli.render.tables import add_rows, cut_note, kept, table
 from mdpcli.render.text import glued, safe
 from mdpcli.render.view import View

@@ -11,8 +11,8 @@ from rich.text import Text
 
 from mdpcli.model import Deterministic, Model, Schedule, Stochastic
 from mdpcli.model.arrays import NONE, Indices, Mask, Numbers
-from mdpcli.render.numbers import DIGITS, number, numbers
-from mdpcli.render.tables import heat, value_cells
+from mdpcli.render.numbers import DIGITS, number
+from mdpcli.render.tables import heat_cells, value_cells
 from mdpcli.render.text import listing, safe
 
 if TYPE_CHECKING:
@@ -101,10 +101,7 @@ class View:
         name, values = self.landscape
         errors = None if name == "bias" else self.result.errors[states]
         digits = self.digits - (2 if len(self.states) <= 50 else 3)
-        return list(map(Text, numbers(values[states], errors, digits, keep_tiny=False), self.heat(values, states)))
-
-    def heat(self, values: Numbers, states: Indices) -> list[str]:
-        return heat(values[states], self.model.minimize, self.model.ends[states])
+        return heat_cells(values[states], errors, digits, self.model.minimize, self.model.ends[states])
 
     def names(self, states: Indices) -> list[str]:
         return list(map(safe, self.model.states.take(states)))

@@ -99,14 +99,14 @@ def test_a_saved_policy_attains_the_values_whatever_is_in_view(mdp, make, file):
 def test_a_grid_is_its_own_map(mdp):
     grid = spec("gamma: 0.5\ngrid:\n  map: |\n    . . #\n    . T .\n  cells: {T: {reward: 8, terminal: true}}")
     lines = words(mdp("solve", grid))
-    assert "1 4 ↓→ 8 ↓ ░░░░" in lines
+    assert "1 4 ↓→ 8 ↓ ░░░░░░" in lines
     assert "2 8 → 0 T 8 ←" in lines
-    assert {"1 → ↓ ░", "2 · T ·"} <= set(words(mdp("rollout", grid)))
+    assert {"1 → ↓░░", "2 · T ·"} <= set(words(mdp("rollout", grid)))
 
 
 def test_variables_are_shown_by_how_many_vary(mdp):
     assert {"x 0..2: climb", "x 3..9: rest"} <= set(words(mdp("solve", spec(WALK % (9, 0, 0)))))
-    assert "--state z=0" in mdp("solve", spec(WALK % (4, 3, 3))).out
+    assert "--state z=2" in mdp("solve", spec(WALK % (4, 3, 3))).out
     lines = words(mdp("solve", "spec.yaml", "--state", "z=0"))
     assert {"Policy at z=0", "x\\y 0 1 2 3", "2 c c c c", "3 r r r r", "r = rest, c = climb"} <= set(lines)
 

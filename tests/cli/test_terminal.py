@@ -105,7 +105,7 @@ def test_long_work_shows_progress_on_a_terminal_and_can_be_interrupted():
         (f"solve {STUDENT} --output absent/out", "absent/out: No such file"),
         (f"solve {STUDENT} --save-policy policy.csv", ".yaml or .json"),
         ("evaluate specs/gambler.yaml --policy", "this spec has none"),
-        ("sovle", "Did you mean 'solve'?"),
+        ("sovle", "Did you mean 'solve'"),
     ],
 )
 def test_bad_usage_names_its_cause(mdp, arguments, message):

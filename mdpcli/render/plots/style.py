@@ -1,6 +1,7 @@
 """The one look of pictures."""
 
 import math
+import textwrap
 import warnings
 from typing import IO, Any
 
@@ -36,7 +37,7 @@ def styled() -> Any:
 
 def new_figure(title: str, width: float = 7.5, height: float = 4.8) -> Figure:
     figure = Figure((width, height), layout="constrained")
-    figure.suptitle(title, wrap=True)
+    figure.suptitle("\n".join(textwrap.fill(line, int(10 * width)) for line in title.split("\n")))
     return figure
 
 
