@@ -16,7 +16,7 @@ from mdpcli.model.arrays import NONE, Indices
 from mdpcli.model.grid import GridCells
 from mdpcli.render.maps import Map, arrows, grid_sheet
 from mdpcli.render.numbers import aligned, number
-from mdpcli.render.tables import add_rows, cut_note, kept, table
+from mdpcli.render.tables import add_rows, cut_note, heat_cells, kept, table
 from mdpcli.render.text import glued, safe
 from mdpcli.render.view import View
 
@@ -49,9 +49,7 @@ def changes(trace: tuple[Sweep, ...]) -> list[float]:
 
 def _map(view: View, grid: GridCells, sweep: Sweep) -> RenderableType:
     def values(states: Indices) -> list[Text]:
-        return list(
-            map(Text, numbers(sweep.values[states], digits=5, keep_tiny=False), view.heat(sweep.values, states))
-        )
+        return heat_cells(sweep.values[states], None, 5, view.model.minimize, view.model.ends[states])
 
     title, rows = f"Iteration {sweep.number:,}", sweep.rows
     if rows is None or not view.result.is_optimal:
