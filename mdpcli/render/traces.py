@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +14,7 @@ from rich.text import Text
 from mdpcli.model.arrays import NONE, Indices
 from mdpcli.model.grid import GridCells
 from mdpcli.render.maps import Map, arrows, grid_sheet
-from mdpcli.render.numbers import aligned, number
+from mdpcli.render.numbers import aligned, doubles, number
 from mdpcli.render.tables import add_rows, cut_note, heat_cells, kept, table
 from mdpcli.render.text import glued, safe
 from mdpcli.render.view import View
@@ -40,11 +39,13 @@ def trace_text(view: View) -> Iterator[RenderableType]:
         yield _TraceTable(view)
 
 
-def changes(trace: tuple[Sweep, ...]) -> list[float]:
-    """The largest change of a finite value in each iteration but the first."""
+def change(before: Sweep, after: Sweep) -> float | None:
+    """The largest change of a finite value in one iteration; None across a gap in the trace."""
+    if after.number != before.number + 1:
+        return None
     with np.errstate(invalid="ignore"):
-        steps = (np.abs(after.values - before.values).astype(float) for before, after in pairwise(trace))
-        return [float(step[np.isfinite(step)].max(initial=0)) for step in steps]
+        moved = np.abs(doubles(after.values) - doubles(before.values))
+    return float(moved[np.isfinite(moved)].max(initial=0))
 
 
 def _map(view: View, grid: GridCells, sweep: Sweep) -> RenderableType:
@@ -71,7 +72,8 @@ class _TraceTable:
         view, trace = self.view, self.view.result.trace
         positions = kept(len(trace)).tolist()
         sweeps = [trace[position] for position in positions]
-        moved = [number(changes(trace[at - 1 : at + 1])[0], digits=2) if at else "" for at in positions]
+        changes = [change(trace[at - 1], trace[at]) for at in positions]
+        moved = ["" if size is None else number(size, digits=2) for size in changes]
         columns = [("k", [f"{sweep.number:,}" for sweep in sweeps]), ("change", moved)]
         acting = view.states[~view.model.rows.terminal[view.states]] if view.is_whole else view.states
         for state in acting[:MOST_STATES]:

@@ -23,7 +23,7 @@ from mdpcli.render.view import View
 
 MOST_BARS = 40
 MOST_LABELLED = 16  # Cells along a side.
-MOST_ARROWS = 40
+MOST_ARROWS = 30
 
 
 @styled()
@@ -54,7 +54,7 @@ def _map(view: View, grid: GridCells) -> Figure:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     shades = image.to_rgba(drawable(view.landscape[1]))
-    inks = np.where(shades[:, :3] @ [0.3, 0.6, 0.1] > 0.5, "black", "white")
+    inks = np.where(model.ends | (shades[:, :3] @ [0.3, 0.6, 0.1] > 0.5), "black", "white")
     is_labelled = max(grid.shape) <= MOST_LABELLED
     stride = -(-max(grid.shape) // MOST_ARROWS)
     sample = grid.state_at[stride // 2 % rows :: stride, stride // 2 % columns :: stride]
@@ -63,10 +63,9 @@ def _map(view: View, grid: GridCells) -> Figure:
     if pairs:
         acting, down, across = np.transpose(pairs)
         y, x = np.array(grid.coordinates(acting)) + np.array([[1.12 if is_labelled else 1], [1]])
-        length = stride * (0.3 if is_labelled else 0.6)
+        length = stride * (0.3 if is_labelled else 0.48)
         style: Any = {"angles": "xy", "units": "xy", "scale": 1 / length, "width": length / 9, "minlength": 2.5}
-        pivot = "tail" if is_labelled else "middle"
-        axes.quiver(x, y, across, down, color=inks[acting], pivot=pivot, headwidth=4, **style)
+        axes.quiver(x, y, across, down, color=inks[acting], headwidth=4, **style)
     if is_labelled:
         size = min(11, 95 / max(grid.shape))
         for state, cell, y, x in zip(states, view.heat_cells(states), *grid.coordinates(states), strict=True):
@@ -82,10 +81,12 @@ def _curves(view: View, part: Slice) -> Figure:
     above, below = figure.subplots(2, sharex=True, height_ratios=[3, 2])
     x = _positions(below.xaxis, variable)[places]
     name, values = view.landscape
-    above.plot(x, drawable(values[part.states]), marker="o" if len(x) <= MOST_BARS else "", markersize=4)
+    ends, y = model.ends[part.states], drawable(values[part.states])
+    above.plot(x, np.where(ends, np.nan, y), marker="o" if len(x) <= MOST_BARS else "", markersize=4)
+    above.plot(x[ends], y[ends], "o", color="grey", markersize=4)
     above.set(ylabel=name)
     _note_infinite(above, values[part.states])
-    rows = np.flatnonzero(view.played & np.isin(model.rows.row_state, part.states[~model.ends[part.states]]))
+    rows = np.flatnonzero(view.played & np.isin(model.rows.row_state, part.states[~ends]))
     states = model.rows.row_state[rows]
     used, level = np.unique(model.row_action[rows], return_inverse=True)
     chosen = view.policy.weights[rows] > 0
@@ -95,7 +96,7 @@ def _curves(view: View, part: Slice) -> Figure:
     if not chosen.all():
         below.legend(reverse=True)
     _name_ticks(below.yaxis, model.actions.take(used))
-    below.set(xlabel=safe(variable.name), ylabel="action" + view.at_step, ylim=(-0.5, max(len(used), 1) - 0.5))
+    below.set(xlabel=safe(variable.name), ylabel="action" + view.at_step, ymargin=0.1)
     return figure
 
 
@@ -154,7 +155,9 @@ def _profile(view: View) -> Figure:
 def _heat(view: View, axes: Axes, state_at: Indices, **layout: Any) -> Any:
     name, values = view.landscape
     colours = colormaps["viridis_r" if view.model.minimize else "viridis"].with_extremes(bad="dimgrey")
-    image = axes.imshow(_laid_out(drawable(values), state_at), cmap=colours, **layout)
+    ends = view.model.ends  # Their 0 is neither good nor bad, so they stay off the scale.
+    image = axes.imshow(_laid_out(np.where(ends, np.nan, drawable(values)), state_at), cmap=colours, **layout)
+    axes.imshow(_laid_out(np.where(ends, 0, np.nan), state_at), cmap=ListedColormap(["gainsboro"]), **layout)
     axes.figure.colorbar(image, label=name)
     _note_infinite(axes, values[view.states])
     return image

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +14,7 @@ from mdpcli.render.numbers import number
 from mdpcli.render.plots.style import ORANGE, PALETTE, drawable, new_figure, styled, title_for
 from mdpcli.render.rollouts import bins, episodes_subject, return_name
 from mdpcli.render.text import pays_anything, safe
-from mdpcli.render.traces import changes
+from mdpcli.render.traces import change
 from mdpcli.render.view import View
 
 if TYPE_CHECKING:
@@ -29,12 +30,12 @@ def trace_figure(view: View) -> Figure:
     left, right = figure.subplots(1, 2)
     steps = [sweep.number for sweep in trace]
     style = {"marker": "o" if len(steps) <= MOST_MARKERS else "", "markersize": 4}
-    spread = np.linspace(0, len(view.states) - 1, min(len(view.states), len(PALETTE))).astype(int)
-    states = view.states[spread]
+    states = view.states[np.linspace(0, len(view.states) - 1, min(len(view.states), len(PALETTE))).astype(int)]
     lines = left.plot(steps, [drawable(sweep.values[states]) for sweep in trace], **style)
-    left.legend(lines, view.names(states), title="state" if len(states) == len(view.states) else "some states")
+    title = "state" if len(states) == len(view.states) else "some states"
+    left.legend(lines, view.names(states), title=title, loc="center left", bbox_to_anchor=(1, 0.5))
     left.set(xlabel="iteration", ylabel="value")
-    right.plot(steps[1:], moved := [change or math.nan for change in changes(trace)], **style)
+    right.plot(steps[1:], moved := [change(*pair) or math.nan for pair in pairwise(trace)], **style)
     right.set(xlabel="iteration", ylabel="largest change of a value")
     if np.isfinite(moved).any() and np.nanmax(moved) > 30 * np.nanmin(moved):
         right.set_yscale("log")
@@ -70,26 +71,27 @@ def rollout_figure(rollout: Rollout, policy_name: str) -> Figure:
 
 @styled()
 def sweep_figure(sweep: Sweep) -> Figure:
-    """The start value over the last name that varies, with a curve for each setting of the others."""
-    *others, last = sweep.varied or list(sweep.rows[0].set)[:1]
+    """The start value over the name with the most values, with a curve for each setting of the others."""
+    names = sweep.varied or list(sweep.rows[0].set)[:1]
+    *others, along = sorted(names, key=lambda name: len({point.set[name] for point in sweep.rows}))
     curves: dict[str, list[Point]] = {}
     for point in sweep.rows:
         curves.setdefault(safe(", ".join(f"{name}={point.set[name]}" for name in others)), []).append(point)
     measure = "gain" if sweep.average else "cost" if sweep.minimize else "value"
-    figure = new_figure(f"{safe(sweep.name or 'Sweep')}: optimal {measure} by {safe(last)}")
+    figure = new_figure(f"{safe(sweep.name or 'Sweep')}: optimal {measure} by {safe(along)}")
     axes = figure.subplots()
-    as_text = any(isinstance(point.set[last], str) for point in sweep.rows)
+    as_text = any(isinstance(point.set[along], str) for point in sweep.rows)
 
     def place(points: list[Point]) -> tuple[list, np.ndarray]:
         values = [math.inf if point.start_value is None else point.start_value for point in points]
-        return [safe(p.set[last]) if as_text else p.set[last] for p in points], drawable(np.array(values))
+        return [safe(p.set[along]) if as_text else p.set[along] for p in points], drawable(np.array(values))
 
     for label, points in curves.items():
-        ordered = points if as_text else sorted(points, key=lambda point: point.set[last])
+        ordered = points if as_text else sorted(points, key=lambda point: point.set[along])
         axes.plot(*place(ordered), marker="o", markersize=4, label=label if len(curves) <= len(PALETTE) else "")
     if changed := [point for point in sweep.rows if point.policy_changed]:
         axes.plot(*place(changed), "o", color="black", fillstyle="none", markersize=10, label="the policy changes")
-    axes.set(xlabel=safe(last), ylabel=f"{measure} from the start")
+    axes.set(xlabel=safe(along), ylabel=f"{measure} from the start")
     if axes.get_legend_handles_labels()[0]:
         axes.legend()
     return figure
