@@ -44,6 +44,8 @@ class Actions:
 
     def of_policy(self, policy: Deterministic | Stochastic, states: Indices) -> list[str]:
         """For states that act."""
+        if self.model.is_chain:
+            return self.of_rows(self.model.rows.first_row[states])
         if isinstance(policy, Deterministic):
             return self.of_rows(policy.rows[states])
         weights = policy.exact_weights if self.model.rows.is_exact else policy.weights

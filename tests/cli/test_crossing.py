@@ -67,10 +67,7 @@ OTHERS = [
     *(f"convert out.{suffix}" for suffix in ["yaml", "json", "csv", "npz", "drn", "dot", "mmd"]),
 ]
 
-
-def reason_to_refuse(command, form, criterion):
-    """Words from the refusal, for the pairs that have no answer."""
-    return
+REFUSALS = {("compare", "chain"): "a chain has no actions"}
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
@@ -83,9 +80,9 @@ def test_a_command_works_or_says_why_not(mdp, command, form, criterion):
     Path("spec.yaml").write_text(f"{CRITERIA[criterion]}\n{body}\n{extras}\n")
     name, *rest = command.format(trajectory=trajectory, state=trajectory.split()[0]).split()
     ran = mdp(name, "spec.yaml", *rest)
-    if reason := reason_to_refuse(command, form, criterion):
-        assert ran.code in (1, 2)
-        assert reason in " ".join(ran.err.split())
+    if reason := REFUSALS.get((command, form)):
+        assert ran.code == 2
+        assert reason in ran.err
         return
     assert ran.code == 0, ran.err
     assert max(map(len, ran.out.splitlines()), default=0) <= 80
