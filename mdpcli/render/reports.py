@@ -107,8 +107,8 @@ def _rule(code: str, level: str) -> dict[str, Any]:
 
 
 def _result(problem: Diagnostic, rule: int) -> dict[str, Any]:
-    # In a message, braces mark placeholders and square brackets mark links.
-    text = _with_help(problem).translate({ord("{"): "{{", ord("}"): "}}", ord("["): r"\[", ord("]"): r"\]"})
+    # In a message, braces mark placeholders and [text](address) is a link.
+    text = _with_help(problem).replace("{", "{{").replace("}", "}}").replace("](", "] (")
     result = {"ruleId": problem.code, "ruleIndex": rule, "level": problem.severity, "message": {"text": text}}
     if problem.span is None:
         return result

@@ -21,7 +21,7 @@ from mdpcli.spec.tree import Node
 
 KEYS = {
     "gamma": Key(
-        "The discount, from 0 to 1. With 1, rewards simply add up.",
+        "The discount, from 0 to 1.",
         NUMBER,
         guesses=("discount", "discount_factor", "discount_rate", "discounting", "γ", "beta"),
     ),
@@ -60,7 +60,9 @@ def read_version(reading: Reading, node: Node) -> None:
 
 def read_params(reading: Reading, node: Node, overrides: Mapping[str, Node]) -> None:
     """From top to bottom, so that a param may use those above it."""
-    for name, value in (reading.mapping(node, "params", "such as {alpha: 0.8}") or {}).items():
+    given = reading.mapping(node, "params", "such as {alpha: 0.8}")
+    reading.calculator.to_come = given
+    for name, value in (given or {}).items():
         if not name.isidentifier() or name in RESERVED or name in ("true", "false"):
             help = "use letters, digits and _, and start with a letter"
             reading.report("bad-expression", f"{name} cannot be the name of a param", value.key, help)
@@ -69,6 +71,8 @@ def read_params(reading: Reading, node: Node, overrides: Mapping[str, Node]) -> 
 
 
 def read_param(reading: Reading, node: Node, what: str, depth: int = 0) -> Param | None:
+    if node.is_text and node.value.lower() in ("true", "false"):
+        return Fraction(node.value.lower() == "true")
     if not node.is_list or depth > limits.NESTING:
         return reading.number(node, what)
     values = [read_param(reading, element, what, depth + 1) for element in node.elements()]
@@ -77,7 +81,7 @@ def read_param(reading: Reading, node: Node, what: str, depth: int = 0) -> Param
 
 
 def read_criterion(reading: Reading, top: Fields, overrides: Mapping[str, Node]) -> None:
-    given = {name: top[name] for name in ("gamma", "horizon", "criterion") if name in top}
+    given: Fields = {name: top[name] for name in ("gamma", "horizon", "criterion") if name in top}
     if overridden := {name: overrides[name] for name in ("gamma", "horizon") if name in overrides}:
         given.pop("criterion", None)
         given |= overridden

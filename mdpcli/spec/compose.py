@@ -1,53 +1,12 @@
-"""YAML or JSON as dictionaries, lists and text that know where they stand, with the faults of their notation."""
+"""Builds located data from the events of a parser: follows aliases, merges keys and finds repeated ones."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator
-from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterable
+from typing import Any
 
-from mdpcli.spec import limits
-
-# What happens ("text", "plain", "alias", "{", "[" or "end"), its text or anchor, where it starts and where it ends.
-Event: TypeAlias = tuple[str, str, str | None, int, int]
-
-
-class Text(str):
-    __slots__ = ("end", "plain", "start")
-    start: int
-    end: int
-    plain: bool  # Written without quotes.
-
-
-class Sequence(list[Any]):
-    start: int
-    end: int
-
-
-class Mapping(dict[str, Any]):
-    start: int
-    end: int
-    flawed: bool = False  # A repeated key was dropped, so what is missing from it is no news.
-
-    @cached_property
-    def located_keys(self) -> dict[str, Any]:
-        return {key: key for key in self}
-
-
-Located: TypeAlias = Text | Sequence | Mapping
-
-
-class Fault(NamedTuple):
-    code: str
-    message: str
-    start: int
-    end: int
-    help: str | None = None
-
-
-class Unreadable(Exception):
-    """A fault after which nothing more can be read."""
+from mdpcli.spec import limits, slips
+from mdpcli.spec.located import Event, Fault, Located, Mapping, Sequence, Text, Unreadable, text_at, too_deep
 
 
 class Composer:
@@ -64,29 +23,30 @@ class Composer:
         for kind, text, anchor, start, end in events:
             if kind in ("{", "["):
                 if len(open_collections) == limits.NESTING:
-                    message = f"nested more than {limits.NESTING} levels deep"
-                    raise Unreadable(Fault("too-large", message, start, end))
+                    raise Unreadable(too_deep(start))
                 open_collections.append((items, kind, anchor, start))
                 items = []
                 continue
             if kind == "end":
+                has_brackets = end > start
                 outer, kind, anchor, start = open_collections.pop()
-                item, items = self._collection(kind, items, start, end), outer
+                item, items = self._collection(kind, items, start, end, has_brackets), outer
             elif kind == "alias":
                 item = self._follow(text, start, end)
             else:
-                item = _text(text, start, end, plain=kind == "plain")
+                item = text_at(text, start, end, plain=kind == "plain")
             if anchor:
                 self._anchors[anchor] = item
             items.append(item)
         return items[0] if items else None
 
-    def _collection(self, kind: str, items: list[Any], start: int, end: int) -> Located:
-        if start == end or self.source[end - 1] not in "]}":
+    def _collection(self, kind: str, items: list[Any], start: int, end: int, has_brackets: bool) -> Located:
+        if not has_brackets:
             # A block ends where the next thing starts, which may be many comments later.
             end = max([start, *(item.end for item in items[-2:])])
-        if self.source[end - 1 : end] in ("]", "}") and _SPLIT.search(self.source, start, end):
-            items = list(self._rejoined(items, in_pairs=kind == "{"))
+        elif slips.SIGNS.search(self.source, start, end):
+            items = list(slips.rejoined(self.source, items, kind == "{", self.faults))
+            items = list(slips.unglued(items, self.faults)) if kind == "{" else items
         collection = self._mapping(items) if kind == "{" else Sequence(items)
         collection.start, collection.end = start, end
         return collection
@@ -117,6 +77,10 @@ class Composer:
 
     def _repeat(self, mapping: Mapping, key: Text, value: Located) -> None:
         help = "keep one, or join the two"
+        if len(self.faults) < limits.REPEATS:
+            earlier: Any = next(other for other in mapping if other == key)
+            line = self.source.count("\n", 0, earlier.start) + 1
+            help = f"it is first given in line {line}; {help}"
         self.faults.append(Fault("duplicate-key", f"{key} is given twice", key.start, key.end, help))
         mapping.flawed = True
         first = mapping[key]
@@ -124,25 +88,6 @@ class Composer:
             # Names from either may be used further on.
             first.update({name: part for name, part in value.items() if name not in first})
             first.flawed = True
-
-    def _rejoined(self, items: list[Any], in_pairs: bool) -> Iterator[Located]:
-        """Undo YAML's cutting of `{x: min(a, b)}` and `{a: 0,5}` at the comma, and say how to write them."""
-        position = 0
-        while position < len(items):
-            item, last = items[position], _last_piece(items, position, in_pairs)
-            if last > position:
-                whole = self.source[item.start : items[last].end]
-                help = f'put it in quotes: "{whole}"'
-                if "(" not in whole:
-                    whole = whole.replace(",", ".")
-                    help = f"write {whole}"
-                item = _text(whole, item.start, items[last].end, plain=True)
-                message = f"YAML splits {self.source[item.start : item.end]} at the comma"
-                self.faults.append(Fault("syntax", message, item.start, item.end, help))
-                # The pieces after a value became keys, and the last of them has an empty value too.
-                last += in_pairs and position % 2 == 1 and last % 2 == 0
-            yield item
-            position = last + 1
 
     def _follow(self, name: str, start: int, end: int) -> Located:
         if name not in self._anchors:
@@ -161,38 +106,3 @@ class Composer:
             parts = item.values() if isinstance(item, Mapping) else item
             self._sizes[id(item)] = item, 1 + sum(map(self._size, parts))
         return self._sizes[id(item)][1]
-
-
-_SPLIT = re.compile(r"\(|\d,\d")
-
-
-def _last_piece(items: list[Any], position: int, in_pairs: bool) -> int:
-    """Where the text that starts at `position` really ends."""
-    first = items[position]
-    if not (isinstance(first, Text) and first.plain):
-        return position
-    if "(" not in first:
-        after = items[position + 1 : position + 3]
-        is_decimal_comma = (
-            in_pairs
-            and position % 2 == 1
-            and first.lstrip("-").isdigit()
-            and after[1:] == [""]
-            and str(after[0]).rstrip("%").isdigit()
-            and after[0].start == first.end + 1
-        )
-        return position + is_decimal_comma
-    depth = 0
-    for last, piece in enumerate(items[position : position + 40], position):
-        if not (isinstance(piece, Text) and piece.plain):
-            break
-        depth += piece.count("(") - piece.count(")")
-        if depth <= 0:
-            return last
-    return position
-
-
-def _text(value: str, start: int, end: int, plain: bool) -> Text:
-    text = Text(value)
-    text.start, text.end, text.plain = start, end, plain
-    return text

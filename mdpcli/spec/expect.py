@@ -5,14 +5,16 @@ from __future__ import annotations
 from fractions import Fraction
 from typing import NamedTuple
 
-from mdpcli.spec.keys import NUMBER, TEXT, Key
+from mdpcli.spec.keys import NUMBER, TEXT, Key, either, map_of
 from mdpcli.spec.policies import POLICY, Choice, PolicyReader
 from mdpcli.spec.tree import Node
 
 WITHIN = Fraction(1, 10**6)
 
 EXPECTATION = {
-    "state": Key("The state that is checked. Default: the start.", TEXT, guesses=("s", "at", "from")),
+    "state": Key(
+        "The state that is checked. Default: the start.", either(TEXT, map_of(TEXT)), guesses=("s", "at", "from")
+    ),
     "policy": Key("The policy that is checked. Default: the optimal one.", POLICY),
     "value": Key("The value that is expected.", NUMBER, guesses=("v", "equals", "return", "start_value")),
     "at_least": Key("The lowest value that passes.", NUMBER, guesses=("min", "above")),

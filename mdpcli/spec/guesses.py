@@ -7,6 +7,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from itertools import islice
+from typing import Any
+
+import numpy as np
 
 from mdpcli.spec.reading import Reading
 from mdpcli.spec.suggest import choices, listing
@@ -22,24 +26,67 @@ _ROLES = {
 }
 
 
-def report_table(reading: Reading, body: Node, listed: Collection[str] | None, is_chain: bool) -> bool:
+def report_layout(reading: Reading, root: Node, forms: Collection[str]) -> bool:
+    """The model is there, but at the wrong depth."""
+    given = [root[name] for name in root.value if name in forms]
+    wrappers = [node for _, node in root.items() if node.is_mapping and {"transitions", "chain"} & node.value.keys()]
+    if len(given) == 1 and given[0].is_empty:
+        reading.report("missing-key", f"{given[0].place} is empty", given[0], "indent its entries below it")
+    elif wrappers and not given:
+        help = "remove this line, and move its keys to the top level"
+        reading.report("unknown-key", f"the model is wrapped in {wrappers[0].place}", wrappers[0].key, help)
+    else:
+        return False
+    return True
+
+
+def report_table(
+    reading: Reading, body: Node, listed: Collection[str] | None, terminal: Collection[str], is_chain: bool
+) -> bool:
     """`transitions` or `chain` as a whole."""
     what = "chain" if is_chain else "transitions"
     help = _NESTED.format(*_ROLES)
     if is_chain:
         help = "such as\nchain:\n  s1: {s1: 0.2, s2: 0.8}"
+    states = {*(body.value if body.is_mapping else ()), *(listed or ()), *terminal}
     if body.is_empty:
-        reading.report("missing-key", f"{what} has no states", body, f"indent them below it; {help}")
+        reading.report("missing-key", f"{what} has no states", body, help)
     elif not body.is_mapping:
         reading.wrong_type(body, what, "a mapping from states", _flat_help(body) or help)
     elif listed and not any(name in listed for name in body.value):
         reading.report("unknown-state", f"no key of {what} is among the states", body.first_key, help)
-    elif not is_chain and all(_is_chain_entry(value, body.value) for value in body.value.values()):
-        help = f"write chain for a model without actions, or else {help}"
+    elif not is_chain and all(_is_chain_entry(value, states) for value in body.value.values()):
+        help = "for a model without actions, write chain in place of transitions"
         reading.report("wrong-type", "transitions has no actions below its states", body.key, help)
+    elif not is_chain and _has_actions_first(body.value, states):
+        reading.report("wrong-type", "transitions has actions where its states belong", body.first_key, help)
     else:
         return False
     return True
+
+
+def _has_actions_first(table: dict[str, Any], states: set[str]) -> bool:
+    """Whether the next states are all keys of the second level, and none is a state."""
+    if len(table) > 100 or not all(isinstance(entry, dict) for entry in table.values()):
+        return False
+    second = {key for entry in table.values() for key in entry}
+    rows = [row for entry in table.values() for row in entry.values()]
+    reached = {name for row in rows if isinstance(row, str | dict) for name in ([row] if isinstance(row, str) else row)}
+    return len(reached & second) > max(len(reached) / 2, 1) and not reached & states
+
+
+def report_transposed(reading: Reading, matrix: Node) -> bool:
+    try:
+        cells = np.array(matrix.value[:100], float)
+    except (ValueError, TypeError):
+        return False
+    is_square = cells.shape == (len(matrix.value),) * 2
+    with np.errstate(all="ignore"):
+        is_transposed = is_square and np.allclose(cells.sum(0), 1) and not np.allclose(cells.sum(1), 1, atol=0.02)
+    if is_transposed:
+        help = "transpose it: row i holds the probabilities of moving from state i"
+        reading.report("probability-sum", "the matrix's columns add up to 1, but its rows do not", matrix.brief, help)
+    return is_transposed
 
 
 def _flat_help(body: Node) -> str | None:
@@ -92,7 +139,6 @@ def report_actions(reading: Reading, node: Node, state: str, states: Collection[
 
 def report_outcomes(reading: Reading, node: Node, pair: str, states: Collection[str], is_chain: bool) -> bool:
     """What an action leads to."""
-    what = f"what {pair} leads to"
     if node.is_mapping and any(key in ("next", "to", "next_state") and key not in states for key in node.value):
         help = "put it in [ ], such as [{next: s2, reward: 1}]"
         reading.report("wrong-type", f"the outcome of {pair} is not in a list", node, help)
@@ -107,10 +153,15 @@ def report_outcomes(reading: Reading, node: Node, pair: str, states: Collection[
     elif is_chain and node.is_mapping and node.value and _is_action_entry(node.value, states):
         help = "for a model with actions, write transitions in place of chain"
         reading.report("wrong-type", f"{pair} has actions, but a chain has none", node, help)
-    elif not node.value or (node.is_list and not all(isinstance(outcome, dict) for outcome in node.value)):
-        help = "such as s2, or {s1: 0.2, s2: 0.8}, or [{p: 0.2, next: s1, reward: 1}, ...]"
-        reading.wrong_type(node, what, "a state, a distribution or a list of {p, next, reward}", help)
-    elif node.is_list and all(outcome and all(key in states for key in outcome) for outcome in node.value):
+    elif node.is_mapping and are_amounts(node.value, states) and all(to in states for to in node.value.values()):
+        help = "write {{{1}: {0}, ...}}".format(*next(iter(node.value.items())))
+        reading.report("wrong-type", f"{pair} has each probability before its state", node, help)
+    elif not node.value:
+        reading.report("wrong-type", f"{pair} leads nowhere", node, "give a state, or a distribution over states")
+    elif node.is_list and not all(isinstance(outcome, dict) for outcome in node.value):
+        help = "write {s1: 0.2, s2: 0.8}, or with rewards [{p: 0.2, next: s1, reward: 1}, ...]"
+        reading.report("wrong-type", f"the outcomes of {pair} are not of the form {{p, next, reward}}", node, help)
+    elif node.is_list and all(entry and "next" not in entry and next(iter(entry)) in states for entry in node.value):
         reading.report("wrong-type", f"next states of {pair} are a list, not a mapping", node, "drop the dashes or [ ]")
     else:
         return False
@@ -136,13 +187,18 @@ def report_amounts(reading: Reading, node: Node, what: str, states: Collection[s
     return True
 
 
+def are_amounts(keys: Collection[str], names: Collection[str]) -> bool:
+    """Whether the keys are all numbers, although the names that belong there are not."""
+    return bool(keys) and all(map(_NUMBER.fullmatch, keys)) and not any(map(_NUMBER.fullmatch, islice(names, 100)))
+
+
 def report_unknown_action(
     reading: Reading, key: Node, state: str, actions: Collection[str], states: Collection[str]
 ) -> None:
     """A key below a state under `rewards`."""
 
     def help() -> str | None:
-        if _NUMBER.fullmatch(key.value) and not any(map(_NUMBER.fullmatch, actions)):
+        if are_amounts([key.value], actions):
             return f"a distribution of amounts goes below an action: {next(iter(actions))}: {{{key.value}: ...}}"
         if key.value in states:
             return f"to pay by next state, list the action's outcomes: [{{p: ..., next: {key.value}, reward: ...}}]"

@@ -14,7 +14,7 @@ import numpy as np
 
 from mdpcli.diagnostics import SpecError, UsageError
 from mdpcli.model import Model, Start
-from mdpcli.spec import common, files, table
+from mdpcli.spec import common, files, guesses, table
 from mdpcli.spec.expect import Expectation, read_expectations
 from mdpcli.spec.keys import Key
 from mdpcli.spec.policies import BUILT_IN, Choice, PolicyReader
@@ -55,10 +55,10 @@ def _read(reading: Reading, root: Node, settings: Mapping[str, Any]) -> Spec | N
         else:
             reading.wrong_type(root, "a spec", "a mapping with keys such as gamma and transitions", help)
         return None
+    if guesses.report_layout(reading, root, FORMS):
+        return None
     form = _choose_form(reading, root)
-    keys = {**common.KEYS, **form.KEYS} if form else ANY_FORM
-    others = {name: ANY_FORM[name] for name in FORMS if name in root.value}
-    top = reading.fields(root, {**others, **keys} if form else _keys_of_every_form(), "the spec") or {}
+    top = reading.fields(root, {**common.KEYS, **form.KEYS} if form else _keys_of_every_form(), "the spec") or {}
     if "mdp" in top:
         common.read_version(reading, top["mdp"])
     overrides = _overrides(top, settings)
@@ -126,9 +126,9 @@ def _overrides(top: Fields, settings: Mapping[str, Any]) -> dict[str, Node]:
 def _report_missing_criterion(reading: Reading, root: Node) -> None:
     if root.document.is_text:
         message = f"a spec with {'costs' if reading.minimize else 'rewards'} needs gamma, horizon or criterion"
-        help = "add such as `gamma: 0.9`, or `gamma: 1` for no discount"
+        help = "add `gamma: 0.9`, say, or `gamma: 1` for no discount"
     else:
-        message, help = f"{reading.file} has no discount", "add such as --set gamma=0.9"
+        message, help = f"{reading.file} has no discount", "give one, as in --set gamma=0.9"
     payoff = reading.first_payoff
     reading.report("missing-key", message, payoff.key if payoff else root.first_key, help)
 

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from mdpcli.spec import limits
-from mdpcli.spec.compose import Event, Fault, Unreadable
+from mdpcli.spec.located import Event, Fault, Unreadable
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _KINDS = {
@@ -68,7 +68,7 @@ def yaml_events(source: str) -> Iterator[Event]:
             kind, start, end = type(event), event.start_mark.index, event.end_mark.index
             if getattr(event, "tag", None) and not _HARMLESS_TAG.fullmatch(event.tag):
                 help = "a spec holds only mappings, lists and text; to use it as text, put it in quotes"
-                raise Unreadable(Fault("syntax", f"the YAML tag {event.tag} means nothing here", start, end, help))
+                raise Unreadable(Fault("syntax", "a YAML tag means nothing here", start, end, help))
             if kind is yaml.ScalarEvent:
                 if has_document and start == end and source[start - 4 :].strip() == "---":
                     return

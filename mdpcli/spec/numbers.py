@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 import math
 import operator
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from fractions import Fraction
 from typing import Any, TypeAlias
 
 from mdpcli.spec import limits
-from mdpcli.spec.expressions import ExpressionError, parse
+from mdpcli.spec.expressions import DECIMAL, ExpressionError, parse
 from mdpcli.spec.suggest import choices
 
 Param: TypeAlias = "Fraction | tuple[Param, ...]"
@@ -40,6 +41,7 @@ _EXACT: dict[str, Callable[..., Any]] = {
     "ceil": math.ceil,
     "clamp": lambda x, low, high: min(max(x, low), high),
 }
+_MISWRITTEN = re.compile(r"[-+]?[$€£]?[0-9][0-9.,:_ ]*[%$€£]?")
 _NOT_FINITE = {"nan", "inf", "infinity", "∞"}
 
 
@@ -52,12 +54,16 @@ class Calculator:
 
     def __init__(self, params: Mapping[str, Param | None]) -> None:
         self.params = params
+        self.to_come: Collection[str] | None = ()  # The names of all params; None if they cannot be told.
         self.irrational: str | None = None  # A function that was taken at double precision.
 
     def number(self, text: str) -> Fraction:
         """Raises `ExpressionError` or `AlreadyReported`."""
         if text.strip().lstrip("+-.").lower() in _NOT_FINITE and text not in self.params:
             raise ExpressionError("bad-number", f"{text} is not a finite number")
+        if _MISWRITTEN.fullmatch(text) and not DECIMAL.fullmatch(text.rstrip("% ")):
+            help = "a number has a decimal point, no separators and no unit"
+            raise ExpressionError("bad-number", f"{text} is not a number", help=help)
         value = self.evaluate(parse(text))
         if value and not Fraction(1, 2**1074) <= abs(value) <= 2**1023:
             raise ExpressionError("bad-number", f"{text} is beyond the range of double precision")
@@ -111,6 +117,11 @@ class Calculator:
         if part.id not in self.params:
             if part.id.lower() in _NOT_FINITE:
                 raise ExpressionError("bad-number", f"{part.id} is not a finite number", part)
+            if self.to_come is None:
+                raise AlreadyReported
+            if part.id in self.to_come:
+                help: str | None = "a param can use only those above it"
+                raise ExpressionError("unknown-name", f"{part.id} is not defined yet", part, help)
             help = choices(part.id, self.params) or f"write a number, or add {part.id} to params"
             raise ExpressionError("unknown-name", f"there is no param {part.id}", part, help)
         value = self.params[part.id]

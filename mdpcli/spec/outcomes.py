@@ -64,7 +64,7 @@ class Doubles(dict[Any, float]):
         self.calculator = calculator
 
     def __missing__(self, text: Any) -> float:
-        if not isinstance(text, str):
+        if not isinstance(text, str) or text.lower() in ("true", "false"):
             raise KeyError(text)
         if len(text) > 100 or not DECIMAL.fullmatch(text) or not 1e-300 < abs(double := float(text)) < 1e300:
             try:
@@ -151,14 +151,17 @@ class OutcomeReader:
         if isinstance(value, str):
             return Row([position[value]], [1])
         if isinstance(value, dict):
-            shares = _if_distribution([doubles[text] for text in value.values()])
-            return Row([position[name] for name in value], shares) if shares else None
+            shares = _if_distribution([*map(doubles.__getitem__, value.values())])
+            return Row([*map(position.__getitem__, value)], shares) if shares else None
         word = self._word
-        shares = _if_distribution([doubles[outcome["p"]] for outcome in value])
-        if not shares or self.reading.first_payoff is None or any(len(outcome) != 3 for outcome in value):
+        # Whether the spec has rewards or costs is settled by the careful way.
+        usual = {"p", "next", word} if self.reading.first_payoff else {"p", "next"}
+        if not all(isinstance(outcome, dict) and outcome.keys() <= usual for outcome in value):
             return None
-        targets = [position[outcome["next"]] for outcome in value]
-        return Row(targets, shares, [doubles[outcome[word]] for outcome in value])
+        shares = _if_distribution([doubles[outcome.get("p", "1")] for outcome in value])
+        pays = any(word in outcome for outcome in value)
+        rewards = [doubles[outcome.get(word, "0")] for outcome in value] if pays else None
+        return Row([position[outcome["next"]] for outcome in value], shares, rewards) if shares else None
 
     def _careful_row(self, node: Node, pair: str) -> Row | None:
         if guesses.report_outcomes(self.reading, node, pair, self.position, self.is_chain):
@@ -166,7 +169,7 @@ class OutcomeReader:
         if node.is_list:
             return self._listed_row(node, pair)
         outcomes = self.reading.distribution(node, f"next states of {pair}")
-        names = [value.key for _, value in node.items() if value.value != ""] if node.is_mapping else [node]
+        names = [value.key for _, value in node.items()] if node.is_mapping else [node]
         targets = [target for name in names if (target := self._target(name, pair)) is not None]
         return Row(targets, [share for _, share in outcomes]) if outcomes and len(targets) == len(outcomes) else None
 

@@ -19,6 +19,7 @@ from mdpcli.spec.tree import Node
 Choice: TypeAlias = Policy | Literal["optimal"]
 
 BUILT_IN = ("optimal", "uniform")
+_GUESSES = {"random": "uniform", "equiprobable": "uniform", "greedy": "optimal", "best": "optimal"}
 POLICY = either(TEXT, map_of(DISTRIBUTION), list_of({"$ref": "#/definitions/rule"}))
 
 
@@ -38,6 +39,8 @@ class PolicyReader:
         return [meaning for meaning, does_fit in fits.items() if does_fit]
 
     def help(self, name: str) -> str | None:
+        if name in _GUESSES:
+            return f"did you mean {_GUESSES[name]}?"
         actions = self.model.actions.take(np.arange(0 if self.model.is_chain else min(len(self.model.actions), 999)))
         return choices(name, [*BUILT_IN, *self.named, *actions])
 
@@ -89,7 +92,7 @@ class PolicyReader:
             self.reading.wrong_type(node, what, "a name, or a mapping from states to actions", help)
         elif not self.reading.unsure:
             message = f"{what} is {node.value[:60].strip()}, which is neither a policy nor an action"
-            self.reading.report("unknown-action", message, node, self.help(node.value))
+            self.reading.report("unknown-action", message, node, lambda: self.help(node.value))
         return None
 
     def _table(self, node: Node, what: str) -> Policy | None:
@@ -112,9 +115,9 @@ class PolicyReader:
                 entries.append((state, self._actions[value], name, value))
                 shares.append(1)
                 continue
-            for action, share in reading.distribution(node[name], f"the actions of {what} in {name}") or []:
-                position = model.actions.find(action.value)
-                entries.append((state, len(model.actions) if position is None else position, name, action.value))
+            for outcome, share in reading.distribution(node[name], f"the actions of {what} in {name}") or []:
+                position = model.actions.find(outcome.value)
+                entries.append((state, len(model.actions) if position is None else position, name, outcome.value))
                 shares.append(share)
         rows = self.rows_of(*(np.array([entry[part] for entry in entries], np.int64) for part in (0, 1)))
         for missing in np.flatnonzero(rows == NONE).tolist():
@@ -127,7 +130,7 @@ class PolicyReader:
             return None
         if all(share == 1 for share in shares):
             return policy
-        weights = np.where(policy.weights > 0, Fraction(1), Fraction(0))
+        weights = np.array([Fraction(0), Fraction(1)], object)[policy.weights.astype(int)]
         weights[rows] = list(map(Fraction, shares))
         return Stochastic(model, weights.astype(float), lambda: weights)
 
@@ -178,7 +181,7 @@ class PolicyReader:
             return Deterministic(model, chosen)
         states = np.flatnonzero(gaps)
         names = ", ".join(model.states.take(states[:5])) + (f" and {len(states) - 5:,} more" * (len(states) > 5))
-        help = help or f"add such as {model.states[states[0]]}: {model.action_name(model.rows.first_row[states[0]])}"
+        help = help or f"add `{model.states[states[0]]}: {model.action_name(model.rows.first_row[states[0]])}`, say"
         self.reading.report("policy-incomplete", f"{what} has no action for {names}", node.key, help)
         return None
 

@@ -41,6 +41,7 @@ class Reading:
         self.has_errors = False
         self._problems: dict[Diagnostic, None] = {}
         self._counts: Counter[str] = Counter()
+        self._guessed: set[Node] = set()  # Values under a guessed key, whose help has shown their shape.
         self._numbers: dict[str, Fraction] = {}
 
     # Problems
@@ -52,7 +53,8 @@ class Reading:
         self.has_errors |= code not in WARNINGS
         if not self.is_capped(code):
             span = where.span if isinstance(where, Node) else where
-            problem = Diagnostic(code, message, span, help() if callable(help) else help)
+            advice = help() if callable(help) else help
+            problem = Diagnostic(code, _shortened(message), span, advice and _shortened(advice))
             if problem in self._problems:
                 return
             self._problems[problem] = None
@@ -81,6 +83,8 @@ class Reading:
     # Shapes. `what` names the node in a message, as in "the start" or "the reward of C1 under study".
 
     def wrong_type(self, node: Node, what: str, wanted: str, help: str | None = None) -> None:
+        if node in self._guessed:
+            return
         found = "a mapping" if node.is_mapping else "a list" if node.is_list else node.value[:60].strip() or "empty"
         if node.is_text and ":" in node.value and ": " not in node.value and "mapping" in wanted:
             help = "put a space after the colon"
@@ -124,8 +128,7 @@ class Reading:
                 help = f"did you mean {meant}?" if meant else f"the keys are {', '.join(keys)}"
                 if meant and name.lower() in keys[meant].guesses:
                     help = f"write {meant}. {keys[meant].about}"
-                if ":" in name and value.value == "":
-                    meant, help = None, "put a space after the colon"
+                    self._guessed.add(value)
                 self.report("unknown-key", f"{what} has no key {name}", value.key, help)
                 if meant:
                     fields.setdefault(meant, value)
@@ -138,7 +141,7 @@ class Reading:
     # Numbers
 
     def number(self, node: Node, what: str) -> Fraction | None:
-        if not node.is_text or not node.value:
+        if not node.is_text or node.value.lower() in ("", "~", "null", "true", "false"):
             self.wrong_type(node, what, "a number")
             return None
         if node.value not in self._numbers:
@@ -190,12 +193,9 @@ class Reading:
             wanted = "one outcome, or a mapping from outcomes to probabilities"
             self.report("wrong-type", f"{what} must be {wanted}", node, "such as {a: 0.25, b: 0.75}")
             return None
-        if glued := [value for name, value in node.items() if ":" in name and value.value == ""]:
-            self.report("syntax", f"{glued[0].place} is read as one word", glued[0], "put a space after each colon")
-            return None
         shares = [self.probability(value, f"the probability of {name} among {what}") for name, value in node.items()]
         rescaled = self.rescaled(shares, node, what)
-        return rescaled and [(value.key, share) for (_, value), share in zip(node.items(), rescaled, strict=True)]
+        return list(zip((value.key for _, value in node.items()), rescaled, strict=True)) if rescaled else None
 
     def rescaled(self, shares: Collection[Fraction | None], node: Node, what: str) -> list[Fraction] | None:
         """Probabilities divided by their sum, if all could be read and the sum is close enough to 1."""
@@ -213,6 +213,11 @@ class Reading:
     # Names, rewards and costs
 
     def state(self, node: Node, states: Names, what: str) -> int | None:
+        """By its name, or as a mapping from variables to their values."""
+        if node.is_mapping:
+            position = states.find(",".join(f"{variable}={value}" for variable, value in node.value.items()))
+            if position is not None:
+                return position
         name = self.text(node, what, "a state")
         position = None if name is None else states.find(name)
         if name is not None and position is None:
@@ -239,3 +244,8 @@ class Reading:
                 help = f"use {other} throughout, and change the sign here"
                 self.report("mixed-objective", f"{name} in a spec that has {other}", node.key, help)
         return found
+
+
+def _shortened(text: str) -> str:
+    """A name can be as long as its file."""
+    return text if len(text) <= 600 else f"{text[:300]} ... {text[-300:]}"

@@ -12,14 +12,14 @@ MOST_COMPARED = 2_000
 MOST_LISTED = 12
 
 
-def closest(name: str, known: Iterable[str]) -> str | None:
+def closest(name: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
     from difflib import get_close_matches
 
     by_folded = {other.casefold(): other for other in islice(known, MOST_COMPARED)}
     folded = name.casefold()[:100]
     # Two letters swapped leave too little in common in a short name.
     swapped = [other for other in by_folded if len(other) == len(folded) and sorted(other) == sorted(folded)]
-    matches = get_close_matches(folded, by_folded, n=1, cutoff=0.7) or swapped
+    matches = get_close_matches(folded, by_folded, n=1, cutoff=cutoff) or swapped
     return by_folded[matches[0]] if matches else None
 
 
@@ -48,5 +48,5 @@ def meaning(name: str, keys: Keys) -> str | None:
     folded = name.lower().replace("-", "_").replace(" ", "_")
     if folded in meant:
         return meant[folded]
-    match = closest(folded, (word for word in meant if word in keys or len(word) > 4))
+    match = closest(folded, keys) or closest(folded, meant, cutoff=0.85)
     return meant[match] if match else None

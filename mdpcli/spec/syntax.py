@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import yaml
 
-from mdpcli.spec.compose import Fault
+from mdpcli.spec.located import Fault, too_deep
 
 if TYPE_CHECKING:
     from json import JSONDecodeError
@@ -23,6 +23,8 @@ def yaml_fault(source: str, error: yaml.YAMLError) -> Fault:
     line_start = source.rfind("\n", 0, at) + 1
     before, here = source[line_start:at], source[at : at + 1]
 
+    if "nesting depth" in problem:
+        return too_deep(at)
     if here == "\t" and not before.strip():
         return _fault("a tab is used for indentation", at, "indent with spaces")
     if "flow" in context and source[opened : opened + 1] in ("{", "["):
@@ -34,9 +36,11 @@ def yaml_fault(source: str, error: yaml.YAMLError) -> Fault:
         if opened < line_start:
             help = f"add {closing}, or a comma if it goes on in the next line"
             return _fault(f"this {source[opened]} is never closed", opened, help)
-        return _fault(f"expected a comma or {closing}", at, "separate entries with commas, and quote text that has : ")
+        return _fault(f"a comma or {closing} is missing before this", at, "separate entries with commas")
     if "quoted scalar" in context and ("end of stream" in problem or "document" in problem):
         return _fault("this quote is never closed", opened, f"add {source[opened]}")
+    if equals := re.search(r"(?m)^ *\w+ *(=)[^:\n]*$", source[max(line_start - 200, 0) : at + 1]):
+        return _fault("a key is followed by =", max(line_start - 200, 0) + equals.start(1), "write `key: value`")
     if "simple key" in context:
         return _fault("this line has no `key: value`", opened, "put a colon and a space after the key")
     if "mapping values are not allowed" in problem:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -45,7 +46,9 @@ def read(reading: Reading, top: Fields) -> Model | None:
 
     def exact() -> Model:
         with collector_paused():
-            return table.read_model(exact=True)
+            model = table.read_model(exact=True)
+        reading.finish()
+        return model
 
     return replace(table.read_model(exact=False), exact=exact)
 
@@ -60,6 +63,8 @@ class Table:
         self.entries: dict[str, Node] = {}
         self.terminal: set[str] = set()
         self.listed_actions: dict[str, Node] | None = None
+        self.payoffs = reading.payoff(top, plural=True)
+        self.states = Listed([])
 
     def read_states(self) -> bool:
         """False if not even the states can be told."""
@@ -69,16 +74,14 @@ class Table:
             reading.report("conflicting-keys", "a chain has no actions", top["actions"].key, "write transitions")
         elif "actions" in top:
             self.listed_actions = self._names(top["actions"], "actions")
-        self.payoffs = reading.payoff(top, plural=True)
+        terminal = self._names(top["terminal"], "terminal", may_be_one=True) or {} if "terminal" in top else {}
+        entries = None
         if self.is_chain and self.body.is_list:
             entries = self._matrix_rows(listed)
-        else:
-            entries = (
-                None if guesses.report_table(reading, self.body, listed, self.is_chain) else dict(self.body.items())
-            )
+        elif not guesses.report_table(reading, self.body, listed, terminal, self.is_chain):
+            entries = dict(self.body.items())
         if entries is None:
             return False
-        terminal = self._names(top["terminal"], "terminal", may_be_one=True) or {} if "terminal" in top else {}
         if listed is None:
             self.declared = {name: node.key for name, node in entries.items()}
             self.declared |= {name: node for name, node in terminal.items() if name not in entries}
@@ -147,12 +150,12 @@ class Table:
     def _matrix_rows(self, listed: dict[str, Node] | None) -> dict[str, Node] | None:
         rows = self.body.elements()
         if listed is None and "states" not in self.top:
-            help = f"add such as `states: [{', '.join(f's{i + 1}' for i in range(min(len(rows), 5)))}]`"
+            help = f"name them, as in `states: [{', '.join(f's{i + 1}' for i in range(min(len(rows), 5)))}]`"
             self.reading.report("missing-key", "a chain that is a matrix needs states", self.body.key, help)
         elif listed is not None and len(rows) != len(listed):
             message = f"the matrix has {len(rows)} rows for {len(listed)} states"
             self.reading.report("wrong-type", message, self.body.key, "give one row for each state")
-        elif listed is not None:
+        elif listed is not None and not guesses.report_transposed(self.reading, self.body):
             return dict(zip(listed, rows, strict=True))
         return None
 
@@ -182,7 +185,7 @@ class Table:
     def _in_listed_order(self, rows: dict[str, Row], node: Node, name: str, listed: Fields) -> dict[str, Row]:
         for action in [action for action in rows if action not in listed]:
             message = f"{action} is not among the actions"
-            self.reading.report("unknown-action", message, node[action].key, choices(action, listed))
+            self.reading.report("unknown-action", message, node[action].key, partial(choices, action, listed))
             self._doubt(name)
             del rows[action]
         return dict(sorted(rows.items(), key=lambda item: listed[item[0]].place))
@@ -208,6 +211,8 @@ class Table:
                         reader.pay([table[name][action]], value, name, action)
                     elif self.states.find(name) not in reading.unsure:
                         guesses.report_unknown_action(reading, value.key, name, table[name], self.declared)
+                        if guesses.are_amounts(node.value, table[name]):
+                            break
 
     def _outcomes(self, rows: list[Row], dtype: type) -> Outcomes:
         if sum(row.size for row in rows) > limits.TABLE_OUTCOMES:

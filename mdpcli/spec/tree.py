@@ -16,7 +16,8 @@ from typing import Any
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.spec import notation
-from mdpcli.spec.compose import Composer, Fault, Unreadable
+from mdpcli.spec.compose import Composer
+from mdpcli.spec.located import Fault, Unreadable
 
 LARGE = 200_000  # Characters, from which a document is first read without positions.
 
@@ -40,7 +41,7 @@ class Document:
         return Node(self, "" if root is None else root)
 
     def span(self, start: int, end: int) -> Span:
-        last = len(self.source.rstrip())
+        last = self._last
         start = min(start, last)
         end = max(min(end, last), start)
         while end > start + 1 and self.source[end - 1].isspace():
@@ -67,6 +68,10 @@ class Document:
             raise SpecError(self._diagnostic(stop.args[0])) from None
 
     @cached_property
+    def _last(self) -> int:
+        return len(self.source.rstrip())
+
+    @cached_property
     def _line_starts(self) -> list[int]:
         return [0, *(newline.end() for newline in re.finditer("\n", self.source))]
 
@@ -88,7 +93,7 @@ class Node:
     ) -> None:
         self.document = document
         # JSON's three words are text like any other.
-        self.value = _WORDS[value] if value is None or value is True or value is False else value
+        self.value: Any = _WORDS[value] if value is None or value is True or value is False else value
         self.parent = parent
         self.place = place  # Its key or position in the parent.
         self.is_key = is_key

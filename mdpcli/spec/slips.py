@@ -1,0 +1,79 @@
+"""Slips that YAML accepts without complaint inside `{ }` and `[ ]`. Each is reported, and read as it was meant."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from mdpcli.spec.located import Fault, Text, text_at
+
+SIGNS = re.compile(r"\(|\d,\d|:\S|=")  # Without one of these there is no slip to look for.
+_ASSIGNMENT = re.compile(r"\w+=-?\w+")
+_DIGITS = re.compile(r"-?\d+%?")
+
+
+def rejoined(source: str, items: list[Any], in_pairs: bool, faults: list[Fault]) -> Iterator[Any]:
+    """Undo the cutting of `{x: min(a, b)}`, `{state: a=0,b=1}` and `{a: 0,5}` at the comma."""
+    position = 0
+    while position < len(items):
+        item, last = items[position], _last_piece(items, position, in_pairs)
+        if last > position:
+            written = source[item.start : items[last].end]
+            meant = written.replace(",", ".") if item.lstrip("-").isdigit() else written
+            help = f'put it in quotes: "{meant}"' if meant == written else f"write {meant}"
+            item = text_at(meant, item.start, items[last].end)
+            faults.append(Fault("syntax", f"YAML splits {written} at the comma", item.start, item.end, help))
+            # The pieces after a value became keys, and the last of them has an empty value too.
+            last += in_pairs and position % 2 == 1 and last % 2 == 0
+        yield item
+        position = last + 1
+
+
+def unglued(items: list[Any], faults: list[Fault]) -> Iterator[Any]:
+    """Undo the reading of `{a:1}` as the key `a:1` without a value."""
+    for key, value in zip(items[::2], items[1::2], strict=False):
+        if _is_plain(key) and _is_plain(value) and not value and ":" in key.strip(":"):
+            name, _, rest = key.rpartition(":")
+            faults.append(Fault("syntax", f"YAML reads {key} as one word", key.start, key.end, f"write {name}: {rest}"))
+            yield from (text_at(name, key.start, key.start + len(name)), text_at(rest, key.end - len(rest), key.end))
+        else:
+            yield from (key, value)
+
+
+def _last_piece(items: list[Any], position: int, in_pairs: bool) -> int:
+    """Where the text that starts at `position` really ends."""
+    first = items[position]
+    if not _is_plain(first):
+        return position
+    if "(" not in first:
+        return _last_touching(items, position) if in_pairs else position
+    depth = 0
+    for last, piece in enumerate(items[position : position + 40], position):
+        # Only the last piece of a key can have a value.
+        if not _is_plain(piece) or (in_pairs and last > position and last % 2 == 1 and piece):
+            break
+        depth += piece.count("(") - piece.count(")")
+        if depth <= 0:
+            return last
+    return position
+
+
+def _last_touching(items: list[Any], position: int) -> int:
+    """The same for the pieces of a decimal or of a state's name, which become keys without values."""
+    is_value = position % 2 == 1
+    piece = _ASSIGNMENT if _ASSIGNMENT.fullmatch(items[position]) else _DIGITS
+    if not piece.fullmatch(items[position]) or (piece is _DIGITS and not is_value):
+        return position
+    last = position
+    for key in range(position + 2 - is_value, len(items) - 1, 2):
+        is_bare = items[key + 1 if is_value else key - 1] == ""
+        touches = _is_plain(items[key]) and items[key].start == items[last].end + 1
+        if not (is_bare and touches and piece.fullmatch(items[key])):
+            break
+        last = key
+    return last
+
+
+def _is_plain(item: Any) -> bool:
+    return isinstance(item, Text) and item.plain

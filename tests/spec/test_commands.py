@@ -1,0 +1,150 @@
+import io
+import re
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+import mdpcli
+from mdpcli.diagnostics import WARNINGS
+from mdpcli.render.codes import CODES
+
+ROOT = Path(__file__).parents[2]
+SOUND = "gamma: 0.5\nchain: {a: a}\nrewards: {a: 1}\n"
+ROUNDED = "chain: {a: {a: 0.999999}}\n"
+WRONG = "chain:\n  a: {a: 0.9}\n"
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text, encoding="utf-8")
+
+
+def test_the_bundled_specs_have_their_textbook_values(mdp):
+    ran = mdp("test", "specs/", "--format", "json")
+    assert (ran.code, len(ran.json["checked"])) == (0, len(mdpcli.examples()))
+    assert all("\nexpect:" in path.read_text(encoding="utf-8") for path in mdpcli.examples().values())
+
+
+@pytest.mark.parametrize(("text", "plain", "strict"), [(SOUND, 0, 0), (ROUNDED, 0, 1), (WRONG, 1, 1)])
+@pytest.mark.parametrize("format", ["table", "concise", "json", "csv", "github", "sarif"])
+def test_exit_codes(mdp, format, text, plain, strict):
+    write({"a.yaml": text})
+    assert mdp("validate", "a.yaml", "--format", format).code == plain
+    assert mdp("test", "a.yaml", "--format", format, "--strict").code == strict
+
+
+def test_one_bad_file_does_not_stop_the_rest(mdp):
+    write({"a.yaml": "chain: {", "b.yaml": WRONG})
+    ran = mdp("validate", "a.yaml", "absent.yaml", "b.yaml", "./b.yaml", "--format", "json")
+    assert [found["code"] for found in ran.json["diagnostics"]] == ["syntax", "unreadable-file", "probability-sum"]
+    assert ran.code == 2
+
+
+def test_standard_input_is_quoted(mdp, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(WRONG.encode())))
+    out = mdp("validate", "-").out
+    assert "<stdin>:2:6" in out
+    assert "2 |   a: {a: 0.9}" in out
+
+
+OTHER_FILES = {
+    "m/.github/ci.yml": "name: CI\non: push\njobs: {}",
+    "m/gitlab.yml": "variables: {A: 1}\nbuild: {script: !reference [a, b]}",
+    "m/agent.yaml": "gamma: 0.99\nlearning_rate: 0.001\nbatch: 32",
+    "m/cluster.yaml": "kind: A\n---\nkind: B",
+    "m/tsconfig.json": '{"a": 1, // a comment\n "b": 2}',
+    "m/policy.yaml": "policy: {a: go}",
+    "m/solution.json": '{"criterion": "total", "gamma": 1, "values": {}, "policy": {}}',
+    "m/data.json": "[1, 2]",
+}
+DAMAGED_SPECS = {
+    "m/cut.yaml": "name: x\ngamma: 0.9\ntransitions: {a: ",
+    "m/cut.json": '{"name": "x", "chain": {"a": ',
+    "m/emptied.yaml": "",
+    "m/misspelt.yaml": "discount: 0.9\ntransitons: {a: {go: a}}",
+    "m/unfinished.yaml": "name: x\ngamma: 0.9",
+}
+
+
+def test_a_folder_skips_other_files_but_never_a_damaged_spec(mdp):
+    write(OTHER_FILES | DAMAGED_SPECS | {"m/node_modules/a.yaml": WRONG})
+    found = mdp("validate", "m", "--format", "json").json
+    assert set(found["skipped"]) == set(OTHER_FILES)
+    assert {problem["file"] for problem in found["diagnostics"]} == set(found["checked"]) == set(DAMAGED_SPECS)
+
+
+def test_finding_no_spec_fails_except_in_the_commit_hook(mdp):
+    write(OTHER_FILES)
+    ran = mdp("validate", "m", "--format", "json")
+    assert (ran.code, ran.json["diagnostics"][0]["code"]) == (1, "no-spec")
+    assert mdp("validate", "m/agent.yaml").code == 1
+    for hook in yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text()):
+        assert mdp(*hook["entry"].split()[1:], *OTHER_FILES).code == 0
+
+
+def test_an_expectation_is_solved_as_tightly_as_it_asks(mdp):
+    spec = (
+        "gamma: 0.999\nchain: {{a: {{a: 0.5, b: 0.5}}, b: a}}\nrewards: {{a: 1000, b: 1000}}\nexpect: [{{value: {}}}]"
+    )
+    write({"right.yaml": spec.format("1e6"), "wrong.yaml": spec.format("1e6 + 1e-4")})
+    assert (mdp("test", "right.yaml").code, mdp("test", "wrong.yaml").code) == (0, 1)
+
+
+def test_github_annotations_are_escaped_and_errors_come_first(mdp):
+    write({"a.yaml": ROUNDED, "b,:c.yaml": 'chain:\n  a: "5%\\n::error::x"\n  b:\n    a: 0.5\n    b: 0.4\n'})
+    lines = mdp("validate", "a.yaml", "b,:c.yaml", "--format", "github").out.splitlines()
+    assert lines[0].startswith(
+        "::error file=b%2C%3Ac.yaml,line=2,col=6,endLine=2,endColumn=22,title=unknown-state::a leads to 5%25\\n::error"
+    )
+    assert lines[1].startswith("::error file=b%2C%3Ac.yaml,line=4,endLine=5,title=probability-sum::")
+    assert lines[2].startswith("::warning ")
+    assert len(lines) == 4
+
+
+@pytest.mark.parametrize("format", ["table", "concise", "csv", "github"])
+def test_names_stay_text(mdp, format):
+    write({"a.yaml": 'chain:\n  "=SUM(1)": "[red]\\e[2J"\n  b: |\n    x\n    ::error::y\n'})
+    out = mdp("validate", "a.yaml", "--format", format).out
+    assert "[red]" in out
+    assert not re.search(r"\x1b|^\s*::error::|,\"?=SUM", out, re.MULTILINE)
+
+
+def test_sarif_has_what_code_scanning_needs(mdp):
+    write({"my specs/é.yaml": "chain: {a: [1]}"})
+    log = mdp("validate", Path("my specs").resolve(), "--format", "sarif").json
+    (run,) = log["runs"]
+    (result,) = run["results"]
+    rule = run["tool"]["driver"]["rules"][result["ruleIndex"]]
+    assert (log["version"], run["columnKind"], rule["id"]) == ("2.1.0", "unicodeCodePoints", result["ruleId"])
+    assert all(rule[part]["text"] for part in ("shortDescription", "fullDescription", "help"))
+    assert "{{p, next, reward}}" in result["message"]["text"]
+    assert result["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": "my%20specs/%C3%A9.yaml"},
+        "region": {"startLine": 1, "startColumn": 12, "endLine": 1, "endColumn": 15},
+    }
+
+
+def test_the_schema_accepts_every_bundled_spec_and_no_misspelt_key(mdp):
+    schema = mdp("schema").json
+    jsonschema.Draft7Validator.check_schema(schema)
+    validator = jsonschema.Draft7Validator(schema)
+    for path in mdpcli.examples().values():
+        spec = yaml.safe_load(path.read_text(encoding="utf-8"))
+        validator.validate(spec)
+        assert not validator.is_valid({**spec, "discount": 0.9})
+    assert not validator.is_valid({"gamma": 0.9})
+
+
+def test_every_code_in_the_source_is_catalogued_and_documented():
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "mdpcli").rglob("*.py"))
+    raised = re.findall(r'(?:Diagnostic|Fault|Error|\.report|problem|fail|refuse)\(\s*"([a-z]+(?:-[a-z]+)+)",', source)
+    assert {*raised, *WARNINGS} <= CODES.keys()
+    page = (ROOT / "docs" / "diagnostics.md").read_text(encoding="utf-8")
+    sections = dict(re.findall(r"(?ms)^### `(.+?)`$(.*?)(?=^##|\Z)", page))
+    assert sections.keys() == CODES.keys()
+    # A worker's death cannot be staged on a page; the tests of sweeps do that.
+    assert [code for code, text in sections.items() if code not in text] == ["worker-failed"]
