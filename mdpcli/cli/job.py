@@ -29,13 +29,25 @@ if TYPE_CHECKING:
 class Job:
     def __init__(self, format: str, output: Path | None, plot: Path | None) -> None:
         self.format = format
-        self.output = output
+        self.output = None if output == Path("-") else output
         self.plot = plot
+        self.targets: list[Path] = []
         self.progress = ProgressBar()
+
+    def will_write(self, *paths: Path | None) -> None:
+        """Fail before the work instead of after it."""
+        for path in filter(None, paths):
+            if path.resolve() in self.targets:
+                raise UsageError(f"two results cannot both go to {path}")
+            self.targets.append(path.resolve())
+            if fault := _why_not_writable(path):
+                raise OSError(fault, os.strerror(fault), str(path))
 
     def load(self, spec: str, assignments: list[str] | None = None) -> Model:
         from mdpcli.api.loading import load
 
+        if Path(spec).resolve() in self.targets:
+            raise UsageError(f"writing the result to {spec} would destroy the spec")
         report(f"reading {spec}")
         model = load(spec, set=settings(assignments))
         self.warn(model.origin.warnings)
@@ -97,7 +109,7 @@ def running(format: str = "table", output: Path | None = None, plot: Path | None
     job = Job(format, output, plot)
     try:
         try:
-            check_writable(output, plot)
+            job.will_write(job.output, plot)
             _check_plot(plot)
             with listening(job.progress.update if sys.stderr.isatty() else None):
                 yield job
@@ -116,18 +128,12 @@ def running(format: str = "table", output: Path | None = None, plot: Path | None
         job.progress.hide()
 
 
-def check_writable(*paths: Path | None) -> None:
-    """Fail before the work instead of after it."""
-    for path in filter(None, paths):
-        if path.is_dir():
-            fault = errno.EISDIR
-        elif not path.parent.is_dir():
-            fault = errno.ENOENT
-        elif not os.access(path if path.exists() else path.parent, os.W_OK):
-            fault = errno.EACCES
-        else:
-            continue
-        raise OSError(fault, os.strerror(fault), str(path))
+def _why_not_writable(path: Path) -> int | None:
+    if path.is_dir():
+        return errno.EISDIR
+    if not path.parent.is_dir():
+        return errno.ENOENT
+    return None if os.access(path if path.exists() else path.parent, os.W_OK) else errno.EACCES
 
 
 def _check_plot(path: Path | None) -> None:

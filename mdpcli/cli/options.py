@@ -4,13 +4,21 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from mdpcli.diagnostics import UsageError
 from mdpcli.model import Model
 from mdpcli.model.arrays import Indices, indices
 
 TOLERANCE = 1e-6
+
+
+def _format_by_suffix(context: Context, format: str) -> str:
+    """Unless `--format` says otherwise, `--output values.csv` is CSV."""
+    suffix = Path(context.params.get("output") or "").suffix[1:].lower()
+    source = context.get_parameter_source("format")
+    return suffix if source and source.name == "DEFAULT" and suffix in ("json", "csv") else format
+
 
 Spec = Annotated[str, Argument(metavar="SPEC", help="A YAML or JSON spec, or a model file.", show_default=False)]
 Set = Annotated[
@@ -50,10 +58,12 @@ State = Annotated[
     ),
 ]
 Format = Annotated[
-    Literal["table", "json", "csv"], Option("--format", help="JSON and CSV are never cut.", rich_help_panel="Output")
+    Literal["table", "json", "csv"],
+    Option("--format", callback=_format_by_suffix, help="JSON and CSV are never cut.", rich_help_panel="Output"),
 ]
 Output = Annotated[
-    Path | None, Option("--output", metavar="FILE", help="Write the result to a file.", rich_help_panel="Output")
+    Path | None,
+    Option("--output", metavar="FILE", is_eager=True, help="Write the result to a file.", rich_help_panel="Output"),
 ]
 Plot = Annotated[
     Path | None, Option("--plot", metavar="FILE", help="Draw the result as PNG or SVG.", rich_help_panel="Output")

@@ -7,7 +7,7 @@ from typer import Option
 
 from mdpcli.api import solving
 from mdpcli.cli import options, streams
-from mdpcli.cli.job import Job, check_writable, running
+from mdpcli.cli.job import Job, running
 from mdpcli.diagnostics import UsageError
 from mdpcli.render.numbers import digits_for
 from mdpcli.render.results import result_text
@@ -51,7 +51,7 @@ def solve(
     """
     with running(format, output, plot) as job:
         _check_one_table(format, q, trace)
-        check_writable(save_policy)
+        job.will_write(save_policy)
         if save_policy and save_policy.suffix.lower() not in (".yaml", ".yml", ".json", ""):
             raise UsageError(f"--save-policy writes a .yaml or .json file, not {save_policy}")
         model = job.load(spec, set)

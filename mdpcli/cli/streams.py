@@ -14,7 +14,8 @@ from mdpcli.render.text import finished
 
 def console_for(stream: IO[str]) -> Console:
     """A console that takes every string as plain text."""
-    return Console(file=stream, markup=False, emoji=False, highlight=False)
+    colours: Any = None if os.environ.get("NO_COLOR") else "auto"  # Left to itself, rich would keep bold and dim.
+    return Console(file=stream, markup=False, emoji=False, highlight=False, color_system=colours)
 
 
 @contextmanager

@@ -54,7 +54,7 @@ def rollout_json(rollout: Rollout, show: int) -> dict[str, Any]:
             "return": trajectory.value,
             "truncated": trajectory.truncated,
             **({} if trajectory.final is None else {"final": trajectory.final}),
-            "steps": [dict(zip(steps, step, strict=True)) for step in zip(*steps.values(), strict=True)],
+            "steps": (dict(zip(steps, step, strict=True)) for step in zip(*steps.values(), strict=True)),
         }
 
     return {
@@ -68,7 +68,7 @@ def rollout_json(rollout: Rollout, show: int) -> dict[str, Any]:
         "truncated": rollout.truncated,
         "mean_steps": rollout.lengths.mean(),
         "quantiles": dict(zip(map(str, QUANTILES.values()), _quantiles(rollout.returns), strict=True)),
-        "trajectories": list(map(trajectory_json, rollout.trajectories(show))),
+        "trajectories": map(trajectory_json, rollout.trajectories(show)),
     }
 
 
@@ -160,7 +160,7 @@ def _summary(rollout: Rollout, pays: bool, own_limit: bool) -> Table:
     if pays and rollout.interval:
         margin = rollout.interval[1] - rollout.mean_return
         # Two digits of the margin, and the mean to the same place.
-        mean, plus_minus = number(rollout.mean_return, margin / 200), number(margin, margin / 200)
+        mean, plus_minus = numbers([rollout.mean_return, margin], [margin / 200] * 2)
         spread = f" ± {plus_minus} (95% confidence)" if margin else " in every episode"
         made.add_row(f"Mean {return_name(rollout.model)}", Text.assemble((mean, "bold"), spread))
     if pays:

@@ -42,7 +42,7 @@ def test_colour_can_be_turned_off():
     assert b"\x1b[38;" in process("solve", STUDENT, FORCE_COLOR="1", COLORTERM="truecolor").stdout.replace(b"[1;", b"[")
     plain = process("solve", STUDENT, FORCE_COLOR="1", COLORTERM="truecolor", NO_COLOR="1").stdout
     assert b"Sleep" in plain
-    assert b"38;" not in plain
+    assert b"\x1b" not in plain
 
 
 @pytest.mark.parametrize(
@@ -80,6 +80,13 @@ def test_a_failed_run_leaves_the_output_file_whole(mdp):
     assert Path("out").read_text("utf-8") == mdp("solve", STUDENT).out
 
 
+def test_the_output_file_names_its_format(mdp):
+    mdp("solve", STUDENT, "--output", "out.csv")
+    assert Path("out.csv").read_text("utf-8") == mdp("solve", STUDENT, "--format", "csv").out
+    mdp("solve", STUDENT, "--output", "out.csv", "--format", "table")
+    assert Path("out.csv").read_text("utf-8") == mdp("solve", STUDENT).out
+
+
 def test_long_work_shows_progress_on_a_terminal_and_can_be_interrupted():
     Path("long.yaml").write_text("gamma: 0.9\nchain: {a: a}\nrewards: {a: 1}")
     screen, terminal = pty.openpty()
@@ -105,6 +112,8 @@ def test_long_work_shows_progress_on_a_terminal_and_can_be_interrupted():
         (f"solve {STUDENT} --output absent/out", "absent/out: No such file"),
         (f"solve {STUDENT} --save-policy policy.csv", ".yaml or .json"),
         ("evaluate specs/gambler.yaml --policy", "this spec has none"),
+        ("solve own.yaml --save-policy own.yaml", "would destroy the spec"),
+        (f"solve {STUDENT} --output same.json --save-policy same.json", "cannot both go"),
         ("sovle", "Did you mean 'solve'"),
     ],
 )
