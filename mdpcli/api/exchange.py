@@ -13,11 +13,10 @@ from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 
-from mdpcli.diagnostics import Diagnostic
+from mdpcli.diagnostics import Diagnostic, UsageError
 from mdpcli.formats.draft import Draft, build, refuse, weighted_start
 from mdpcli.model import Criterion, Listed, Model, Names, Start
 from mdpcli.model.arrays import indices
-from mdpcli.spec import limits
 
 State = int | str
 
@@ -61,11 +60,28 @@ def from_gymnasium(env: Any, **options: Unpack[Options]) -> Model:
 
 def save(model: Model, path: str | os.PathLike[str]) -> list[Diagnostic]:
     """Write a model in the format of the path's suffix. Returns warnings that say what the format cannot hold."""
-    from mdpcli.formats.writers import write
+    return _save(model, Path(path), also_lost=[])
 
-    target = Path(path)
-    warnings = write(model, target)
-    if target.suffix.lower() in (".yaml", ".yml", ".json") and target.stat().st_size > limits.FILE_BYTES:
+
+def convert(source: str, target: Path, set: Mapping[str, Any] | None = None) -> tuple[Model, list[Diagnostic]]:
+    """Load and save. Returns the model, and the warnings of both steps."""
+    from mdpcli.api.loading import read_tree
+    from mdpcli.formats.writers import format_of
+    from mdpcli.spec.loader import read_spec
+
+    format_of(target)
+    if source != "-" and target.exists() and target.samefile(source):
+        raise UsageError(f"{target} is the file that is read, and writing it would lose the original")
+    model, expectations = read_spec(read_tree(source), Path(source).parent, set)
+    return model, [*model.origin.warnings, *_save(model, target, ["the assertions"] if expectations else [])]
+
+
+def _save(model: Model, target: Path, also_lost: list[str]) -> list[Diagnostic]:
+    from mdpcli.formats.writers import write
+    from mdpcli.spec import files, limits
+
+    warnings = write(model, target, also_lost)
+    if target.suffix.lower() in files.SUFFIXES and target.stat().st_size > limits.FILE_BYTES:
         message = f"{target.name} is too large to be read back: a spec may have {limits.FILE_BYTES >> 20} MB"
         warnings.append(Diagnostic("lossy-conversion", message, help="write an .npz file instead"))
     return warnings

@@ -7,7 +7,6 @@ from typer import Argument
 
 from mdpcli.cli import options
 from mdpcli.cli.job import running
-from mdpcli.diagnostics import UsageError
 from mdpcli.render.text import count, safe
 
 Source = Annotated[str, Argument(metavar="IN", help="A spec, or a CSV, NPZ, DRN or Cassandra file.")]
@@ -22,13 +21,9 @@ def convert(source: Source, target: Target, set: options.Set = None) -> None:
     Example:
       mdp convert robot.csv robot.yaml --set gamma=0.9
     """
-    from mdpcli.api.exchange import save
-    from mdpcli.formats.writers import format_of
+    from mdpcli.api import exchange
 
     with running(output=target) as job:
-        format_of(target)
-        if target.exists() and target.samefile(source):
-            raise UsageError(f"{target} is the file that is read, and writing it would lose the original")
-        model = job.load(source, set)
-        job.warn(save(model, target))
+        model, warnings = exchange.convert(source, target, options.settings(set))
+        job.warn(warnings)
         job.note(f"Wrote {count(len(model.states), 'state')} to {safe(target)}.")

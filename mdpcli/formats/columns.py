@@ -19,24 +19,38 @@ from mdpcli.diagnostics import Diagnostic, Span
 from mdpcli.formats.draft import Locator, first_few
 from mdpcli.model.arrays import INDEX, Indices, Numbers
 
+REMEMBERED = 10_000
+
 _DECIMAL = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?"
 _NUMBER = re.compile(rf"\s*({_DECIMAL})\s*(?:(%)|/\s*({_DECIMAL}))?\s*")
 
 
 class Column:
-    """Holds `texts[codes[i]]` at position i. The texts are in the order of their first use."""
+    """Holds `texts[codes[i]]` at position i. The texts are in the order of their first use.
 
-    def __init__(self, texts: Iterable[str] = ()) -> None:
+    They are all different, unless the column is `forgetful`. That suits numbers, of which there may be millions
+    that never repeat: a table of them all would be slow.
+    """
+
+    def __init__(self, texts: Iterable[str] = (), *, forgetful: bool = False) -> None:
         self._positions: dict[str, int] = defaultdict(count().__next__)
+        self._forgotten: list[str] = []
         self._parts: list[Indices] = []
+        self._forgetful = forgetful
         self.extend(texts)
 
     def extend(self, texts: Iterable[str]) -> None:
         self._parts.append(np.fromiter(map(self._positions.__getitem__, texts), INDEX))
+        if self._forgetful and len(self._positions) > REMEMBERED:
+            self._forgotten += self._positions
+            self._positions.clear()
+
+    def first_use(self, code: int) -> int:
+        return int(np.argmax(self.codes == code))
 
     @cached_property
     def texts(self) -> list[str]:
-        return list(self._positions)
+        return [*self._forgotten, *self._positions]
 
     @cached_property
     def codes(self) -> Indices:
@@ -52,10 +66,7 @@ class Numerals(NamedTuple):
 
     def doubles(self, locate: Locator, found: list[Diagnostic]) -> Numbers:
         """The nearest doubles. A text that is no number is reported to `found`."""
-        try:
-            values = np.fromiter(map(float, self.texts), float, len(self.texts))
-        except ValueError:
-            values = np.zeros(len(self.texts))
+        values = np.fromiter(map(_float_or_zero, self.texts), float, len(self.texts))
         for code in np.flatnonzero(np.abs(values) < sys.float_info.min).tolist():
             values[code] = _double(self.texts[code])
         numbers = values[self.codes]
@@ -79,6 +90,14 @@ def fraction(text: str) -> Fraction | None:
 def fits_a_double(number: Fraction) -> bool:
     """Nor may a number be too small for doubles: calling it 0 would change the model."""
     return not number or abs(number.numerator.bit_length() - number.denominator.bit_length()) < 1021
+
+
+def _float_or_zero(text: str) -> float:
+    """The quick way, for a plain decimal. Every zero gets a closer look."""
+    try:
+        return float(text)
+    except ValueError:
+        return 0
 
 
 def _double(text: str) -> float:

@@ -142,7 +142,7 @@ def build(draft: Draft) -> Model:
     rounding = draft.rounding + (worst + noise if is_clean else 0)
     model = _model(draft, rescale=not is_clean, rounding=rounding)
     origin = Origin(draft.places.file, draft.places.state, (*draft.warnings, *found))
-    return replace(model, origin=origin, exact=lambda: _model(_in_fractions(draft), rescale=True, rounding=0))
+    return replace(model, origin=origin, exact=lambda: _model(in_fractions(draft), rescale=True, rounding=0))
 
 
 def _model(draft: Draft, *, rescale: bool, rounding: float) -> Model:
@@ -174,7 +174,7 @@ def _model(draft: Draft, *, rescale: bool, rounding: float) -> Model:
     )
 
 
-def _in_fractions(draft: Draft) -> Draft:
+def in_fractions(draft: Draft) -> Draft:
     probability, reward = draft.exact() if draft.exact else map(as_fractions, (draft.probability, draft.reward))
     shares = as_fractions(draft.start.probability)
     return replace(
@@ -222,11 +222,16 @@ def _dead_ends(draft: Draft) -> list[Diagnostic]:
     if draft.terminal is not None:
         stuck &= ~draft.terminal
     fix = "if episodes end there, list it under `terminal`, or give it an action that stays there and pays 0"
-    return [
-        Diagnostic(code, f"state {draft.states[state]} has no actions", draft.places.state(state), fix)
-        for state in first_few(stuck)
-        for code in ["dead-end" if state < len(stuck) - draft.undeclared else "unknown-state"]
-    ]
+
+    def problem(state: int) -> Diagnostic:
+        name, span = draft.states[state], draft.places.state(state)
+        if state < len(stuck) - draft.undeclared:
+            return Diagnostic("dead-end", f"state {name} has no actions", span, fix)
+        return Diagnostic(
+            "unknown-state", f"{name} only ever occurs as a next state", span, f"check the spelling; {fix}"
+        )
+
+    return list(map(problem, first_few(stuck)))
 
 
 def _faults(draft: Draft) -> list[Diagnostic]:

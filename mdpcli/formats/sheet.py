@@ -5,10 +5,11 @@ from __future__ import annotations
 import csv
 import re
 from array import array
-from collections.abc import Iterable, Iterator
-from itertools import islice, zip_longest
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, compress, islice, repeat, zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.formats.columns import Column, Lines, Numerals, line_span
 from mdpcli.formats.draft import Draft, Places, first_few, refuse
 from mdpcli.model import Listed
-from mdpcli.model.arrays import INDEX, Indices, indices, offsets
+from mdpcli.model.arrays import Indices, indices, offsets
 
 SPELLINGS = {
     "state": "state states from",
@@ -28,6 +29,7 @@ SPELLINGS = {
     "cost": "cost costs",
 }
 MEANINGS = {spelling: name for name, spellings in SPELLINGS.items() for spelling in spellings.split()}
+NAMING = ("state", "action", "next")
 REQUIRED = {"state", "next", "probability"}
 HEADER_HELP = "the columns are state, action, next, probability, and reward or cost"
 MOST_TITLE_LINES = 100
@@ -49,7 +51,7 @@ def read_csv(path: Path) -> Draft:
     widths = array("I")
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = _measured(iter(lambda: file.readline(LONGEST_LINE), ""), widths, str(path))
+            lines = chain.from_iterable(_batches(file, widths, str(path)))
             header = _header(lines, str(path))
             columns, line = _cells(lines, header)
     except UnicodeDecodeError:
@@ -57,12 +59,13 @@ def read_csv(path: Path) -> Draft:
     return _draft(header, columns, Lines(str(path), line, indices(widths)[line - 1]))
 
 
-def _measured(lines: Iterable[str], widths: array[int], file: str) -> Iterator[str]:
-    for line in lines:
-        widths.append(len(line.rstrip()))
-        if len(line) == LONGEST_LINE:
-            refuse("too-large", f"a line may have {LONGEST_LINE:,} characters", line_span(file, len(widths)))
-        yield line
+def _batches(file: IO[str], widths: array[int], name: str) -> Iterator[list[str]]:
+    """Lines, of which it notes the widths."""
+    while batch := list(islice(iter(partial(file.readline, LONGEST_LINE), ""), 20)):
+        widths.extend(map(len, map(str.rstrip, batch)))
+        if max(map(len, batch)) == LONGEST_LINE:
+            refuse("too-large", f"a line may have {LONGEST_LINE:,} characters", line_span(name, len(widths)))
+        yield batch
 
 
 def _header(lines: Iterator[str], file: str) -> Header:
@@ -97,46 +100,53 @@ def _check_columns(cells: list[str], names: list[str | None], span: Span) -> Non
 
 def _cells(lines: Iterator[str], header: Header) -> tuple[dict[str, Column], Indices]:
     """The known columns, and the line of each row."""
-    file, above, width = header.span.file, header.span.line, len(header.names)
-    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
-    columns, numbers = {name: Column() for name in header.names if name}, array("I")
-
-    def rows() -> Iterator[list[str]]:
-        line = above + 1
-        try:
-            for row in reader:
-                if len(row) > width and "".join(row[width:]).strip():
-                    fix = f"put quotes around a cell that holds `{header.delimiter}`"
-                    refuse(
-                        "syntax", f"this row has {len(row)} cells, and the header {width}", line_span(file, line), fix
-                    )
-                if "".join(row).strip():
-                    numbers.append(line)
-                    yield row
-                line = above + reader.line_num + 1
-        except csv.Error as error:
-            refuse("syntax", f"this row is not CSV: {error}", line_span(file, line), "is a quote left open?")
-
-    remaining = rows()
-    while block := list(islice(remaining, BLOCK)):
-        for name, (_, *cells) in zip(header.names, zip_longest(header.names, *block, fillvalue=""), strict=False):
-            if name:
-                columns[name].extend(map(str.strip, cells))  # type: ignore[arg-type]
-        progress.report(f"reading line {numbers[-1]:,}")
+    columns = {name: Column(forgetful=name not in NAMING) for name in header.names if name}
+    numbers = array("I")
+    for rows, starts in _blocks(lines, header):
+        cells = [list(map(str.strip, column)) for column in zip_longest([""] * len(header.names), *rows, fillvalue="")]
+        if any(map(any, cells[len(header.names) :])):
+            line = next(compress([0, *starts], map(any, zip(*cells[len(header.names) :], strict=True))))
+            fix = f"put quotes around a cell that holds `{header.delimiter}`"
+            refuse("syntax", "this row has more cells than the header", line_span(header.span.file, line), fix)
+        known = {name: column[1:] for name, column in zip(header.names, cells, strict=False) if name}
+        filled = list(map(any, zip(*known.values(), strict=True)))
+        numbers.extend(compress(starts, filled))
+        for name, column in known.items():
+            columns[name].extend(compress(column, filled))
+        progress.report(f"reading line {starts[-1]:,}")
     if not numbers:
         refuse("missing-key", "no rows follow the header", header.span)
     return columns, indices(numbers)
 
 
+def _blocks(lines: Iterator[str], header: Header) -> Iterator[tuple[list[list[str]], list[int]]]:
+    """Rows, with the lines that they start on."""
+    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+    below_header = line = header.span.line + 1
+    while True:
+        rows, starts = [], []
+        try:
+            for row in islice(reader, BLOCK):
+                rows.append(row)
+                starts.append(line)
+                line = below_header + reader.line_num
+        except csv.Error as error:
+            refuse(
+                "syntax", f"this row is not CSV: {error}", line_span(header.span.file, line), "is a quote left open?"
+            )
+        if not rows:
+            return
+        yield rows, starts
+
+
 def _draft(header: Header, columns: dict[str, Column], lines: Lines) -> Draft:
     found = [
         Diagnostic("missing-key", f"this row has no {name}", lines(row), "fill in every row, also below merged cells")
-        for name in ("state", "action", "next")
+        for name in NAMING
         if name in columns and "" in columns[name].texts
         for row in first_few(columns[name].codes == columns[name].texts.index(""))
     ]
-    nothing = Column([""])
-    nothing.codes = np.zeros(len(lines.number), INDEX)
+    nothing = Column(repeat("", len(lines.number)))
     actions, paid = columns.get("action", nothing), columns.get("reward") or columns.get("cost", nothing)
     chances, rewards = _numerals([columns["probability"], paid], header.delimiter, lines, found)
     rewards = rewards._replace(texts=[text or "0" for text in rewards.texts])
@@ -153,7 +163,7 @@ def _draft(header: Header, columns: dict[str, Column], lines: Lines) -> Draft:
     order = np.lexsort((first_seen[pair], sources.codes))
     row_order = np.lexsort((first_seen, sources.codes[first_seen]))
     heads = first_seen[row_order]
-    mentions = np.unique(np.concatenate([sources.codes, target]), return_index=True)[1] % len(target)
+    mentions = np.concatenate([_first_uses(sources), _first_uses(targets)])[_first_uses(states)]
     return Draft(
         _names(states),
         _names(actions),
@@ -171,13 +181,18 @@ def _draft(header: Header, columns: dict[str, Column], lines: Lines) -> Draft:
     )
 
 
+def _first_uses(column: Column) -> Indices:
+    """Codes are handed out in order, so a new one is higher than all before it."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(column.codes), prepend=-1))
+
+
 def _names(column: Column) -> Listed:
     return Listed(text[1:] if text.startswith("'") and FORMULA.match(text) else text for text in column.texts)
 
 
 def _numerals(columns: list[Column], delimiter: str, lines: Lines, found: list[Diagnostic]) -> list[Numerals]:
     """With decimal points. Whether 1,234 or 1.234 is over a thousand is for the file's other numbers to tell."""
-    if delimiter != ";" and not any("," in text for column in columns for text in column.texts):
+    if delimiter != ";" and not any("," in "".join(column.texts) for column in columns):
         return [Numerals(column.texts, column.codes) for column in columns]
     sure = "".join(text for column in columns for text in column.texts if not THOUSANDS.fullmatch(text))
     marks = {mark for mark in ".," if mark in sure}

@@ -4,8 +4,10 @@ from mdpcli.kernels.jit import kernel
 from mdpcli.model.arrays import NONE, Indices
 
 STATE, ACTION, BRANCH, BLANK, UNREADABLE = range(5)
+REWARDS = 3  # Added to STATE or ACTION, it gives the pile for their lists of rewards.
+PILES = 5
 
-NEWLINE, SPACE, TAB, COLON, SLASH, ZERO, NINE, SMALL_A, SMALL_Z = b"\n \t:/09az"
+NEWLINE, SPACE, TAB, COLON, SLASH, ZERO, NINE, SMALL_A, SMALL_Z, OPEN, CLOSE, QUOTE = b'\n \t:/09az[]"'
 STATE_WORD, ACTION_WORD = int.from_bytes(b"state"), int.from_bytes(b"action")
 
 
@@ -17,10 +19,18 @@ def skip_spaces(text: Indices, at: int) -> int:
 
 
 @kernel
-def scan_drn(text: Indices, kind: Indices, number: Indices, width: Indices, rests: Indices, ends: Indices) -> None:
+def add_to_pile(text: Indices, begin: int, end: int, piles: Indices, tops: Indices, pile: int) -> None:
+    top = tops[pile]
+    for offset in range(end - begin):
+        piles[top + offset] = text[begin + offset]
+    tops[pile] = top + end - begin
+
+
+@kernel
+def scan_drn(text: Indices, kind: Indices, number: Indices, width: Indices, piles: Indices, tops: Indices) -> None:
     """Find each line's kind, width and leading state number. `text` is bytes, and ends with a newline.
 
-    What remains of a line is copied to `rests`, at the end that `ends` keeps for its kind.
+    What remains of a line is copied, as a line, to the top of the pile for its kind, but `[rewards]` to their own.
     """
     at = 0
     for line in range(len(kind)):
@@ -45,11 +55,24 @@ def scan_drn(text: Indices, kind: Indices, number: Indices, width: Indices, rest
             elif at > digits and text[skip_spaces(text, at)] == COLON:
                 found, at = BRANCH, skip_spaces(text, at) + 1
         at = rest = skip_spaces(text, at)
+        opening = closing = 0
+        is_quoted = False
         while text[at] != NEWLINE:
+            if found != BRANCH and not closing:
+                is_quoted ^= text[at] == QUOTE
+                if text[at] == OPEN and text[at - 1] <= SPACE and not is_quoted and not opening:
+                    opening = at
+                closing = at if opening and text[at] == CLOSE else 0
             at += 1
+        if found < BRANCH and opening and not closing:
+            found = UNREADABLE
+        elif found < BRANCH:
+            if opening:
+                add_to_pile(text, rest, opening, piles, tops, found)
+                add_to_pile(text, opening + 1, closing, piles, tops, found + REWARDS)
+                rest = closing + 1
+            add_to_pile(text, at, at + 1, piles, tops, found + REWARDS)
+        if found < BLANK:
+            add_to_pile(text, rest, at + 1, piles, tops, found)
         kind[line], number[line], width[line] = found, value, at - start
         at += 1
-        if found < BLANK:
-            for offset in range(at - rest):
-                rests[ends[found] + offset] = text[rest + offset]
-            ends[found] += at - rest

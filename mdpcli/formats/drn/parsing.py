@@ -17,10 +17,10 @@ from mdpcli import progress
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.formats.columns import Column, Lines, line_span
 from mdpcli.formats.draft import first_few, refuse
-from mdpcli.kernels.scanning import ACTION, BLANK, BRANCH, STATE, UNREADABLE, scan_drn
-from mdpcli.model.arrays import INDEX, Indices, indices, offsets
+from mdpcli.kernels.scanning import ACTION, BLANK, BRANCH, PILES, REWARDS, STATE, UNREADABLE, scan_drn
+from mdpcli.model.arrays import INDEX, Indices, offsets
 
-BLOCK = 1 << 22  # Characters scanned at a time, and the longest line.
+BLOCK = 1 << 20  # Characters scanned at a time, and the longest line.
 MOST_LINES = 200_000_000
 MOST_HEADER_LINES = 100_000
 ON_NEXT_LINE = {"@parameters", "@reward_models", "@nr_states", "@nr_choices"}
@@ -33,15 +33,12 @@ class Field(NamedTuple):
 
 
 class Items(NamedTuple):
-    """The lines of one kind: their leading numbers, and what follows those."""
+    """The lines of one kind."""
 
-    number: Indices
-    rest: Column
+    number: Indices  # Of a state, or of a branch's target.
+    rest: Column  # A state's labels, an action's name or a branch's probability.
+    rewards: Column  # What stands in brackets.
     lines: Lines
-
-    def span_of(self, code: int) -> Span:
-        """The first line that has this one of the different rests."""
-        return self.lines(int(np.argmax(self.rest.codes == code)))
 
 
 class Parsed(NamedTuple):
@@ -122,22 +119,22 @@ def _check_representable(header: dict[str, Field], file: str) -> None:
 
 
 def _body(stream: IO[str], header: dict[str, Field], file: str, lines_read: int) -> Parsed:
-    rests = [Column() for _ in range(BLANK)]
+    columns = [Column(forgetful=True) for _ in range(PILES)]
     parts = []
     while block := stream.read(BLOCK) + stream.readline(BLOCK):
-        kind, number, width = _scan((block if block.endswith("\n") else block + "\n").encode(), rests)
+        kind, number, width = _scan((block if block.endswith("\n") else block + "\n").encode(), columns)
         lines = Lines(file, np.arange(len(kind), dtype=INDEX) + (lines_read + 1), width)
         lines_read += len(kind)
         if lines_read > MOST_LINES or width.max() >= BLOCK:
             limits = f"a DRN file may have {MOST_LINES:,} lines of {BLOCK:,} characters"
             refuse("too-large", limits, line_span(file, lines_read))
         if unreadable := first_few(kind == UNREADABLE):
-            expected = "expected `state N`, `action NAME` or `N : PROBABILITY`"
+            expected = "expected `state N [REWARDS] LABELS`, `action NAME [REWARDS]` or `N : PROBABILITY`"
             raise SpecError(*(Diagnostic("syntax", expected, lines(line)) for line in unreadable))
         filled = kind != BLANK
         parts.append([array[filled] for array in (kind, number, lines.number, width)])
         progress.report(f"reading line {lines_read:,}")
-    if not rests[STATE].texts:
+    if not columns[STATE].texts:
         refuse("syntax", "no state follows `@model`", header["@model"].span)
     kind, number, line, width = map(np.concatenate, zip(*parts, strict=True))
     lines = Lines(file, line, width)
@@ -145,21 +142,26 @@ def _body(stream: IO[str], header: dict[str, Field], file: str, lines_read: int)
     if kind[0] != STATE or len(strays := np.flatnonzero((kind[1:] == BRANCH) & (kind[:-1] == STATE))):
         stray = 0 if kind[0] != STATE else strays[0] + 1
         refuse("syntax", f"{'an `action`' if stray else 'a `state`'} line must come before this one", lines(stray))
-    at = [np.flatnonzero(kind == one) for one in range(BLANK)]
-    states, actions, branches = (Items(number[own], rest, lines.take(own)) for own, rest in zip(at, rests, strict=True))
-    first_row = offsets(kind == ACTION)[np.append(at[STATE], len(kind))]
-    first_entry = offsets(kind == BRANCH)[np.append(at[ACTION], len(kind))]
-    return Parsed(header, states, actions, branches, indices(first_row), indices(first_entry))
+
+    def items(which: int, rewards: Column) -> Items:
+        at = np.flatnonzero(kind == which)
+        return Items(number[at], columns[which], rewards, lines.take(at))
+
+    def first(group: int, member: int) -> Indices:
+        return offsets(kind == member)[np.append(kind == group, True)]
+
+    states, actions = (items(which, columns[which + REWARDS]) for which in (STATE, ACTION))
+    return Parsed(header, states, actions, items(BRANCH, Column()), first(STATE, ACTION), first(ACTION, BRANCH))
 
 
-def _scan(text: bytes, rests: list[Column]) -> tuple[Indices, Indices, Indices]:
+def _scan(text: bytes, columns: list[Column]) -> tuple[Indices, Indices, Indices]:
     count = text.count(b"\n")
     kind, number, width = np.empty(count, np.uint8), np.empty(count, INDEX), np.empty(count, INDEX)
-    copies, starts = np.empty(len(rests) * len(text), np.uint8), np.arange(len(rests)) * len(text)
-    ends = starts.copy()
-    scan_drn(np.frombuffer(text, np.uint8), kind, number, width, copies, ends, work=len(text))
-    for rest, start, end in zip(rests, starts, ends, strict=True):
-        rest.extend(copies[start:end].tobytes().decode().split("\n")[:-1])
+    piles, bottoms = np.empty(PILES * len(text), np.uint8), np.arange(PILES) * len(text)
+    tops = bottoms.copy()
+    scan_drn(np.frombuffer(text, np.uint8), kind, number, width, piles, tops, work=len(text))
+    for column, bottom, top in zip(columns, bottoms, tops, strict=True):
+        column.extend(piles[bottom:top].tobytes().decode().split("\n")[:-1])
     return kind, number, width
 
 

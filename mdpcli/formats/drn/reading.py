@@ -20,8 +20,8 @@ from mdpcli.model.arrays import EPSILON, INDEX, Indices, Mask, Numbers, as_fract
 
 Question: TypeAlias = Mapping[str, Field]  # Some of terminal, reward, cost, reach and avoid.
 
-STATE_LINE = re.compile(r"(?:\{\d+\}\s*)?(?:\[([^\[\]]*)\])?([^\[\]]*)")  # Observation, rewards, labels.
-ACTION_LINE = re.compile(r"(\S*)\s*(?:\[([^\[\]]*)\]\s*)?")  # Name, rewards.
+STATE_REST = re.compile(r'\s*(?:\{\d+\})?((?:"[^"]*"|[^\[\]"!])*)')  # A POMDP's observation, then labels.
+ACTION_REST = re.compile(r"\s*([^\s\[\]]*)\s*")
 LABEL = re.compile(r'"([^"]*)"|(\S+)')
 
 
@@ -29,9 +29,8 @@ def read_drn(path: Path, question: Question, starts: Collection[str] | None = No
     """`starts` names the states that may come first, if not those of the file."""
     parsed = parse(path)
     kind = parsed.header["@type"]
-    state_rewards, labels = _split(parsed.states, STATE_LINE, "state N [REWARDS] LABELS")
-    action_names, action_rewards = _split(parsed.actions, ACTION_LINE, "action NAME [REWARDS]")
-    labelled = _Labels(labels, parsed.states.rest.codes)
+    labelled = _Labels(_matched(parsed.states, STATE_REST, "state N [REWARDS] LABELS"), parsed.states.rest.codes)
+    action_names = _matched(parsed.actions, ACTION_REST, "action NAME [REWARDS]")
     is_chain = kind.text.upper() == "DTMC"
     for state in first_few(is_chain & (np.diff(parsed.first_row) > 1)):
         refuse("syntax", f"state {state} has several actions, but the file is a DTMC", parsed.states.lines(state))
@@ -54,27 +53,21 @@ def read_drn(path: Path, question: Question, starts: Collection[str] | None = No
         actions, row_action = _distinct_actions(action_names, parsed.actions.rest.codes, parsed.first_row)
         draft = replace(draft, actions=actions, row_action=row_action)
     if goal := question.get("reach") or question.get("avoid"):
-        draft = _with_numbers(draft, parsed, [""] * len(state_rewards), [""] * len(action_rewards))
+        draft = _with_numbers(draft, parsed, position=None)
         first = draft.start.states if starts is None else np.concatenate([[], *map(draft.states.select, starts)])
         return paying_for_reaching(draft, labelled.demand(goal), indices(first))
-    names = _reward_names(parsed.header, [(parsed.states, state_rewards), (parsed.actions, action_rewards)])
-    position, minimize = _chosen_reward(names, question, parsed)
-    columns = (_column(lists, position) for lists in (state_rewards, action_rewards))
-    draft = replace(_with_numbers(draft, parsed, *columns), minimize=minimize)
+    position, minimize = _chosen_reward(_reward_names(parsed), question, parsed)
+    draft = replace(_with_numbers(draft, parsed, position), minimize=minimize)
     if "terminal" in question:
         return draft.without_rows_of(labelled.demand(question["terminal"]))
     return draft
 
 
-def _split(items: Items, pattern: re.Pattern[str], form: str) -> tuple[list[str], list[str]]:
-    """The pattern's two parts, for each different line."""
-    first, second = [], []
-    for code, text in enumerate(items.rest.texts):
-        if not (match := pattern.fullmatch(text)):
-            refuse("syntax", f"expected `{form}`", items.span_of(code))
-        first.append(match[1] or "")
-        second.append(match[2] or "")
-    return first, second
+def _matched(items: Items, pattern: re.Pattern[str], form: str) -> list[str]:
+    matches = list(map(pattern.fullmatch, items.rest.texts))
+    if None in matches:
+        refuse("syntax", f"expected `{form}`", items.lines(items.rest.first_use(matches.index(None))))
+    return [match[1] for match in matches if match]
 
 
 class _Labels:
@@ -114,14 +107,15 @@ def _action_name(written: str, position: int) -> str:
     return written if position < 0 else f"{written}({position})" if written else str(position)
 
 
-def _reward_names(header: Mapping[str, Field], lists: list[tuple[Items, list[str]]]) -> list[str]:
+def _reward_names(parsed: Parsed) -> list[str]:
     """Every list of rewards must be as long as the first, and at least as long as the list of names."""
-    names = header.get("@reward_models", Field("")).text.split()
-    count = max(len(names), next((text.count(",") + 1 for _, texts in lists for text in texts if text), 0))
-    for items, texts in lists:
-        for code, text in enumerate(texts):
+    names, payers = parsed.header.get("@reward_models", Field("")).text.split(), (parsed.states, parsed.actions)
+    count = max(len(names), next((text.count(",") + 1 for items in payers for text in items.rewards.texts if text), 0))
+    for items in payers:
+        for code, text in enumerate(items.rewards.texts):
             if text and text.count(",") + 1 != count:
-                refuse("syntax", f"expected one number for each reward model, {count} in all", items.span_of(code))
+                span = items.lines(items.rewards.first_use(code))
+                refuse("syntax", f"expected one number for each reward model, {count} in all", span)
     return names + [f"rew{position}" for position in range(len(names), count)]
 
 
@@ -140,23 +134,21 @@ def _chosen_reward(names: list[str], question: Question, parsed: Parsed) -> tupl
     return 0, names == ["cost"]
 
 
-def _column(lists: list[str], position: int) -> list[str]:
-    return [text and text.split(",")[position] for text in lists]
-
-
-def _with_numbers(draft: Draft, parsed: Parsed, by_state: list[str], by_action: list[str]) -> Draft:
-    """A step pays the reward of the state that it leaves plus that of its action."""
+def _with_numbers(draft: Draft, parsed: Parsed, position: int | None) -> Draft:
+    """A step pays the reward of the state that it leaves plus that of its action, at `position` in their lists."""
     header, found = parsed.header, list[Diagnostic]()
     placeholders = {key: field.text for key, field in header.items() if key.startswith("$")}
 
-    def numerals(texts: list[str], items: Items) -> tuple[Numerals, Numbers]:
-        written = [placeholders.get(text.strip(), text) for text in texts] if placeholders else texts
-        column = Numerals(written, items.rest.codes)
+    def numerals(texts: list[str], codes: Indices, items: Items) -> tuple[Numerals, Numbers]:
+        column = Numerals([placeholders.get(text.strip(), text) for text in texts] if placeholders else texts, codes)
         return column, column.doubles(items.lines, found)
 
-    chances, probability = numerals(parsed.branches.rest.texts, parsed.branches)
-    leaving, for_leaving = numerals([text or "0" for text in by_state], parsed.states)
-    acting, for_acting = numerals([text or "0" for text in by_action], parsed.actions)
+    def rewards(items: Items) -> tuple[Numerals, Numbers]:
+        texts = ["0" if position is None or not text else text.split(",")[position] for text in items.rewards.texts]
+        return numerals(texts, items.rewards.codes, items)
+
+    chances, probability = numerals(parsed.branches.rest.texts, parsed.branches.rest.codes, parsed.branches)
+    (leaving, for_leaving), (acting, for_acting) = rewards(parsed.states), rewards(parsed.actions)
     if found:
         raise SpecError(*found)
     state = owners(parsed.first_row)

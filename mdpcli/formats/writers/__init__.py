@@ -34,12 +34,13 @@ def format_of(path: Path) -> str:
     return suffix
 
 
-def write(model: Model, path: Path) -> list[Diagnostic]:
-    """Returns a warning about what the format cannot hold, if there is any such thing."""
+def write(model: Model, path: Path, also_lost: list[str]) -> list[Diagnostic]:
+    """Returns warnings about what the format cannot hold, and about `also_lost`, which is no part of a model."""
     suffix, listing = format_of(path), Listing(model)
     with atomic_open(path, "wb" if suffix == ".npz" else "w") as file:
         if suffix == ".npz":
             write_npz(listing.model, file)
         else:
             file.writelines(TEXT_WRITERS[suffix](listing))
-    return [Diagnostic("lossy-conversion", f"{path.name} {loss}", help=fix) for loss, fix in losses(listing, suffix)]
+    lost = losses(listing, suffix, also_lost)
+    return [Diagnostic("lossy-conversion", f"{path.name} {loss}", help=fix) for loss, fix in lost]

@@ -10,12 +10,12 @@ from mdpcli.model import Listed, Numbered, Schedule
 from mdpcli.model.arrays import owners
 
 
-def losses(listing: Listing, suffix: str) -> Iterator[tuple[str, str | None]]:
+def losses(listing: Listing, suffix: str, also_lost: list[str]) -> Iterator[tuple[str, str | None]]:
     """What is lost, and how to make up for it. A drawing is not meant to be read back, so it loses nothing."""
     if suffix in (".dot", ".mmd"):
         return
     is_bare = suffix in (".csv", ".drn")
-    lost = list(_lost_by_all(listing))
+    lost = [*_lost_by_all(listing), *also_lost]
     if is_bare or suffix == ".npz":
         lost += _lost_without_a_spec(listing)
     if is_bare:
@@ -61,7 +61,7 @@ def _lost_from_the_question(listing: Listing, suffix: str) -> Iterator[str]:
     if suffix == ".csv" and model.rows.terminal.any():
         yield "terminal states (they loop and pay 0)"
     if model.name or model.description:
-        yield "the name and description"
+        yield "the title"
 
 
 def _lost_in_drn(listing: Listing) -> Iterator[str]:
