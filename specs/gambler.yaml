@@ -3,7 +3,7 @@ description: Sutton and Barto, Reinforcement Learning, example 4.3.
 gamma: 1  # with 1 paid at the goal, a value is the chance of reaching it
 params: {goal: 100, heads: 0.4, least: 1}
 variables: {capital: 0..goal}
-start: {capital: 50}
+start: {capital: goal // 2}
 terminal: capital == 0 or capital == goal
 actions:
   bet:

@@ -3,7 +3,7 @@ description: Sutton and Barto, Reinforcement Learning, example 4.2.
 gamma: 0.9
 params: {cap: 20, max_move: 5, rent: 10, move_cost: 2}
 variables: {a: 0..cap, b: 0..cap}  # the cars at each location in the evening
-start: {a: 10, b: 10}
+start: {a: cap // 2, b: cap // 2}
 actions:
   move:
     choose: {n: -max_move..max_move}  # positive is from a to b

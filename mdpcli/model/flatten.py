@@ -24,6 +24,7 @@ MAX_EXACT_TRANSITIONS = 2_000_000
 BYTES_PER_TRANSITION = 12
 PIECE = 1_000_000  # Outcomes in memory at a time, before they are merged.
 SAMPLE = 32  # Rows that are multiplied out to estimate the rest.
+NOISE = 4 * EPSILON  # Sampled rewards that are this close, such as 0.1 + 0.2 and 0.3, are the same.
 TINY = float(np.finfo(float).tiny)
 UNPAID = np.zeros(0)  # In place of the rewards of outcomes, where only their transitions are wanted.
 
@@ -103,7 +104,7 @@ def _follow(
 def _sum(paid: Numbers, more: Numbers) -> Numbers:
     """Rewards that cancel, such as 0.1 + 0.2 and -0.3, add up to 0. The bound rests on the rows' means, not these."""
     total = paid + more
-    return total if total.dtype == object else np.where(np.abs(total) <= 4 * EPSILON * np.abs(paid), 0, total)
+    return total if total.dtype == object else np.where(np.abs(total) <= NOISE * np.abs(paid), 0, total)
 
 
 def never_zero(probability: Numbers) -> Numbers:
@@ -146,7 +147,7 @@ def merged(outcomes: Outcomes) -> Outcomes:
     is_new = np.ones(len(keys), bool)
     is_new[1:] = np.diff(keys[order]) != 0
     if len(reward):
-        is_new[1:] |= np.diff(ranks[order]) != 0
+        is_new[1:] |= np.abs(np.diff(ranks[order])) > NOISE * np.abs(ranks[order[1:]])
     runs, kept = indices(np.append(np.flatnonzero(is_new), len(keys))), order[is_new]
     sums = reduce_groups(np.add, probability[order], runs)
     return Outcomes(offsets(is_new)[first], target[kept], sums, reward[kept] if len(reward) else reward)
@@ -160,11 +161,8 @@ def joined(pieces: Sequence[Outcomes]) -> Outcomes:
 
 def _check_size(transitions: int, limit: int) -> None:
     if transitions > limit:
-        size = f"some {transitions:.1e} transitions ({transitions * BYTES_PER_TRANSITION / 1e9:,.1f} GB) or more"
-        raise SpecError(
-            Diagnostic(
-                "too-large",
-                f"this needs the stages multiplied out, into {size}; the limit is {limit:,}",
-                help="make the ranges smaller, or solve with a gamma below 1 or a horizon, which keeps stages apart",
-            )
-        )
+        memory = transitions * BYTES_PER_TRANSITION / 1e9
+        size = f"some {transitions:.2g} outcomes" + f" ({memory:,.0f} GB)" * (memory >= 1)
+        message = f"this needs the stages multiplied out, into {size} or more; the limit is {limit:,}"
+        help = "make the ranges smaller; solving with a gamma below 1 or a horizon keeps the stages apart"
+        raise SpecError(Diagnostic("too-large", message, help=help))

@@ -58,6 +58,8 @@ class Stage:
 
     def _along_axes(self, box: Numbers, operation: Callable[[Numbers], Numbers]) -> Numbers:
         """Apply an operation on the middle axis of (before, combinations, after), copying only if need be."""
+        if self._only_pays:
+            return box
         count, first = len(self.axes), self.axes[0] if self.axes else 0
         together = tuple(range(first, first + count))
         moved = np.moveaxis(box, self.axes, together)
@@ -78,9 +80,13 @@ class Stage:
             return _product(self._dense.T, values)
         if rows.is_exact or len(rows.target) * columns < SCIPY_WORK:
             result = np.zeros_like(values)
-            np.add.at(result, (slice(None), rows.target), values[:, owners(rows.first_entry)])
+            np.add.at(result.swapaxes(0, 1), rows.target, values.swapaxes(0, 1)[owners(rows.first_entry)])
             return result
         return _product(self._sparse.T, values)
+
+    @cached_property
+    def _only_pays(self) -> bool:
+        return np.array_equal(self.rows.target, np.arange(self.rows.row_count))
 
     def _is_dense(self, columns: int) -> bool:
         return self.rows.row_count**2 <= len(self.rows.target) * min(columns + 2, DENSE_SPEEDUP)
@@ -101,13 +107,10 @@ class Stage:
 
 
 def _product(matrix: Any, values: Numbers) -> Numbers:
-    """`matrix` times the middle axis of `values`."""
+    """`matrix` times the middle axis of `values`, in one product: on a busy machine each one waits for its threads."""
     before, size, after = values.shape
-    if isinstance(matrix, np.ndarray):
-        if after == 1:
-            return values[:, :, 0] @ matrix.T
-        if after >= 8:
-            return matrix @ values
+    if after == 1 and isinstance(matrix, np.ndarray):
+        return values[:, :, 0] @ matrix.T
     columns = values.swapaxes(0, 1).reshape(size, -1)
     return (matrix @ columns).reshape(size, before, after).swapaxes(0, 1)
 
@@ -140,7 +143,7 @@ class Stages:
         box = box.reshape(self.shape)
         for stage in reversed(self.sequence):
             box = stage.expect(box)
-        return box.ravel()
+        return box.flatten() if np.may_share_memory(box, values) else box.ravel()
 
     def reach(self, cells: Mask) -> Mask:
         """The states that the stages can lead to from these cells."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.model.arrays import INDEX, NONE, Indices, indices
-from mdpcli.model.names import Names
+from mdpcli.model.names import Listed, Names
 
 
 class Variable(NamedTuple):
@@ -84,6 +84,14 @@ class Assignments(Names):
             return super().select(pattern)
         states = self.state_at[tuple(fixed.get(axis, slice(None)) for axis in range(len(self.shape)))].ravel()
         return indices(states[states != NONE])
+
+
+class Calls(Listed):
+    """Actions such as `move(n=3,to=b)`, which are also found when written with spaces."""
+
+    def find(self, name: str) -> int | None:
+        position = super().find(name)
+        return super().find(re.sub(r" *([(,=)]) *", r"\1", name)) if position is None else position
 
 
 def cell_states(shape: tuple[int, ...], state_cell: Indices | None) -> Indices:

@@ -61,7 +61,7 @@ class Number:
         """Within 1.5 EPSILON, infinite where too large, and 0 only for 0."""
         if self.top.dtype != object and self.bottom.dtype != object:
             return self.top / self.bottom
-        return np.frompyfunc(_quotient, 2, 1)(self.top, self.bottom).astype(float)
+        return np.asarray(np.frompyfunc(_quotient, 2, 1)(self.top, self.bottom), float)
 
     def fractions(self) -> Numbers:
         return np.frompyfunc(lambda top, bottom: Fraction(top) / bottom, 2, 1)(self.top, self.bottom)
@@ -176,6 +176,8 @@ def _power(base: Numbers, exponent: Numbers) -> Numbers:
         return base
     largest, times = max(_largest(base), 1), _largest(exponent)
     _check_size((largest - 1).bit_length() * times, base, exponent)
+    if base.size == 1 and times + 1 < exponent.size:  # Each power once.
+        return _power(base.ravel(), np.arange(times + 1))[exponent]
     return _widened(np.power, base, exponent, max(largest**times, largest, times))
 
 

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
+import numpy as np
+
 from mdpcli.spec.numbers import Param, shown
 from mdpcli.spec.reading import Fields
 from mdpcli.spec.suggest import choices
 from mdpcli.spec.tree import Node
-from mdpcli.spec.variables.distributions import FAMILIES
+from mdpcli.spec.variables.distributions import FAMILIES, signature
 from mdpcli.spec.variables.formulas import CALLABLE, Formula, Vocabulary, called
 from mdpcli.spec.variables.keys import ACTION_KEYS, STAGE_KEYS
 from mdpcli.spec.variables.values import Domain
@@ -56,26 +58,28 @@ def read_block(outer: Vocabulary, node: Node, name: str, domains: dict[str, Doma
         return None
     examples = {"choose": "n: 0..3", "random": "d: poisson(3)", "let": "sold: n - 1", "next": "n: n + 1"}
     parts = {
-        key: reading.mapping(fields[key], f"{key} of {name}", f"such as {{{example}}}") if key in fields else {}
+        key: reading.mapping(fields[key], f"the `{key}` of {name}", f"such as {{{example}}}") if key in fields else {}
         for key, example in examples.items()
     }
     choose, random, let, next = (part or {} for part in parts.values())
     if None in (parts["choose"], parts["random"], parts["let"]):
         return None
-    words = outer.inner(later={*choose, *random, *let})
+    own = [*choose, *random, *let]
+    words = outer.inner(own, "a block is read in the order choose, when, random, let; draws do not see each other")
+    outer.unseen |= dict.fromkeys(own, f"it is local to {name}; only variables carry over")
     words.is_sound = parts["next"] is not None and len(fields) == len(node.value if node.is_mapping else ())
 
     options = {}
     for key, value in choose.items():
         options[key] = read_values(words, value, f"{key} of {name}")
         words.declare(value.key, "a choice")
-    when = words.formula(fields["when"], f"when of {name}") if "when" in fields else None
+    when = words.formula(fields["when"], f"the `when` of {name}") if "when" in fields else None
     draws = {key: _read_draw(words, value, f"the draw {key} of {name}") for key, value in random.items()}
     for value in random.values():
         words.declare(value.key, "a draw")
     formulas = {}
     for key, value in let.items():
-        formulas[key] = words.formula(value, f"{key} of {name}")
+        formulas[key] = words.formula(value, f"let {key} of {name}")
         words.declare(value.key, "defined by let")
     payoff = reading.payoff(fields)
     reward = payoff and _read_value(words, payoff, f"the {payoff.place} of {name}")
@@ -99,7 +103,10 @@ def read_values(words: Vocabulary, node: Node, what: str) -> Bounds | Domain | N
     words.is_sound = False
     if param is not None:
         words.reading.wrong_type(
-            node, what, "a range or a list", "write 0..20, with both ends included, or [low, high]"
+            node,
+            what,
+            "a range or a list",
+            "write 0..20, which includes both ends, or [low, high]; a constant goes under params",
         )
     return None
 
@@ -128,6 +135,8 @@ def _read_list(words: Vocabulary, node: Node, what: str) -> Domain | None:
     for place, name in enumerate(domain.names):
         words.declare_label(name, place, values[name])
     is_whole = 0 < len(values) == len(node.value)
+    if is_whole and (twice := domain.locate(domain.at(np.arange(len(values))))[0] != np.arange(len(values))).any():
+        words.report("duplicate-name", f"{domain.values[twice.argmax()]} is listed twice for {what}", node)
     words.is_sound &= is_whole
     return domain if is_whole else None
 
@@ -142,16 +151,18 @@ def _read_draw(words: Vocabulary, node: Node, what: str) -> NamedDraw | ListedDr
         chances = [words.formula(chance, what) for chance in outcomes]
         words.is_sound &= not getattr(node.value, "flawed", False)
         return ListedDraw(node, what, values, chances)  # type: ignore[arg-type]
-    if not node.is_text:
-        words.is_sound = False
-        words.reading.wrong_type(node, what, "a distribution", "such as poisson(3) or {0: 0.25, 1: 0.75}")
+    function = re.match(r"(\w+) *\(", node.value) if node.is_text else None
+    if not node.is_text or ".." in node.value or (function and function[1] not in CALLABLE):
+        help = f"write {', '.join(map(signature, FAMILIES))}, or such as {{0: 0.25, 1: 0.75}}"
+        code = "bad-expression" if function else "wrong-type"
+        words.report(code, f"{what} is no distribution that mdp knows", node, help)
         return None
     tree = words.reading.expression(node, what, CALLABLE)
     if isinstance(tree, ast.Call) and (family := called(tree)) in FAMILIES:
-        if tree.keywords:
-            words.report("bad-expression", f"in {what}: {family} takes its arguments by position", node)
-        return NamedDraw(family, [words.checked(argument, node, what) for argument in tree.args])  # type: ignore[arg-type,misc]
-    if tree and any(called(part) in FAMILIES for part in ast.walk(tree)):  # type: ignore[arg-type]
+        if tree.keywords or len(tree.args) != len(FAMILIES[family].parameters):
+            words.report("bad-expression", f"in {what}: write {signature(family)}, with arguments by position", node)
+        return NamedDraw(family, [words.checked(argument, node, what) for argument in tree.args])  # type: ignore[misc]
+    if tree and any(called(part) in FAMILIES for part in ast.walk(tree)):
         words.report("bad-expression", f"in {what}: a distribution must stand alone", node, "do the rest under let")
         return None
     value = words.checked(tree, node, what)
@@ -162,7 +173,7 @@ def _read_outcome(words: Vocabulary, key: Node, what: str) -> Formula | None:
     """An expression, or a name, which is declared by standing here."""
     if (
         key.value.isidentifier()
-        and key.value not in {*words.kinds, *words.later}
+        and key.value not in {*words.kinds, *words.unseen}
         and key.value.lower() not in ("true", "false")
     ):
         words.declare_label(key.value, None, key)
@@ -184,9 +195,9 @@ def _read_changes(words: Vocabulary, next: Fields, name: str, domains: dict[str,
         words.used.add(variable)
         if words.kinds.get(variable) != "a variable":
             help = "put a space after the colon" if ":" in variable else choices(variable, domains)
-            words.report("unknown-name", f"in next of {name}: {variable} is not a variable", value.key, help)
+            words.report("unknown-name", f"in the `next` of {name}: {variable} is not a variable", value.key, help)
     return {
-        variable: _read_value(words, value, f"next {variable} of {name}", domains.get(variable))
+        variable: _read_value(words, value, f"the next {variable} of {name}", domains.get(variable))
         for variable, value in next.items()
         if ":" not in variable
     }

@@ -9,10 +9,11 @@ from functools import partial
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.model import Listed, Model, Origin, Outcomes, Rows, Start
+from mdpcli.model import Model, Origin, Outcomes, Rows, Start
 from mdpcli.model.arrays import INDEX, Mask, indices
 from mdpcli.model.flatten import MAX_EXACT_TRANSITIONS, UNPAID, joined, take
 from mdpcli.model.stages import Stage, Stages
+from mdpcli.model.variables import Calls
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.variables import layout
 from mdpcli.spec.variables.arithmetic import UNIT, ZERO, Number
@@ -51,14 +52,14 @@ def build(plan: Plan, exact: bool = False) -> Model:
     rows, row_action, joint = layout.lay_out(space, tables)
     model = Model(
         space.states,
-        Listed(name for table in tables for name in table.actions),
+        Calls(name for table in tables for name in table.actions),
         row_action,
         rows,
         plan.reading.criterion,
         plan.reading.minimize,
         is_chain="actions" not in plan.top,
         start=plan.start if exact else plan.start._replace(probability=plan.start.probability.astype(float)),
-        final=plan.final and space.by_state(plan.final.real(exact)),
+        final=None if plan.final is None else space.by_state(plan.final.real(exact)),
         joint=None if not plan.stages and all(table.pays_its_mean for table in tables) else joint,
         exact=partial(build, plan, exact=True),
         origin=Origin(locate=lambda state: plan.top["variables"].key.span),

@@ -99,13 +99,13 @@ def _pieces(start: Cases, exact: bool, scale: float) -> list[Cases]:
             outcomes += prod(widths) * len(cases)
             if outcomes * scale > limit:
                 help = "move draws that are independent of each other to stages of their own, under `then`"
-                raise too_large(block, outcomes * scale, "outcomes", limit, help if len(widths) else None)
+                raise too_large(block, outcomes * scale, "outcomes", limit, help if len(widths) > 1 else None)
             step = max(int(PIECE / prod(widths)), 1)
             found += [cases[first : first + step] for first in range(0, len(cases), step)]
     return found
 
 
-def _with_choices(cases: Cases, scale: float) -> Iterator[Cases]:
+def _with_choices(cases: Cases, scale: float, actions: int = 1) -> Iterator[Cases]:
     """Each case with every value of each choice that is still open. There are `scale` times as many cases in all."""
     block = cases.block
     name = next((name for name in block.choose if name not in cases.chosen), None)
@@ -118,8 +118,9 @@ def _with_choices(cases: Cases, scale: float) -> Iterator[Cases]:
     else:
         low, high = np.zeros(len(cases), int), np.full(len(cases), len(options) - 1)
     counts = np.maximum(high - low + 1, 0)
-    if counts.max() > MAX_ACTIONS:
-        raise too_large(block, counts.max(), "actions", MAX_ACTIONS)
+    actions *= int(counts.max())
+    if actions > MAX_ACTIONS:
+        raise too_large(block, actions, "choices", MAX_ACTIONS)
     if counts.sum() * scale > MAX_OUTCOMES:
         raise too_large(block, counts.sum() * scale, "pairs of a state and a choice", MAX_OUTCOMES)
     before = np.cumsum(counts) - counts
@@ -127,7 +128,7 @@ def _with_choices(cases: Cases, scale: float) -> Iterator[Cases]:
         if len(parent := np.repeat(group, counts[group])):
             wider = cases[parent]
             wider.chosen[name] = (low - before)[parent] + before[group[0]] + np.arange(len(parent))
-            yield from _with_choices(wider, scale * counts.sum() / len(parent))
+            yield from _with_choices(wider, scale * counts.sum() / len(parent), actions)
 
 
 def _column(values: Indices, cases: Cases) -> Indices:

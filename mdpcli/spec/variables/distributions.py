@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from fractions import Fraction
 from math import log
 from typing import NamedTuple
 
@@ -40,7 +39,11 @@ class Family(NamedTuple):
     table: Callable[..., Chances]  # Takes a column for each argument, then whether to give Fractions.
 
 
-def is_probability(chance: Number) -> Mask:
+def signature(family: str) -> str:
+    return f"{family}({', '.join(FAMILIES[family].parameters)})"
+
+
+def _is_probability(chance: Number) -> Mask:
     return chance.compare(np.greater_equal, ZERO) & chance.compare(np.less_equal, UNIT)
 
 
@@ -103,12 +106,12 @@ def _from_ratios(up: Numbers, down: Numbers) -> Numbers:
 
 def _only(possible: Mask, weights: Numbers) -> Numbers:
     """The possible values' shares of the weight."""
-    kept = np.where(possible, weights, Fraction(0) if weights.dtype == object else 0)
+    kept = weights * possible
     return np.where(possible, never_zero(kept / kept.sum(axis=1, keepdims=True)), kept)
 
 
 def _chance(position: int) -> Requirement:
-    return Requirement(position, "probability-range", "from 0 to 1", lambda *all: is_probability(all[position]))
+    return Requirement(position, "probability-range", "from 0 to 1", lambda *all: _is_probability(all[position]))
 
 
 def _whole(position: int) -> Requirement:

@@ -12,7 +12,7 @@ from mdpcli.formats.sums import EXACT_SUM, ROUNDED_SUM, sum_help
 from mdpcli.model.arrays import EPSILON, Numbers
 from mdpcli.spec.variables.arithmetic import UNIT, Number
 from mdpcli.spec.variables.blocks import ListedDraw, NamedDraw
-from mdpcli.spec.variables.distributions import FAMILIES
+from mdpcli.spec.variables.distributions import FAMILIES, signature
 from mdpcli.spec.variables.evaluation import Fault, Scope
 from mdpcli.spec.variables.values import Value, element, written
 
@@ -47,7 +47,7 @@ def _arguments(draw: NamedDraw, scope: Scope) -> list[Number]:
     evaluations = [scope.evaluate(argument) for argument in draw.arguments]
     numbers = [evaluation.finite().rearranged(np.atleast_2d) for evaluation in evaluations]
     for position, code, wording, holds in family.requirements:
-        help = f"in {draw.family}({', '.join(family.parameters)}), {family.parameters[position]} must be {wording}"
+        help = f"in {signature(draw.family)}, {family.parameters[position]} must be {wording}"
         evaluations[position].require(holds(*numbers), code, f"is {{}}, not {wording}", numbers[position], help)
     return numbers
 

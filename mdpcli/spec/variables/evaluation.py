@@ -17,7 +17,7 @@ import numpy as np
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.model.arrays import Indices, Mask, offsets
 from mdpcli.spec.numbers import OPERATORS, Param
-from mdpcli.spec.variables.arithmetic import MAX_BITS, UNIT, ZERO, Number
+from mdpcli.spec.variables.arithmetic import UNIT, ZERO, Number
 from mdpcli.spec.variables.formulas import Formula, Vocabulary
 from mdpcli.spec.variables.values import Domain, Value, written
 
@@ -96,7 +96,7 @@ class Evaluation:
         help = None
         if isinstance(value, Number) and isinstance(domain.values, range):
             self.require(value.is_whole(), code, "is {}, not a whole number", value, "round it with floor or ceil")
-            help = "nothing is clamped by itself: use min, max or clamp, or exclude this case with `when`"
+            help = "nothing is clamped by itself: use min, max or clamp" if self.scope.values else None
         self.require(is_there, code, f"is {{}}, but {name} takes {domain}", value, help)
         return positions
 
@@ -112,8 +112,10 @@ class Evaluation:
     ) -> None:
         """Fault the first live case that fails. `value` fills the `{}` in `problem`."""
         if case := self.scope.first(~holds, live):
-            problem = problem if value is None else problem.replace("{}", written(value, case), 1)
-            raise self._fault(code, problem + self.scope.witness(case), part or self.formula.tree, help)
+            part, found = part or self.formula.tree, "" if value is None else written(value, case)
+            if found == self.formula.text(part):  # Not "4 is 4".
+                problem, found = problem.replace("{}, not", "not"), "given"
+            raise self._fault(code, problem.replace("{}", found, 1) + self.scope.witness(case), part, help)
 
     def _fault(self, code: str, problem: str, part: ast.expr, help: str | None = None) -> Fault:
         formula = self.formula
@@ -129,9 +131,8 @@ class Evaluation:
         try:
             value = self._compute(part, live)
         except OverflowError:
-            problem = f"is too long to work out exactly, with numbers of up to {MAX_BITS:,} bits"
             help = "for a power at double precision, write exp(n * log(x))"
-            raise self._fault("too-large", problem, part, help) from None
+            raise self._fault("too-large", "has too many digits to work out exactly", part, help) from None
         if isinstance(value, Number) and not value.is_exact and not (is_finite := np.isfinite(value.top)).all():
             self.require(is_finite, "bad-number", "has no finite value", part=part, live=live)
             return value.where(is_finite, UNIT)
@@ -148,8 +149,8 @@ class Evaluation:
             case ast.UnaryOp(op=ast.Not()):
                 return Number.plain(self._number(part.operand, live).top == 0)
             case ast.UnaryOp():
-                operand = self._number(part.operand, live)
-                return -operand if isinstance(part.op, ast.USub) else operand
+                number = self._number(part.operand, live)
+                return -number if isinstance(part.op, ast.USub) else number
             case ast.BinOp():
                 return self._arithmetic(part, self._number(part.left, live), self._number(part.right, live), live)
             case ast.BoolOp():

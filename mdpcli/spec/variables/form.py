@@ -13,6 +13,7 @@ from mdpcli.diagnostics import SpecError
 from mdpcli.model import Model, Start
 from mdpcli.model.arrays import Mask, indices
 from mdpcli.spec import common
+from mdpcli.spec.expressions import DECIMAL
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.suggest import choices
 from mdpcli.spec.tree import Node
@@ -96,9 +97,9 @@ def _read_space(words: Vocabulary, top: Fields, domains: dict[str, Domain]) -> S
 
 def _condition(outer: Vocabulary, node: Node, space: Space) -> Mask | None:
     words, first = outer.inner(), space.name(0).replace("=", " == ").replace(",", " and ")
-    if not node.is_text:
-        words.reading.wrong_type(node, node.place, "an expression", f"such as `{first}`")
-    elif formula := words.formula(node, node.place):
+    if not node.is_text or DECIMAL.fullmatch(node.value):  # A number would hold everywhere, not name a state.
+        words.reading.wrong_type(node, node.place, "a condition", f"such as `{first}`")
+    elif formula := words.formula(node, f"`{node.place}`"):
         with reporting(words.reading):
             holds = space.scope(words, space.is_state).evaluate(formula).truth()
             return holds & np.ones_like(space.is_state, shape=(1,) * len(space.shape))
@@ -135,9 +136,8 @@ def _read_start(words: Vocabulary, node: Node, space: Space) -> Start | None:
 def _read_assignment(words: Vocabulary, node: Node, space: Space, what: str) -> str | None:
     """The name of the combination that a mapping such as {a: 0, b: cap} gives."""
     reading, given, values = words.reading, dict(node.items()), {}
-    constants = words.inner()
-    for name in space.domains:
-        constants.kinds.pop(name)
+    constants = words.inner(space.domains, "a state is given by numbers and params")
+    constants.kinds = {name: kind for name, kind in words.kinds.items() if name not in space.domains}
     for name, value in given.items():
         if name not in space.domains:
             reading.report(

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import ast
 import copy
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from mdpcli.diagnostics import Span
 from mdpcli.spec.expressions import FUNCTIONS, RESERVED, ExpressionError, offsets, parse
 from mdpcli.spec.reading import Reading
-from mdpcli.spec.suggest import choices, closest
+from mdpcli.spec.suggest import choices
 from mdpcli.spec.tree import Node
 from mdpcli.spec.variables.distributions import FAMILIES
 from mdpcli.spec.variables.values import Domain
 
-CALLABLE = {**FUNCTIONS, **{name: (len(family.parameters),) * 2 for name, family in FAMILIES.items()}}
+CALLABLE = {**FUNCTIONS, **dict.fromkeys(FAMILIES, (0, 99))}
+NOT_FINITE = ("nan", "inf", "infinity", "∞")
 LABEL = "a named value"
 
 
@@ -39,13 +40,14 @@ class Vocabulary:
         self.kinds = dict.fromkeys(reading.params, "a param")
         self.places: dict[str, int | None] = {}  # Of each named value in its list; None if that is not one place.
         self.used: set[str] = set()
-        self.later: set[str] = set()  # Names that this block has yet to define.
+        self.unseen: dict[str, str] = {}  # Names that are defined out of sight, each with help.
         self.is_sound = True
 
-    def inner(self, later: set[str] | None = None) -> Vocabulary:
-        """For a block, whose own names are local."""
+    def inner(self, unseen: Collection[str] = (), help: str = "") -> Vocabulary:
+        """For a part of the spec whose own names are local, and that does not see these names, or not yet."""
         inner = copy.copy(self)
-        inner.kinds, inner.places, inner.used, inner.later = dict(self.kinds), dict(self.places), set(), later or set()
+        inner.kinds, inner.places, inner.used = dict(self.kinds), dict(self.places), set()
+        inner.unseen = self.unseen | dict.fromkeys(unseen, help)
         inner.is_sound = True
         return inner
 
@@ -71,6 +73,9 @@ class Vocabulary:
         """An expression. If it is to give one of `domain`, a name such as `very-low` needs no quotes."""
         if domain and node.value in domain.names:
             return Formula(ast.Name(node.value, col_offset=0, end_col_offset=len(node.value)), node, what)
+        if node.is_text and node.value not in self.kinds and node.value.lstrip("+-.").lower() in NOT_FINITE:
+            self.report("bad-number", f"in {what}: {node.value} is not a finite number", node)
+            return None
         return self.checked(self.reading.expression(node, what, CALLABLE), node, what)
 
     def formula_within(self, node: Node, start: int, end: int, what: str) -> Formula | None:
@@ -81,6 +86,7 @@ class Vocabulary:
                 error.code, f"in {what}: {error.message}", node.within(*error.offsets or (start, end)), error.help
             )
             return None
+        tree.col_offset = max(tree.col_offset, start)
         return self.checked(tree, node, what)
 
     def checked(self, tree: ast.expr | None, node: Node, what: str) -> Formula | None:
@@ -93,8 +99,9 @@ class Vocabulary:
             if isinstance(part, ast.Name):
                 self.used.add(part.id)
                 if part.id not in self.kinds:
-                    message = f"in {what}: {part.id} is not defined" + " yet" * (part.id in self.later)
-                    self.report("unknown-name", message, formula.span(part), self._help_for(part.id))
+                    message = f"in {what}: {part.id} is not defined" + " here" * (part.id in self.unseen)
+                    help = self.unseen.get(part.id) or choices(part.id, self.kinds) or f"add {part.id} to params"
+                    self.report("unknown-name", message, formula.span(part), help)
                 # A param that is wrong has been reported.
                 is_sound &= part.id in self.kinds and self.reading.params.get(part.id, ()) is not None
             elif called(part) in FAMILIES:
@@ -104,18 +111,10 @@ class Vocabulary:
         self.is_sound &= is_sound
         return formula if is_sound else None
 
-    def _help_for(self, name: str) -> str | None:
-        if name in self.later:
-            return "a block is read in the order choose, when, random, let; and draws do not see each other"
-        if match := closest(name, self.kinds):
-            return f"did you mean {match}?"
-        known = choices(name, self.kinds) or f"add {name} to params"
-        return f"{known}; names from choose, random and let are local to their block"
 
-
-def called(part: ast.expr | None) -> str | None:
+def called(part: ast.AST) -> str:
     """The name of the function, if this is a call."""
-    return part.func.id if isinstance(part, ast.Call) and isinstance(part.func, ast.Name) else None
+    return part.func.id if isinstance(part, ast.Call) and isinstance(part.func, ast.Name) else ""
 
 
 def _names_and_calls(tree: ast.expr) -> Iterator[ast.Name | ast.Call]:

@@ -34,7 +34,11 @@ RULE_KEYS = {
     "do": Key("An action, such as `move(n=a - b)`.", DISTRIBUTION, required=True, guesses=("action", "then", "else")),
 }
 KEYS = {
-    "variables": Key("Each variable with its range, such as `0..20`, or its list of names.", map_of(_VALUES)),
+    "variables": Key(
+        "Each variable with its range, such as `0..20`, or its list of names.",
+        map_of(_VALUES),
+        guesses=("states", "state", "vars"),
+    ),
     "where": Key("Only the combinations for which this holds are states.", TEXT, guesses=("constraint", "constraints")),
     "actions": Key("Each action with what it does.", map_of(either(record(ACTION_KEYS), {"type": "null"}))),
     "then": Key("Stages that follow any action, in order.", list_of(record(STAGE_KEYS)), guesses=("stages", "after")),

@@ -26,7 +26,7 @@ def with_stage_rewards(space: Space, rows: Rows, stages: Stages) -> Rows:
                 shape = [space.shape[axis] if axis in stage.axes else size for axis, size in enumerate(box.shape)]
                 box = stage.expect(np.broadcast_to(box, shape))
             box = box + space.along(stage.axes, of(stage.rows))
-        later = space.full(box).ravel().take(rows.target)
+        later = space.full(box).ravel()[rows.target]
         if len(later) > rows.row_count:
             later = np.add.reduceat(later * rows.probability, rows.first_entry[:-1])
         return np.add(later, of(rows), out=later)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import defaultdict
 from fractions import Fraction
 from functools import cached_property
@@ -98,7 +99,7 @@ class _Rules:
             return None
         words, applies = self.words.inner(), unmatched
         if "when" in fields:
-            when = words.formula(fields["when"], f"when of {what}")
+            when = words.formula(fields["when"], f"the `when` of {what}")
             applies = unmatched & (self.space.scope(words, unmatched).evaluate(when).truth() if when else False)
         if words.is_sound:
             self.unmatched = unmatched & ~applies
@@ -133,13 +134,13 @@ class _Rules:
         if (action := self.model.actions.find(node.value.removesuffix("()"))) is not None:
             return np.array([action])
         # An action's name need not be one that an expression could hold.
-        stand_in, family = "_" * len(name), self.families[name]
+        stand_in, family = re.sub(r"\W|^\d", "_", name), self.families[name]
         masked = Node(node.document, node.value.replace(name, stand_in, 1), node.parent, node.place, node.is_key)
         call = self.reading.expression(masked, what, {**CALLABLE, stand_in: (0, 99)})
         if call is None:
             return None
         given = {word.arg: word.value for word in call.keywords} if isinstance(call, ast.Call) else {}
-        if called(call) != stand_in or set(given) != set(family) or getattr(call, "args", ()):
+        if not isinstance(call, ast.Call) or called(call) != stand_in or call.args or set(given) != set(family):
             help = f"write {name}({', '.join(f'{key}=...' for key in family)})" if family else f"write {name}"
             raise Fault(Diagnostic("unknown-action", f"in {what}: there is no action {node.value}", node.span, help))
         words = self.words.inner()

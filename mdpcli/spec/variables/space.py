@@ -41,10 +41,13 @@ class Space:
         return tuple(map(len, self.domains.values()))
 
     @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        return tuple(Variable(name, domain.values) for name, domain in self.domains.items())
+
+    @cached_property
     def states(self) -> Assignments:
-        variables = tuple(Variable(name, domain.values) for name, domain in self.domains.items())
         return Assignments(
-            variables, None if self.is_state.all() else indices(np.flatnonzero(self.full(self.is_state)))
+            self.variables, None if self.is_state.all() else indices(np.flatnonzero(self.full(self.is_state)))
         )
 
     def full(self, box: Numbers) -> Numbers:
@@ -69,10 +72,8 @@ class Space:
         """Those of the variables that a block uses."""
         return tuple(axis for axis, name in enumerate(self.domains) if name in words.used)
 
-    def name(self, cell: Case | int) -> str:
-        position = cell[-len(self.shape) :] if isinstance(cell, tuple) else np.unravel_index(cell, self.shape)
-        pairs = zip(self.domains.items(), position, strict=True)
-        return ",".join(f"{name}={domain.values[at]}" for (name, domain), at in pairs)
+    def name(self, cell: int) -> str:
+        return Assignments(self.variables)[cell]
 
     def scope(self, words: Vocabulary, live: Mask) -> Scope:
         """All combinations, each of the variables that `words` used along its own axis."""
@@ -81,7 +82,11 @@ class Space:
             for axis, (name, domain) in enumerate(self.domains.items())
             if name in words.used
         }
-        return Scope(words, values, lambda case: f", in state {self.name(case)}", live)
+
+        def witness(case: Case) -> str:
+            return f", in state {self.name(int(np.ravel_multi_index(case[-len(self.shape) :], self.shape)))}"
+
+        return Scope(words, values, witness, live)
 
 
 def read_domains(words: Vocabulary, node: Node) -> dict[str, Domain | None] | None:
@@ -92,6 +97,7 @@ def read_domains(words: Vocabulary, node: Node) -> dict[str, Domain | None] | No
         if given is not None:
             reading.report("wrong-type", "there are no variables", node, "such as {n: 0..20}")
         return None
+    words.unseen = dict.fromkeys(given, "a range depends on params alone; leave out combinations with `where`")
     found = {name: read_values(words, value, name) for name, value in given.items()}
     for value in given.values():
         words.declare(value.key, "a variable")

@@ -142,7 +142,7 @@ def _actions(block: Block, parts: list[Cases], row_count: int) -> tuple[Indices,
     lows = [int(column.min()) for column in columns]
     spans = [int(column.max()) - low + 1 for column, low in zip(columns, lows, strict=True)]
     if prod(spans) > MAX_ACTIONS:
-        raise too_large(block, prod(spans), "actions", MAX_ACTIONS)
+        raise too_large(block, prod(spans), "choices", MAX_ACTIONS)
     codes = np.ravel_multi_index([column - low for column, low in zip(columns, lows, strict=True)], spans)
     is_used = np.bincount(codes) > 0
     used = np.column_stack(np.unravel_index(np.flatnonzero(is_used), spans)) + lows

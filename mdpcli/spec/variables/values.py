@@ -72,8 +72,9 @@ class Domain:
         borders = keys[order][:-1] if self.has_names else keys[order][:-1] + np.diff(keys[order]) / 2
         positions = order[np.searchsorted(borders, wanted)]
         found = self.at(positions)
-        both_numbers = isinstance(found, Number) and isinstance(value, Number)
-        return positions, found.compare(np.equal, value) if both_numbers else found == value  # type: ignore[union-attr,arg-type]
+        if isinstance(found, Number) and isinstance(value, Number):
+            return positions, found.compare(np.equal, value)
+        return positions, np.asarray(found == value)
 
     @cached_property
     def _listed(self) -> Value:
