@@ -12,9 +12,7 @@ from mdpcli.spec.tree import Node
 WITHIN = Fraction(1, 10**6)
 
 EXPECTATION = {
-    "state": Key(
-        "The state that is checked. Default: the start.", either(TEXT, map_of(TEXT)), guesses=("s", "at", "from")
-    ),
+    "state": Key("Where the claim holds. Default: the start.", either(TEXT, map_of(TEXT)), guesses=("s", "at", "from")),
     "policy": Key("The policy that is checked. Default: the optimal one.", POLICY),
     "value": Key("The value that is expected.", NUMBER, guesses=("v", "equals", "return", "start_value")),
     "at_least": Key("The lowest value that passes.", NUMBER, guesses=("min", "above")),

@@ -43,4 +43,5 @@ def parse(text: str, file: str) -> Node:
     """JSON or YAML by the file's suffix, or without one by its first characters."""
     suffix = Path(file).suffix.lower()
     is_json = suffix == ".json" if suffix in SUFFIXES else bool(re.match(r'\s*\{\s*"', text))
+    is_json &= bool(text) and not text.isspace()
     return Document(file, text.replace("\r\n", "\n").replace("\r", "\n")).parse(is_json)

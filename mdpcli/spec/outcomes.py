@@ -112,9 +112,10 @@ class OutcomeReader:
     def pay(self, rows: Collection[Row], node: Node, state: str, action: str = "") -> None:
         """Give these rows what their entry under `rewards` says."""
         try:
-            amounts: Amounts | None = [(self.doubles[node.value], 1)]
+            amounts = self._usual_amounts(node.value)
         except (KeyError, TypeError):
-            amounts = self._amounts(node, _pair(state, action))
+            amounts = None
+        amounts = amounts or self._amounts(node, _pair(state, action))
         for row in rows:
             row.amounts = amounts
             if row.rewards is not None:
@@ -162,6 +163,12 @@ class OutcomeReader:
         pays = any(word in outcome for outcome in value)
         rewards = [doubles[outcome.get(word, "0")] for outcome in value] if pays else None
         return Row([position[outcome["next"]] for outcome in value], shares, rewards) if shares else None
+
+    def _usual_amounts(self, value: Any) -> Amounts | None:
+        if not isinstance(value, dict):
+            return [(self.doubles[value], 1)]
+        chances = _if_distribution([*map(self.doubles.__getitem__, value.values())])
+        return [*zip(map(self.doubles.__getitem__, value), chances, strict=True)] if chances else None
 
     def _careful_row(self, node: Node, pair: str) -> Row | None:
         if guesses.report_outcomes(self.reading, node, pair, self.position, self.is_chain):

@@ -25,6 +25,10 @@ def yaml_fault(source: str, error: yaml.YAMLError) -> Fault:
 
     if "nesting depth" in problem:
         return too_deep(at)
+    if source.startswith("```", at):
+        return _fault("a Markdown fence is not part of the spec", at, "remove this line")
+    if (space := source.find("\N{NO-BREAK SPACE}", source.rfind("\n", 0, max(line_start - 1, 0)) + 1, at + 1)) >= 0:
+        return _fault("YAML does not take this no-break space for a space", space, "replace it")
     if here == "\t" and not before.strip():
         return _fault("a tab is used for indentation", at, "indent with spaces")
     if "flow" in context and source[opened : opened + 1] in ("{", "["):
@@ -64,6 +68,8 @@ def json_fault(error: JSONDecodeError) -> Fault:
     before = error.doc[:at].rstrip()
     if before.endswith(",") and here[:1] in ("}", "]"):
         return _fault("JSON allows no comma after the last entry", len(before) - 1, "remove it")
+    if here == "``":
+        return _fault("a Markdown fence is not part of the spec", at, "remove this line")
     if here in ("//", "/*") or here.startswith("#"):
         return _fault("JSON has no comments", at, 'remove it, or use "description"')
     if not here:

@@ -87,10 +87,8 @@ def test_finding_no_spec_fails_except_in_the_commit_hook(mdp):
 
 
 def test_an_expectation_is_solved_as_tightly_as_it_asks(mdp):
-    spec = (
-        "gamma: 0.999\nchain: {{a: {{a: 0.5, b: 0.5}}, b: a}}\nrewards: {{a: 1000, b: 1000}}\nexpect: [{{value: {}}}]"
-    )
-    write({"right.yaml": spec.format("1e6"), "wrong.yaml": spec.format("1e6 + 1e-4")})
+    spec = "gamma: 0.999\nchain: {a: {a: 0.5, b: 0.5}, b: a}\nrewards: {a: 1000, b: 1000}\nexpect:\n  - value: "
+    write({"right.yaml": spec + "1e6", "wrong.yaml": spec + "1e6 + 1e-4"})
     assert (mdp("test", "right.yaml").code, mdp("test", "wrong.yaml").code) == (0, 1)
 
 
