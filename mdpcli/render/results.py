@@ -4,20 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
 from rich.console import RenderableType
 from rich.text import Text
 
 from mdpcli.model import Listed, Schedule
-from mdpcli.model.arrays import Indices, members
-from mdpcli.render.numbers import aligned, bound, number
+from mdpcli.render.numbers import bound, number
 from mdpcli.render.tables import add_rows, cut_note, kept, table, value_cells
-from mdpcli.render.text import count, glued, heading, safe
+from mdpcli.render.text import count, heading
 from mdpcli.render.view import View
 
 Parts = Iterator[RenderableType]
-
-MOST_Q_COLUMNS = 5
 
 
 def result_text(view: View) -> Parts:
@@ -33,7 +29,10 @@ def result_text(view: View) -> Parts:
 
         yield from ("", *later_steps(view, view.result.policy))
     if view.with_q and not view.model.is_chain:
-        yield from ("", *_q_table(view))
+        from mdpcli.render.q_values import QValues
+
+        yield ""
+        yield QValues(view)
     yield from ("", *_summary(view))
 
 
@@ -65,45 +64,6 @@ def value_table(view: View) -> Parts:
     add_rows(made, zip(*columns.values(), strict=True), len(view.states))
     yield made
     yield from cut_note(len(shown), len(view.states))
-
-
-def _q_table(view: View) -> Parts:
-    """A column for each action if they are few, else a line for each pair."""
-    model = view.model
-    acting = view.states[~model.rows.terminal[view.states]]
-    yield Text.assemble(
-        ("Action values q(s, a)", "bold"), ("  * marks the best" if view.result.is_optimal else "", "dim")
-    )
-    if len(model.actions) <= MOST_Q_COLUMNS:
-        shown = acting[kept(len(acting))]
-        rows = [row for state in shown for row in model.rows.of_state(state)]
-        cells = dict(zip(rows, _q_cells(view, np.array(rows, int)), strict=True))
-        actions = range(len(model.actions))
-        made = table(
-            "state", *(glued(safe(action) + " ") for action in model.actions), right=range(1, len(actions) + 1)
-        )
-        lines = [[cells.get(model.find_row(state, action), "") for action in actions] for state in shown]  # type: ignore[arg-type]
-        add_rows(made, ([name, *line] for name, line in zip(view.names(shown), lines, strict=True)), len(acting))
-        yield made
-        yield from cut_note(len(shown), len(acting))
-    else:
-        pairs = members(model.rows.first_row, acting)[1]
-        shown = pairs[kept(len(pairs), most=60)]
-        names = [safe(model.action_name(row)) for row in shown]
-        made = table("state", "action", glued("q "), right=[2])
-        add_rows(
-            made, zip(view.names(model.rows.row_state[shown]), names, _q_cells(view, shown), strict=True), len(pairs)
-        )
-        yield made
-        yield from cut_note(len(shown), len(pairs), "pairs")
-
-
-def _q_cells(view: View, rows: Indices) -> list[Text]:
-    texts = aligned(view.result.q[rows], view.result.q_errors[rows], view.digits)
-    return [
-        Text(glued(text + "*"), "bold") if best else Text(glued(text + " "))
-        for text, best in zip(texts, view.played[rows] & view.result.is_optimal, strict=True)
-    ]
 
 
 def _summary(view: View) -> Parts:

@@ -3,10 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
+from mdpcli.model import Model
 from mdpcli.render.numbers import number
 from mdpcli.render.text import glued, superscript
 
 MOST_TERMS = 12
+
+
+def return_name(model: Model) -> str:
+    if model.criterion.average:
+        return f"{'cost' if model.minimize else 'reward'} per step"
+    return "cost" if model.minimize else "return"
 
 
 def worked_sum(rewards: Sequence[Any], discounted: bool, goes_on: bool = False) -> str:

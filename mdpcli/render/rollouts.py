@@ -1,4 +1,4 @@
-"""Episodes: trajectories with their returns worked out, and the distribution of many returns."""
+"""Many episodes: the first few, and the distribution of all their returns."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from rich.console import RenderableType
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -19,14 +18,14 @@ from mdpcli.model.grid import GridCells
 from mdpcli.render.data import Columns
 from mdpcli.render.maps import path_text
 from mdpcli.render.numbers import aligned, number, numbers
-from mdpcli.render.returns import worked_sum
+from mdpcli.render.returns import return_name
 from mdpcli.render.tables import bar, table
-from mdpcli.render.text import GLUE, count, glued, heading, pays_anything, safe
+from mdpcli.render.text import count, glued, heading, pays_anything, safe
+from mdpcli.render.trajectories import trajectory_text
 from mdpcli.simulate.result import Rollout, Trajectory
 
 Parts = Iterator[RenderableType]
 
-SHOWN_STEPS = 20
 PATH_STEPS = 10_000
 MOST_BARS = 12
 QUANTILES = {"least": 0, "5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95, "most": 1}
@@ -39,7 +38,7 @@ def rollout_text(rollout: Rollout, show: int, policy_name: str, own_limit: bool)
     pays = pays_anything(model)
     trajectories = rollout.trajectories(show, PATH_STEPS)
     for position, trajectory in enumerate(trajectories):
-        yield from ("", *_trajectory_text(rollout, position + 1, trajectory, pays))
+        yield from ("", *trajectory_text(rollout, position + 1, trajectory, pays))
     if trajectories and isinstance(model.states, GridCells):
         yield from ("", *path_text(model, model.states, trajectories[0].states, trajectories[0].rows))
     if pays and rollout.returns.min() < rollout.returns.max():
@@ -91,12 +90,6 @@ def episodes_subject(rollout: Rollout, policy_name: str) -> str:
     return count(rollout.episodes, "episode") + (f" under {policy_name}" if policy_name else "")
 
 
-def return_name(model: Model) -> str:
-    if model.criterion.average:
-        return f"{'cost' if model.minimize else 'reward'} per step"
-    return "cost" if model.minimize else "return"
-
-
 def bins(returns: Numbers, most: int) -> Numbers:
     """The edges of at most about `most` bins of a round width."""
     low, high = returns.min(), returns.max()
@@ -113,31 +106,6 @@ def _steps(model: Model, trajectory: Trajectory) -> dict[str, list[Any]]:
     names = model.states.take(trajectory.states)
     actions = [None] * len(trajectory.rows) if model.is_chain else model.actions.take(model.row_action[trajectory.rows])
     return {"state": names[:-1], "action": actions, "reward": trajectory.rewards.tolist(), "next": names[1:]}
-
-
-def _trajectory_text(rollout: Rollout, episode: int, trajectory: Trajectory, pays: bool) -> Parts:
-    model, length = rollout.model, trajectory.length
-    facts = count(length, "step") + (", cut short" if trajectory.truncated else "")
-    yield Text.assemble((f"Episode {episode:,}", "bold"), (f"  {facts}", "dim"))
-    chain = Text(glued(safe(model.states[trajectory.states[0]])), "bold")
-    for step, row in enumerate(trajectory.rows[:SHOWN_STEPS]):
-        label = [] if model.is_chain else [Text(glued(safe(model.action_name(row))), "not bold cyan")]
-        if pays:
-            label.append(Text(number(trajectory.rewards[step], digits=4), "not bold"))
-        arrow: list[Text | str] = [Text("─", "dim"), GLUE, Text(f",{GLUE}").join(label), GLUE] if label else []
-        chain += Text.assemble(" ", *arrow, ("→", "dim"), GLUE, glued(safe(model.states[trajectory.states[step + 1]])))
-    if length > SHOWN_STEPS:
-        chain.append(" " + glued(f"... {length - SHOWN_STEPS:,} more"), "not bold dim")
-    yield Padding.indent(chain, 2)
-    if pays:
-        rewards, goes_on = trajectory.rewards.tolist(), len(trajectory.rows) < length
-        if trajectory.final is not None and not goes_on:
-            rewards.append(trajectory.final)
-        terms, value = worked_sum(rewards, model.criterion.gamma < 1, goes_on), number(trajectory.value)
-        if model.criterion.average:
-            terms = f"({terms}) / {rollout.max_steps:,}"
-        working = "" if terms == value else f"{terms} ={GLUE}"
-        yield Padding.indent(Text.assemble(f"{return_name(model)} = {working}", (value, "bold")), 2)
 
 
 def _histogram(returns: Numbers, name: str) -> Table:

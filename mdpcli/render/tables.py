@@ -1,12 +1,13 @@
 """The one look of tables, how a long one is cut, and colour by value."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from rich.box import Box
-from rich.console import RenderableType
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.measure import Measurement
 from rich.table import Table
 from rich.text import Text
 
@@ -75,9 +76,20 @@ def heat_cells(
     ]
 
 
-def bar(share: float, width: int) -> Text:
-    """Any share above 0 leaves a mark."""
-    return Text("█" * round(share * width) or "·" * bool(share), "cyan", no_wrap=True, overflow="crop")
+def bar(share: float, width: int) -> RenderableType:
+    """Any share above 0 leaves a mark. A narrow terminal gets shorter bars, so that they leave room for the numbers."""
+    return _Bar(share, width)
+
+
+class _Bar(NamedTuple):
+    share: float
+    width: int
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        return Measurement(1, min(self.width, max(console.width - 32, 6)))
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        yield Text("█" * round(self.share * options.max_width) or "·" * bool(self.share), "cyan")
 
 
 def merits(values: Sequence[Any] | Numbers, minimize: bool = False) -> list[float]:

@@ -12,7 +12,8 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from mdpcli.render.numbers import number
 from mdpcli.render.plots.style import ORANGE, PALETTE, drawable, new_figure, styled, title_for
-from mdpcli.render.rollouts import bins, episodes_subject, return_name
+from mdpcli.render.returns import return_name
+from mdpcli.render.rollouts import bins, episodes_subject
 from mdpcli.render.text import pays_anything, safe
 from mdpcli.render.traces import change
 from mdpcli.render.view import View
