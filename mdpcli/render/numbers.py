@@ -65,6 +65,11 @@ def fraction(value: Fraction) -> str:
     return str(above) if below == 1 else f"{above}/{below}"
 
 
+def are_long(values: Iterable[Any]) -> bool:
+    """Whether some are fractions that need a line to themselves."""
+    return any(isinstance(value, Fraction) and value.denominator > 10**5 for value in values)
+
+
 def doubles(values: Any) -> Numbers:
     """For colours and axes. A Fraction beyond the range of doubles becomes infinite."""
     array = np.asarray(values)
@@ -81,7 +86,7 @@ def _text(value: Any, error: float, decimals: int, digits: int, keep_tiny: bool)
     supported, size = _supported_decimals(error), _magnitude(value)
     places = min(decimals, supported)
     is_tiny = size + places < 1 and size + supported >= 1 and abs(round(value, places) - value) > abs(value) / 100
-    if (is_tiny and (keep_tiny or decimals > digits)) or size >= 15 or (supported < 0 and size + supported >= 0):
+    if (is_tiny and (keep_tiny or decimals > digits)) or ((size >= 15 or supported < 0) and size + supported >= 0):
         return _short_exponent(f"{value:.{min(digits, size + supported + 1)}g}")
     return f"{round(value, places) + 0.0:.{max(places, 0)}f}"
 

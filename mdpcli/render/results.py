@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from mdpcli.model import Listed, Schedule
-from mdpcli.render.numbers import bound, number
+from mdpcli.render.numbers import are_long, bound, number
 from mdpcli.render.tables import add_rows, cut_note, kept, table, value_cells
 from mdpcli.render.text import count, heading
 from mdpcli.render.view import View
@@ -37,7 +37,8 @@ def result_text(view: View) -> Parts:
 
 
 def _in_its_own_shape(view: View) -> Parts:
-    if not isinstance(view.model.states, Listed):
+    needs_lines = view.model.rows.is_exact and are_long(view.result.values[view.states])
+    if not isinstance(view.model.states, Listed) and not needs_lines:
         from mdpcli.model.grid import GridCells
         from mdpcli.model.variables import Assignments
         from mdpcli.render.maps import grid_text

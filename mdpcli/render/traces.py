@@ -11,10 +11,10 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
-from mdpcli.model.arrays import NONE, Indices
+from mdpcli.model.arrays import NONE, Indices, Numbers
 from mdpcli.model.grid import GridCells
 from mdpcli.render.maps import Map, arrows, grid_sheet
-from mdpcli.render.numbers import aligned, doubles, number
+from mdpcli.render.numbers import aligned, are_long, doubles, number
 from mdpcli.render.tables import add_rows, cut_note, heat_cells, kept, table
 from mdpcli.render.text import glued, safe
 from mdpcli.render.view import View
@@ -48,9 +48,13 @@ def change(before: Sweep, after: Sweep) -> float | None:
     return float(moved[np.isfinite(moved)].max(initial=0))
 
 
+def _brief(values: Numbers) -> Numbers:
+    return doubles(values) if are_long(values) else values
+
+
 def _map(view: View, grid: GridCells, sweep: Sweep) -> RenderableType:
     def values(states: Indices) -> list[Text]:
-        return heat_cells(sweep.values[states], None, 5, view.model.minimize, view.model.ends[states])
+        return heat_cells(_brief(sweep.values[states]), None, 5, view.model.minimize, view.model.ends[states])
 
     title, rows = f"Iteration {sweep.number:,}", sweep.rows
     if rows is None or not view.result.is_optimal:
@@ -90,7 +94,7 @@ class _TraceTable:
 
     def _column(self, state: int, sweeps: list[Sweep]) -> list[str]:
         model = self.view.model
-        cells = aligned([sweep.values[state] for sweep in sweeps], digits=self.view.digits - 1)
+        cells = aligned(_brief(np.array([sweep.values[state] for sweep in sweeps])), digits=self.view.digits - 1)
         if self.view.result.is_optimal and not model.is_chain:
             rows = [NONE if sweep.rows is None else sweep.rows[state] for sweep in sweeps]
             names = ["" if row == NONE else safe(model.action_name(row)) for row in rows]
