@@ -57,7 +57,7 @@ class Scope(NamedTuple):
         return Evaluation(self, formula)
 
     def first(self, mask: Mask, live: Mask | None = None) -> Case | None:
-        """The first live case in a mask, if there is one."""
+        """The index of the first live case in a mask, padded on the left to suit an array of any depth."""
         if not mask.any() or not (mask := mask & (self.live if live is None else live)).any():
             return None
         return (0,) * 64 + tuple(map(int, np.unravel_index(mask.argmax(), mask.shape)))
@@ -231,7 +231,7 @@ class Evaluation:
         whole = index.floor().top
         is_there = index.is_whole() & (whole >= 0) & (whole < length.top)
         if case := self.scope.first(~is_there, live):
-            problem = f"is {{}}, but {self.formula.text(part.value)} has {written(length, case)} elements"
+            problem = f"is {{}}, but {self.formula.text(part.value)} has length {written(length, case)}"
             self.require(is_there, "out-of-range", problem, index, "lists are indexed from 0", part.slice, live)
         return [inner for one in lists for inner in one], np.where(is_there, first[which] + whole, 0).astype(int)
 
