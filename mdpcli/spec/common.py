@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from fractions import Fraction
 
@@ -12,9 +11,8 @@ from mdpcli.model import Criterion, Model, Names, Start
 from mdpcli.model.arrays import indices
 from mdpcli.spec import limits
 from mdpcli.spec.expect import EXPECTATION
-from mdpcli.spec.expressions import RESERVED
 from mdpcli.spec.keys import DISTRIBUTION, NUMBER, TEXT, Key, either, list_of, map_of, record
-from mdpcli.spec.numbers import Param, shown
+from mdpcli.spec.numbers import shown
 from mdpcli.spec.policies import POLICY
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.tree import Node
@@ -56,28 +54,6 @@ KEYS = {
 def read_version(reading: Reading, node: Node) -> None:
     if node.value != "1":
         reading.wrong_type(node, "mdp, the version of the spec format,", "1")
-
-
-def read_params(reading: Reading, node: Node, overrides: Mapping[str, Node]) -> None:
-    """From top to bottom, so that a param may use those above it."""
-    given = reading.mapping(node, "params", "such as {alpha: 0.8}")
-    reading.calculator.to_come = given
-    for name, value in (given or {}).items():
-        if not name.isidentifier() or name in RESERVED or name in ("true", "false"):
-            help = "use letters, digits and _, and start with a letter"
-            reading.report("bad-expression", f"{name} cannot be the name of a param", value.key, help)
-            reading.params.update({word: None for word in re.findall(r"\w+", name) if word not in reading.params})
-        reading.params[name] = read_param(reading, overrides.get(name, value), f"the param {name}")
-
-
-def read_param(reading: Reading, node: Node, what: str, depth: int = 0) -> Param | None:
-    if node.is_text and node.value.lower() in ("true", "false"):
-        return Fraction(node.value.lower() == "true")
-    if not node.is_list or depth > limits.NESTING:
-        return reading.number(node, what)
-    values = [read_param(reading, element, what, depth + 1) for element in node.elements()]
-    known = tuple(value for value in values if value is not None)
-    return known if len(known) == len(values) else None
 
 
 def read_criterion(reading: Reading, top: Fields, overrides: Mapping[str, Node]) -> None:

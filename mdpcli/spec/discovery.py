@@ -42,12 +42,13 @@ def is_foreign(root: Node) -> bool:
         near = keys | (set(root.value[form]) if root[form].is_mapping else set())
         if near & (_COMPANIONS[form] | _CRITERIA):
             return False
-    if {"policy", "values"} <= keys:  # A saved solution.
+    if {"criterion", "objective"} <= keys or {"policy", "values"} <= keys:  # What a command printed.
         return True
-    meant = [meaning(key, ANY_FORM) for key in list(root.value)[:50]]
-    telling = set(meant) & (_CRITERIA | _TABLE_KEYS | FORMS.keys())
-    is_mostly_ours = 2 * meant.count(None) <= len(meant)
-    return not (is_mostly_ours and (len(telling) > 1 or telling & keys & _CRITERIA))
+    meant = {key: meaning(key, ANY_FORM) for key in list(root.value)[:50]}
+    is_mostly_ours = 2 * list(meant.values()).count(None) <= len(meant)
+    # One letter, as in `P` and `R`, could as well be a state of a saved policy.
+    telling = {name for key, name in meant.items() if len(key) > 1} & (_CRITERIA | _TABLE_KEYS | FORMS.keys())
+    return not (is_mostly_ours and (len(telling) > 1 or telling & (_CRITERIA | {"transitions"})))
 
 
 def is_foreign_text(text: str, least_keys: int = 2) -> bool:

@@ -12,15 +12,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpcli.diagnostics import SpecError, UsageError
+from mdpcli.diagnostics import SpecError
 from mdpcli.model import Model, Start
-from mdpcli.spec import common, files, guesses, table
+from mdpcli.spec import common, table
 from mdpcli.spec.expect import Expectation, read_expectations
 from mdpcli.spec.keys import Key
+from mdpcli.spec.params import read_params, read_settings
 from mdpcli.spec.policies import BUILT_IN, Choice, PolicyReader
 from mdpcli.spec.reading import Fields, Reading
-from mdpcli.spec.suggest import choices, meaning
-from mdpcli.spec.tree import Node, collector_paused, from_python
+from mdpcli.spec.suggest import meaning
+from mdpcli.spec.tree import Node, collector_paused
 
 # The key that announces each form, with the module that reads it. A form has `KEYS` and `read(reading, top)`.
 FORMS = {"transitions": "table", "chain": "table", "grid": "grid", "variables": "variables", "source": "source"}
@@ -48,22 +49,15 @@ def read_spec(root: Node, folder: Path, settings: Mapping[str, Any] | None = Non
 
 
 def _read(reading: Reading, root: Node, settings: Mapping[str, Any]) -> Spec | None:
-    if not root.is_mapping:
-        help = "`mdp examples student` prints one to start from"
-        if root.is_empty:
-            reading.report("missing-key", "the spec is empty", root, help)
-        else:
-            reading.wrong_type(root, "a spec", "a mapping with keys such as gamma and transitions", help)
-        return None
-    if guesses.report_layout(reading, root, FORMS):
+    if not _is_laid_out(reading, root):
         return None
     form = _choose_form(reading, root)
     top = reading.fields(root, {**common.KEYS, **form.KEYS} if form else _keys_of_every_form(), "the spec") or {}
     if "mdp" in top:
         common.read_version(reading, top["mdp"])
-    overrides = _overrides(top, settings)
+    overrides = read_settings(top, settings)
     if "params" in top:
-        common.read_params(reading, top["params"], overrides)
+        read_params(reading, top["params"], overrides)
     common.read_criterion(reading, top, overrides)
     try:
         model = form.read(reading, top) if form and top else None
@@ -83,6 +77,26 @@ def _read(reading: Reading, root: Node, settings: Mapping[str, Any]) -> Spec | N
     expectations = read_expectations(policies, top["expect"]) if "expect" in top else []
     named = {name: choice for name, choice in policies.named.items() if choice is not None}
     return Spec(replace(model, policy=policy, policies=named), expectations)
+
+
+def _is_laid_out(reading: Reading, root: Node) -> bool:
+    """Whether the spec is a mapping with its model at the right depth. If not, nothing more is worth saying."""
+    entries = root.items() if root.is_mapping else []
+    forms = [node for name, node in entries if name in FORMS]
+    wrappers = [node for _, node in entries if node.is_mapping and {"transitions", "chain"} & node.value.keys()]
+    help = "`mdp examples student` prints one to start from"
+    if root.is_empty:
+        reading.report("missing-key", "the spec is empty", root, help)
+    elif not root.is_mapping:
+        reading.wrong_type(root, "a spec", "a mapping with keys such as gamma and transitions", help)
+    elif len(forms) == 1 and forms[0].is_empty:
+        reading.report("missing-key", f"{forms[0].place} is empty", forms[0], "indent its entries below it")
+    elif wrappers and not forms:
+        help = "remove this line, and move its keys to the top level"
+        reading.report("unknown-key", f"the model is wrapped in {wrappers[0].place}", wrappers[0].key, help)
+    else:
+        return True
+    return False
 
 
 def _choose_form(reading: Reading, root: Node) -> ModuleType | None:
@@ -105,24 +119,6 @@ def _keys_of_every_form() -> dict[str, Key]:
     return {name: key._replace(required=False) for name, key in {**keys, **common.KEYS}.items()}
 
 
-def _overrides(top: Fields, settings: Mapping[str, Any]) -> dict[str, Node]:
-    params = top["params"].value if "params" in top and top["params"].is_mapping else {}
-    known = [*params, "gamma", "horizon"]
-    overrides = {}
-    for name, value in settings.items():
-        if name not in known:
-            raise UsageError(f"cannot set {name}, which is no param of this spec; {choices(name, known)}")
-        try:
-            data = files.parse(value, "").value if isinstance(value, str) and value.startswith("[") else value
-            overrides[name] = from_python(data, "")
-            trial = Reading("", params=dict.fromkeys(params, Fraction(1)))
-            common.read_param(trial, overrides[name], f"{name}={value}")
-            trial.finish()
-        except SpecError as error:
-            raise UsageError(f"cannot set {name} to {value}, which is not a number or a list of numbers") from error
-    return overrides
-
-
 def _report_missing_criterion(reading: Reading, root: Node) -> None:
     if root.document.is_text:
         message = f"a spec with {'costs' if reading.minimize else 'rewards'} needs gamma, horizon or criterion"
@@ -136,11 +132,17 @@ def _report_missing_criterion(reading: Reading, root: Node) -> None:
 def _with_common_keys(reading: Reading, top: Fields, model: Model) -> Model:
     start = common.read_start(reading, top["start"], model.states) if "start" in top else None
     final = common.read_final(reading, top["final"], model) if "final" in top else None
-    texts = {name: top[name] for name in ("name", "description") if name in top and not top[name].is_empty}
-    origin = model.origin._replace(file=reading.file, params=reading.params)
-    described = replace(model, origin=origin, criterion=reading.criterion)
-    described = replace(described, **{name: reading.text(node, name, "text") for name, node in texts.items()})  # type: ignore[arg-type]
-    described = replace(described, irrational=model.irrational or reading.calculator.irrational)
+    texts = {
+        key: reading.text(top[key], key, "text") for key in ("name", "description") if key in top and top[key].value
+    }
+    described = replace(
+        model,
+        criterion=reading.criterion,
+        irrational=model.irrational or reading.calculator.irrational,
+        name=texts.get("name", model.name),
+        description=texts.get("description", model.description),
+        origin=model.origin._replace(file=reading.file, params=reading.params),
+    )
     if start is None and final is None:
         return described
     in_fractions = model.exact or (lambda: model.in_fractions)

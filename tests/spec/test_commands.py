@@ -59,6 +59,7 @@ OTHER_FILES = {
     "m/tsconfig.json": '{"a": 1, // a comment\n "b": 2}',
     "m/policy.yaml": "policy: {a: go}",
     "m/solution.json": '{"criterion": "total", "gamma": 1, "values": {}, "policy": {}}',
+    "m/bare.yaml": "{s: go, t: stay, r: go}",
     "m/data.json": "[1, 2]",
 }
 DAMAGED_SPECS = {

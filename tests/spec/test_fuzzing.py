@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 import mdpcli
 from mdpcli.api.loading import load_text
 from mdpcli.render.codes import CODES
-from mdpcli.spec import tree
 from mdpcli.spec.loader import ANY_FORM
+from mdpcli.spec.tree import node
 from tests.spec.mistakes import FILES, cases
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))
@@ -77,7 +77,7 @@ def test_any_value_in_any_place(data, as_json, quickly):
         place = place[key]
     place[data.draw(st.sampled_from([key, key, *WORDS[::4]])) if isinstance(place, dict) else key] = data.draw(values)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tree, "LARGE", 0 if quickly else tree.LARGE)
+        patch.setattr(node, "LARGE", 0 if quickly else node.LARGE)
         model = check(json.dumps(spec), "a.json") if as_json else check(yaml.safe_dump(spec), "a.yaml")
     if model is not None and {"transitions", "chain"} & spec.keys():
         assert np.allclose(model.in_fractions.rows.reward.astype(float), model.rows.reward)

@@ -7,7 +7,7 @@ import yaml
 
 import mdpcli
 from mdpcli.api.loading import load_text
-from mdpcli.spec import tree
+from mdpcli.spec.tree import node
 
 
 def joint(model):
@@ -148,7 +148,7 @@ def test_the_quick_way_gives_the_same_model_and_the_same_positions(monkeypatch, 
     wrong["transitions"]["s7"]["y"]["nowhere"] = 0.5
     wrong["rewards"]["s3"] = {"x": None, "z": 1}
     expected = joint(load_text(write(sound), file)), problems(write(wrong), file)
-    monkeypatch.setattr(tree, "LARGE", 0)
+    monkeypatch.setattr(node, "LARGE", 0)
     assert (joint(load_text(write(sound), file)), problems(write(wrong), file)) == expected
     assert [problem.code for problem in problems('{"chain": {"a": "a", "a": "a"}}', file)] == ["duplicate-key"]
 

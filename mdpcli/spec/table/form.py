@@ -1,4 +1,4 @@
-"""The `transitions` and `chain` forms: a model that is listed state by state."""
+"""Reads the states and actions of a table, and lays its rows out as a model."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ import numpy as np
 from mdpcli.diagnostics import Span
 from mdpcli.model import Listed, Model, Origin, Outcomes, Rows, Start
 from mdpcli.model.arrays import EPSILON, indices, offsets, reduce_groups
-from mdpcli.spec import guesses, limits
+from mdpcli.spec import limits
 from mdpcli.spec.keys import DISTRIBUTION, NUMBER, TEXT, Key, either, list_of, map_of, payoff_keys, record
-from mdpcli.spec.outcomes import OUTCOME, OutcomeReader, Row
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.suggest import choices, closest
+from mdpcli.spec.table import guesses
+from mdpcli.spec.table.outcomes import OUTCOME, OutcomeReader, Row
 from mdpcli.spec.tree import Node, collector_paused
 
 EXAMPLE = "transitions:\n  s1: {stay: s1, go: {s1: 0.2, s2: 0.8}}"
@@ -121,8 +122,12 @@ class Table:
         return (self.entries[name].key if name in self.entries else self.declared[name]).span
 
     def _names(self, node: Node, what: str, may_be_one: bool = False) -> dict[str, Node] | None:
-        if node.is_list or (node.is_empty and may_be_one):
-            elements = node.elements() if node.is_list else []
+        if node.is_empty:
+            if not may_be_one:
+                self.reading.report("missing-key", f"{what} is empty", node, "list them, or leave the key out")
+            elements = []
+        elif node.is_list:
+            elements = node.elements()
         elif may_be_one and node.is_text and ", " not in node.value:
             elements = [node]
         else:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mdpcli.spec.located import Fault, Text, text_at
+from mdpcli.spec.tree.located import Fault, Text, text_at
 
 SIGNS = re.compile(r"\(|\d,\d|:\S|=")  # Without one of these there is no slip to look for.
 _ASSIGNMENT = re.compile(r"\w+=-?\w+")

@@ -26,20 +26,6 @@ _ROLES = {
 }
 
 
-def report_layout(reading: Reading, root: Node, forms: Collection[str]) -> bool:
-    """The model is there, but at the wrong depth."""
-    given = [root[name] for name in root.value if name in forms]
-    wrappers = [node for _, node in root.items() if node.is_mapping and {"transitions", "chain"} & node.value.keys()]
-    if len(given) == 1 and given[0].is_empty:
-        reading.report("missing-key", f"{given[0].place} is empty", given[0], "indent its entries below it")
-    elif wrappers and not given:
-        help = "remove this line, and move its keys to the top level"
-        reading.report("unknown-key", f"the model is wrapped in {wrappers[0].place}", wrappers[0].key, help)
-    else:
-        return False
-    return True
-
-
 def report_table(
     reading: Reading, body: Node, listed: Collection[str] | None, terminal: Collection[str], is_chain: bool
 ) -> bool:

@@ -1,4 +1,4 @@
-"""A document as a tree of nodes that can say where they are.
+"""Documents and their nodes.
 
 A node wraps bare data: text, a list or a dictionary. Positions cost more than the data, so a large document is
 read without them, and read again only if there is something to point at.
@@ -15,9 +15,9 @@ from functools import cached_property
 from typing import Any
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
-from mdpcli.spec import notation
-from mdpcli.spec.compose import Composer
-from mdpcli.spec.located import Fault, Unreadable
+from mdpcli.spec.tree import notation
+from mdpcli.spec.tree.compose import Composer
+from mdpcli.spec.tree.located import Fault, Unreadable
 
 LARGE = 200_000  # Characters, from which a document is first read without positions.
 

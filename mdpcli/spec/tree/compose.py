@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from mdpcli.spec import limits, slips
-from mdpcli.spec.located import Event, Fault, Located, Mapping, Sequence, Text, Unreadable, text_at, too_deep
+from mdpcli.spec import limits
+from mdpcli.spec.tree import slips
+from mdpcli.spec.tree.located import Event, Fault, Located, Mapping, Sequence, Text, Unreadable, text_at, too_deep
 
 
 class Composer:

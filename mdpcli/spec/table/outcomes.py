@@ -14,12 +14,12 @@ from typing import Any
 
 from mdpcli.formats.sums import EXACT_SUM
 from mdpcli.model import Listed
-from mdpcli.spec import guesses
 from mdpcli.spec.expressions import DECIMAL, ExpressionError
 from mdpcli.spec.keys import DISTRIBUTION, NUMBER, TEXT, Key, payoff_keys
 from mdpcli.spec.numbers import AlreadyReported, Calculator
 from mdpcli.spec.reading import Reading
 from mdpcli.spec.suggest import closest
+from mdpcli.spec.table import guesses
 from mdpcli.spec.tree import Node
 
 OUTCOME = {

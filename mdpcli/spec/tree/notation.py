@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from mdpcli.spec import limits
-from mdpcli.spec.located import Event, Fault, Unreadable
+from mdpcli.spec.tree.located import Event, Fault, Unreadable
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _KINDS = {
@@ -83,7 +83,7 @@ def yaml_events(source: str) -> Iterator[Event]:
                 help = "put each spec in a file of its own"
                 raise Unreadable(Fault("syntax", "a second YAML document starts here", start, end, help))
     except yaml.YAMLError as error:
-        from mdpcli.spec.syntax import yaml_fault
+        from mdpcli.spec.tree.syntax import yaml_fault
 
         raise Unreadable(yaml_fault(source, error)) from error
 
@@ -114,7 +114,7 @@ def json_events(source: str) -> Iterator[Event]:
     try:
         json.loads(source, object_pairs_hook=len, parse_int=len)
     except json.JSONDecodeError as error:
-        from mdpcli.spec.syntax import json_fault
+        from mdpcli.spec.tree.syntax import json_fault
 
         raise Unreadable(json_fault(error)) from error
     except RecursionError:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import yaml
 
-from mdpcli.spec.located import Fault, too_deep
+from mdpcli.spec.tree.located import Fault, too_deep
 
 if TYPE_CHECKING:
     from json import JSONDecodeError
