@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from mdpcli.model import Listed, Schedule
-from mdpcli.render.numbers import are_long, bound, number
+from mdpcli.render.numbers import are_long, bound, doubles, number
 from mdpcli.render.tables import add_rows, cut_note, kept, table, value_cells
 from mdpcli.render.text import count, heading
 from mdpcli.render.view import View
@@ -55,6 +55,8 @@ def value_table(view: View) -> Parts:
     model, result = view.model, view.result
     shown = view.states[kept(len(view.states))]
     columns: dict[str, list] = {"state": view.names(shown), view.value_name: view.value_cells(shown)}
+    if are_long(result.values[shown]):
+        columns["about"] = value_cells(doubles(result.values[shown]), minimize=model.minimize)
     if result.bias is not None:
         columns["bias"] = value_cells(result.bias[shown], minimize=model.minimize)
     numeric = range(1, len(columns))

@@ -41,9 +41,12 @@ def rollout_text(rollout: Rollout, show: int, policy_name: str, own_limit: bool)
         yield from ("", *trajectory_text(rollout, position + 1, trajectory, pays))
     if trajectories and isinstance(model.states, GridCells):
         yield from ("", *path_text(model, model.states, trajectories[0].states, trajectories[0].rows))
-    if pays and rollout.returns.min() < rollout.returns.max():
-        yield from ("", _histogram(rollout.returns, return_name(model)))
-    yield from ("", _summary(rollout, pays, own_limit))
+    returns = without_noise(rollout.returns)
+    varies = bool(returns.min() < returns.max())
+    if varies:
+        yield ""
+        yield _histogram(returns, return_name(model))
+    yield from ("", _summary(rollout, pays, varies, own_limit))
 
 
 def rollout_json(rollout: Rollout, show: int) -> dict[str, Any]:
@@ -90,6 +93,11 @@ def episodes_subject(rollout: Rollout, policy_name: str) -> str:
     return count(rollout.episodes, "episode") + (f" under {policy_name}" if policy_name else "")
 
 
+def without_noise(returns: Numbers) -> Numbers:
+    """Rounded so that the same rewards, added in another order, make the same return."""
+    return returns.round(11 - math.floor(math.log10(max(np.abs(returns).max(), 1e-290))))
+
+
 def bins(returns: Numbers, most: int) -> Numbers:
     """The edges of at most about `most` bins of a round width."""
     low, high = returns.min(), returns.max()
@@ -121,21 +129,24 @@ def _histogram(returns: Numbers, name: str) -> Table:
     return made
 
 
-def _summary(rollout: Rollout, pays: bool, own_limit: bool) -> Table:
+def _summary(rollout: Rollout, pays: bool, varies: bool, own_limit: bool) -> Table:
     made = Table.grid(padding=(0, 2, 0, 0))
     made.add_column(style="dim", overflow="fold")
     made.add_column(overflow="fold")
-    if pays and rollout.interval:
+    name = f"Mean {return_name(rollout.model)}"
+    if varies and rollout.interval:
         margin = rollout.interval[1] - rollout.mean_return
         # Two digits of the margin, and the mean to the same place.
-        mean, plus_minus = numbers([rollout.mean_return, margin], [margin / 200] * 2)
-        spread = f" ± {plus_minus} (95% confidence)" if margin else " in every episode"
-        made.add_row(f"Mean {return_name(rollout.model)}", Text.assemble((mean, "bold"), spread))
+        mean, plus_minus = numbers([rollout.mean_return, margin], [min(margin / 200, 0.5)] * 2)
+        spread = f" ± {plus_minus} (95% confidence)"
+        made.add_row(name, Text.assemble((mean, "bold"), spread))
+    elif pays and rollout.episodes > 1:
+        made.add_row(name, Text.assemble((number(rollout.mean_return), "bold"), " in every episode"))
     if pays:
         value, error, reasons = rollout.expected
         exact = Text(number(value, error), "bold") if value is not None else f"unknown: {safe(reasons[0].message)}"
         made.add_row("Exact value", exact)
-    if pays and rollout.std_error:
+    if varies:
         texts = numbers(_quantiles(rollout.returns), digits=4)
         made.add_row("Quantiles", ", ".join(glued(f"{q}: {text}") for q, text in zip(QUANTILES, texts, strict=True)))
     shortest, longest = int(rollout.lengths.min()), int(rollout.lengths.max())

@@ -22,6 +22,7 @@ from mdpcli.render.view import View
 
 FEWEST_STATES = 7  # Fewer are read best as a plain table.
 COLOURS = ["#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#0072b2", "#b8a900"]  # Okabe and Ito's hues.
+_ARGUMENT = re.compile(r"(?<==)[^,)]+")
 
 
 class Slice:
@@ -93,7 +94,7 @@ def _sheets(view: View, part: Slice) -> Iterator[RenderableType]:
         ending = Text("·", "dim")
         yield sheet("Policy" + view.at_step, lambda states: [cells.get(a, ending) for a in actions[states].tolist()])
         if used[0] < 0:
-            legend.append("· ends")
+            legend.append("· = the end")
         if legend:
             yield Text(listing(list(map(glued, legend)), 52), "dim")
         if view.result.is_optimal and (ties := _count_ties(view, part.states)):
@@ -103,23 +104,27 @@ def _sheets(view: View, part: Slice) -> Iterator[RenderableType]:
 
 
 def _short_names(view: View, actions: Indices) -> tuple[dict[int, Text], list[str]]:
-    """A short cell for each action, and the key to them: `move(n=3)` is 3, and others go by their initials."""
-    names = [safe(name) for name in view.model.actions.take(actions)]
-    calls = [re.fullmatch(r"(\w+\(\w+=)(-?\d+)\)", name) for name in names]
-    family = next((call[1] for call in calls if call), None)
-    amounts = {call[0]: int(call[2]) for call in calls if call and call[1] == family}
-    legend = [f"each number is the {family.split('(')[1][:-1]} of {family}...)"] if family else []
-    reach = max(map(abs, amounts.values()), default=0) or 1
-    cells = {name: Text(str(amount), colour(0.5 + amount / reach / 2)) for name, amount in amounts.items()}
-    free = list(string.ascii_letters)
-    for position, name in enumerate(name for name in names if name not in amounts):
+    """A short cell for each action, and the key to them: `wait` is w and `buy(n=3)` b3, or 3 if all calls are buys."""
+    families: dict[str, dict[int, list[str]]] = {}
+    for action, name in zip(actions.tolist(), map(safe, view.model.actions.take(actions)), strict=True):
+        families.setdefault(_ARGUMENT.sub("...", name), {})[action] = _ARGUMENT.findall(name)
+    calls = sum("..." in family for family in families)
+    cells, legend, free = {}, [], list(string.ascii_letters)
+    for position, (family, members) in enumerate(families.items()):
+        if calls == 1 and "..." in family:
+            legend.append(f"a cell holds what is chosen in {family}")
+            # Choices ascend, so their order can be a scale of colours.
+            for rank, (action, arguments) in enumerate(members.items()):
+                cells[action] = Text(",".join(arguments), colour((rank + 0.5) / len(members)))
+            continue
         # The last word tells send_x from send_y.
-        wishes = [word[0] for word in reversed(re.findall("[A-Za-z]+", name))] + list(name) + free
-        letter = next((letter for letter in wishes if letter in free), name)
+        initials = [word[0] for word in reversed(re.findall("[A-Za-z]+", family.partition("(")[0]))]
+        letter = next((letter for letter in [*initials, *family, *free] if letter in free), family)
         free = [other for other in free if other != letter]
-        cells[name] = Text(letter, COLOURS[position % len(COLOURS)])
-        legend.append(f"{letter} = {name}")
-    return {action: cells[name] for action, name in zip(actions.tolist(), names, strict=True)}, legend
+        legend.append(f"{letter}{'...' * ('...' in family)} = {family}")
+        for action, arguments in members.items():
+            cells[action] = Text(letter + ",".join(arguments), COLOURS[position % len(COLOURS)])
+    return cells, legend
 
 
 def _count_ties(view: View, states: Indices) -> int:

@@ -33,7 +33,9 @@ def trace_text(view: View) -> Iterator[RenderableType]:
     if isinstance(grid, GridCells) and view.is_whole and len(grid) <= MOST_MAPPED_CELLS:
         shown = [sweep for sweep in trace if len(trace) <= MOST_MAPS or sweep.number in (0, 1, 2, 3, 10)]
         for sweep in shown:
-            yield from (_map(view, grid, sweep), "")
+            if sweep is not shown[0]:
+                yield ""
+            yield _map(view, grid, sweep)
         yield from cut_note(len(shown), len(trace), "iterations", ADVICE)
     else:
         yield _TraceTable(view)

@@ -19,6 +19,8 @@ FEWEST_REPEATS = 4  # Of one step, for them to be written once.
 
 def trajectory_text(rollout: Rollout, episode: int, trajectory: Trajectory, pays: bool) -> Iterator[RenderableType]:
     facts = count(trajectory.length, "step") + (", cut short" if trajectory.truncated else "")
+    if trajectory.final:
+        facts += f", then a final {number(trajectory.final)}"
     yield Text.assemble((f"Episode {episode:,}", "bold"), (f"  {facts}", "dim"))
     yield Padding.indent(_chain(rollout.model, trajectory, pays), 2)
     if pays:

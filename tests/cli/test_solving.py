@@ -111,6 +111,19 @@ def test_variables_are_shown_by_how_many_vary(mdp):
     assert {"Policy at z=0", "x\\y 0 1 2 3", "2 c c c c", "3 r r r r", "r = rest, c = climb"} <= set(lines)
 
 
+def test_families_of_actions_keep_their_numbers_in_a_sheet(mdp):
+    trade = """
+gamma: 0
+variables: {x: -2..2, y: 0..1}
+actions:
+  buy: {choose: {n: 1..2}, when: n == -x}
+  hold: {when: x == 0}
+  sell: {choose: {n: 1..2}, when: n == x}
+"""
+    assert {"-2 b2 b2", "0 h h", "1 s1 s1"} <= set(words(mdp("solve", spec(trade))))
+    assert "20 5 5 5 5 4 4 3 3 3 3 2 2 2 2 2 1 1 1 0 0 0" in words(mdp("solve", "specs/jacks-car-rental.yaml"))
+
+
 @pytest.mark.parametrize("sizes", [(3000, 0, 0), (60, 60, 0), (15, 15, 15)])
 @pytest.mark.parametrize("width", [40, 80])
 def test_a_large_result_fits_the_terminal_and_is_whole_as_data(mdp, monkeypatch, sizes, width):

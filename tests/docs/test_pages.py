@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from tests.docs.pages import PAGES, refreshed
+from docs.picture import picture
+from tests.docs.pages import PAGES, ROOT, refreshed
 
 
 def steady(text):
@@ -13,3 +14,9 @@ def steady(text):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_print_what_the_page_says(page):
     assert steady(page.read_text(encoding="utf-8")) == steady(refreshed(page)), "to update: python -m tests.docs.pages"
+
+
+def test_the_picture_shows_the_real_output(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    drawn = (ROOT / "docs/solve.svg").read_text(encoding="utf-8")
+    assert steady(drawn.replace("&#160;", " ")) == steady(picture().replace("&#160;", " ")), "run docs/picture.py"

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 from mdpcli.render.numbers import number
 from mdpcli.render.plots.style import ORANGE, PALETTE, drawable, new_figure, styled, title_for
 from mdpcli.render.returns import return_name
-from mdpcli.render.rollouts import bins, episodes_subject
+from mdpcli.render.rollouts import bins, episodes_subject, without_noise
 from mdpcli.render.text import pays_anything, safe
 from mdpcli.render.traces import change
 from mdpcli.render.view import View
@@ -54,7 +54,7 @@ def rollout_figure(rollout: Rollout, policy_name: str) -> Figure:
     figure = new_figure(title_for(model, episodes_subject(rollout, policy_name)))
     axes = figure.subplots()
     pays = pays_anything(model)
-    samples = rollout.returns if pays else rollout.lengths.astype(float)
+    samples = without_noise(rollout.returns) if pays else rollout.lengths.astype(float)
     values, counts = np.unique(samples, return_counts=True)
     if len(values) <= MOST_MARKERS // 2:
         axes.vlines(values, 0, counts, linewidth=6)
