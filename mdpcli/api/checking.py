@@ -85,7 +85,7 @@ def _check_file(
         root = read_tree(path)
         if may_skip and discovery.is_foreign(root):
             return None
-        model, expectations = read_spec(root, Path(path).parent, settings)
+        model, expectations = read_spec(root, Path(path).parent, settings, testing=found.expectations is not None)
     except OSError as error:
         return [_unreadable(error, path)]
     except MdpError as error:

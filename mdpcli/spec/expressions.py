@@ -28,6 +28,8 @@ DECIMAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE](?P<exponent>[-+]
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
 _INSTEAD = {ast.BitXor: ("^", "**"), ast.BitAnd: ("&", "and"), ast.BitOr: ("|", "or")}
 _HINTS = {
+    r"\bin\b": "write `n == 1 or n == 2`, or `1 <= n <= 2`",
+    r"\bis\b": "compare with == or !=",
     r"&&": "write `and`",
     r"\|\|": "write `or`",
     r"!(?!=)": "write `not`",
@@ -135,6 +137,8 @@ def _checked(part: ast.expr, text: str, functions: dict[str, tuple[int, int]], d
             part.left, part.comparators = check(part.left), list(map(check, part.comparators))
         case ast.IfExp():
             part.test, part.body, part.orelse = check(part.test), check(part.body), check(part.orelse)
+        case ast.Subscript(slice=ast.Tuple()):
+            raise ExpressionError("bad-expression", "a list takes one index at a time", part, "write x[i][j]")
         case ast.Subscript(value=ast.Name() | ast.Subscript()):
             part.value, part.slice = check(part.value), check(part.slice)
         case ast.Call(func=ast.Name() as function):

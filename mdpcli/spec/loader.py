@@ -37,18 +37,21 @@ def form_module(key: str) -> ModuleType:
     return import_module(f"mdpcli.spec.{FORMS[key]}")
 
 
-def read_spec(root: Node, folder: Path, settings: Mapping[str, Any] | None = None) -> Spec:
-    """Raises `SpecError` with every problem, or `UsageError` if a setting is wrong."""
+def read_spec(root: Node, folder: Path, settings: Mapping[str, Any] | None = None, testing: bool = False) -> Spec:
+    """Raises `SpecError` with every problem, or `UsageError` if a setting is wrong.
+
+    Expectations describe the spec as written, so under settings they are read only for `testing`.
+    """
     reading = Reading(root.document.file, folder)
     reading.add(*root.document.problems)
     with collector_paused():
-        spec = _read(reading, root, settings or {})
+        spec = _read(reading, root, settings or {}, with_expect=testing or not settings)
     warnings = reading.finish()
     assert spec is not None
     return spec._replace(model=replace(spec.model, origin=spec.model.origin._replace(warnings=warnings)))
 
 
-def _read(reading: Reading, root: Node, settings: Mapping[str, Any]) -> Spec | None:
+def _read(reading: Reading, root: Node, settings: Mapping[str, Any], with_expect: bool) -> Spec | None:
     if not _is_laid_out(reading, root):
         return None
     form = _choose_form(reading, root)
@@ -74,7 +77,7 @@ def _read(reading: Reading, root: Node, settings: Mapping[str, Any]) -> Spec | N
     model = _with_common_keys(reading, {name: top[name] for name in top.keys() - form.KEYS.keys()}, model)
     policies = _read_policies(reading, top, model)
     policy = policies.read(top["policy"], "the policy") if "policy" in top else None
-    expectations = read_expectations(policies, top["expect"]) if "expect" in top else []
+    expectations = read_expectations(policies, top["expect"]) if "expect" in top and with_expect else []
     named = {name: choice for name, choice in policies.named.items() if choice is not None}
     return Spec(replace(model, policy=policy, policies=named), expectations)
 
@@ -132,9 +135,7 @@ def _report_missing_criterion(reading: Reading, root: Node) -> None:
 def _with_common_keys(reading: Reading, top: Fields, model: Model) -> Model:
     start = common.read_start(reading, top["start"], model.states) if "start" in top else None
     final = common.read_final(reading, top["final"], model) if "final" in top else None
-    texts = {
-        key: reading.text(top[key], key, "text") for key in ("name", "description") if key in top and top[key].value
-    }
+    texts = {key: reading.text(top[key], key, "text") for key in top.keys() & {"name", "description"} if top[key].value}
     described = replace(
         model,
         criterion=reading.criterion,

@@ -42,7 +42,7 @@ _EXACT: dict[str, Callable[..., Any]] = {
     "clamp": lambda x, low, high: min(max(x, low), high),
 }
 _MISWRITTEN = re.compile(r"[-+]?[$€£]?[0-9][0-9.,:_ ]*[%$€£]?")
-_NOT_FINITE = {"nan", "inf", "infinity", "∞"}
+NOT_FINITE = {"nan", "inf", "infinity", "∞"}
 
 
 class AlreadyReported(Exception):
@@ -59,7 +59,7 @@ class Calculator:
 
     def number(self, text: str) -> Fraction:
         """Raises `ExpressionError` or `AlreadyReported`."""
-        if text.strip().lstrip("+-.").lower() in _NOT_FINITE and text not in self.params:
+        if text.strip().lstrip("+-.").lower() in NOT_FINITE and text not in self.params:
             raise ExpressionError("bad-number", f"{text} is not a finite number")
         if _MISWRITTEN.fullmatch(text) and not DECIMAL.fullmatch(text.rstrip("% ")):
             help = "a number has a decimal point, no separators and no unit"
@@ -115,7 +115,7 @@ class Calculator:
 
     def _param(self, part: ast.Name) -> Param:
         if part.id not in self.params:
-            if part.id.lower() in _NOT_FINITE:
+            if part.id.lower() in NOT_FINITE:
                 raise ExpressionError("bad-number", f"{part.id} is not a finite number", part)
             if self.to_come is None:
                 raise AlreadyReported

@@ -185,3 +185,8 @@ def test_repeats_of_one_code_are_counted():
     found = problems("chain:\n" + "".join(f"  s{state}: nowhere\n" for state in range(50)))
     assert len(found) == 20
     assert found[-1].message.endswith("(and 30 more of this kind)")
+
+
+def test_a_setting_may_remove_the_states_that_expect_names(mdp):
+    assert mdp("solve", "specs/gambler.yaml", "--set", "goal=60").code == 0
+    assert "unknown-state" in mdp("test", "specs/gambler.yaml", "--set", "goal=60").out
