@@ -20,8 +20,9 @@ from mdpcli.formats.draft import Locator, first_few
 from mdpcli.model.arrays import INDEX, Indices, Numbers
 
 REMEMBERED = 10_000
+LONGEST_NUMBER = 2_000
 
-_DECIMAL = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?"
+_DECIMAL = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?0*\d{1,3})?"
 _NUMBER = re.compile(rf"\s*({_DECIMAL})\s*(?:(%)|/\s*({_DECIMAL}))?\s*")
 
 
@@ -81,7 +82,7 @@ class Numerals(NamedTuple):
 
 
 def fraction(text: str) -> Fraction | None:
-    if len(text) > 2000 or not (match := _NUMBER.fullmatch(text.replace("−", "-"))):
+    if len(text) > LONGEST_NUMBER or not (match := _NUMBER.fullmatch(text.replace("−", "-"))):
         return None
     divisor = Fraction(100 if match[2] else match[3] or 1)
     return Fraction(match[1]) / divisor if divisor else None
@@ -95,7 +96,7 @@ def fits_a_double(number: Fraction) -> bool:
 def _float_or_zero(text: str) -> float:
     """The quick way, for a plain decimal. Every zero gets a closer look."""
     try:
-        return float(text)
+        return 0 if "_" in text or len(text) > LONGEST_NUMBER else float(text)
     except ValueError:
         return 0
 

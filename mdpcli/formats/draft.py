@@ -142,7 +142,7 @@ def build(draft: Draft) -> Model:
     rounding = draft.rounding + (worst + noise if is_clean else 0)
     model = _model(draft, rescale=not is_clean, rounding=rounding)
     origin = Origin(draft.places.file, draft.places.state, (*draft.warnings, *found))
-    return replace(model, origin=origin, exact=lambda: _model(in_fractions(draft), rescale=True, rounding=0))
+    return replace(model, origin=origin, exact=lambda: _model(_in_fractions(draft), rescale=True, rounding=0))
 
 
 def _model(draft: Draft, *, rescale: bool, rounding: float) -> Model:
@@ -174,7 +174,7 @@ def _model(draft: Draft, *, rescale: bool, rounding: float) -> Model:
     )
 
 
-def in_fractions(draft: Draft) -> Draft:
+def _in_fractions(draft: Draft) -> Draft:
     probability, reward = draft.exact() if draft.exact else map(as_fractions, (draft.probability, draft.reward))
     shares = as_fractions(draft.start.probability)
     return replace(

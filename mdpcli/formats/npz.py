@@ -70,11 +70,11 @@ def _stored(names: Names) -> int | list[str]:
 
 
 def read_npz(path: Path) -> Draft:
-    try:
-        with path.open("rb") as file:
+    with path.open("rb") as file:
+        try:
             return _draft(_arrays(file, path), path)
-    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        _damaged(path, str(error))
+        except (ValueError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+            _damaged(path, str(error))
 
 
 def _damaged(path: Path, reason: str) -> NoReturn:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
+import unicodedata
 from array import array
 from collections.abc import Iterator
 from functools import partial
@@ -38,6 +39,7 @@ BLOCK = 500  # Rows at a time: few enough to stay in the processor's cache, and 
 
 # A spreadsheet would run a cell that starts like this, so it is saved behind an apostrophe.
 FORMULA = re.compile(r"'*(?![-+][\d.]+$)(?:[-=+@]|::)")
+GROUPED = re.compile(r"([-+]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?")  # Such as 1,234.5.
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
 
@@ -59,13 +61,13 @@ def read_csv(path: Path) -> Draft:
     return _draft(header, columns, Lines(str(path), line, indices(widths)[line - 1]))
 
 
-def _batches(file: IO[str], widths: array[int], name: str) -> Iterator[list[str]]:
+def _batches(file: IO[str], widths: array[int], name: str) -> Iterator[Iterator[str]]:
     """Lines, of which it notes the widths."""
     while batch := list(islice(iter(partial(file.readline, LONGEST_LINE), ""), 20)):
         widths.extend(map(len, map(str.rstrip, batch)))
         if max(map(len, batch)) == LONGEST_LINE:
             refuse("too-large", f"a line may have {LONGEST_LINE:,} characters", line_span(name, len(widths)))
-        yield batch
+        yield map(partial(unicodedata.normalize, "NFC"), batch)  # Names that look the same are the same.
 
 
 def _header(lines: Iterator[str], file: str) -> Header:
@@ -192,9 +194,9 @@ def _names(column: Column) -> Listed:
 
 def _numerals(columns: list[Column], delimiter: str, lines: Lines, found: list[Diagnostic]) -> list[Numerals]:
     """With decimal points. Whether 1,234 or 1.234 is over a thousand is for the file's other numbers to tell."""
-    if delimiter != ";" and not any("," in "".join(column.texts) for column in columns):
+    if delimiter != ";" and not any(re.search(r"[,'\s]", "".join(column.texts)) for column in columns):
         return [Numerals(column.texts, column.codes) for column in columns]
-    sure = "".join(text for column in columns for text in column.texts if not THOUSANDS.fullmatch(text))
+    sure = "".join(_ungrouped(text) for column in columns for text in column.texts if not THOUSANDS.fullmatch(text))
     marks = {mark for mark in ".," if mark in sure}
     for column in columns:
         unsure = [bool((match := THOUSANDS.fullmatch(text)) and {match[1]} != marks) for text in column.texts]
@@ -202,8 +204,9 @@ def _numerals(columns: list[Column], delimiter: str, lines: Lines, found: list[D
             text = column.texts[column.codes[row]]
             fix = f"write {re.sub('[.,]', '', text)} or {text}0"
             found.append(Diagnostic("bad-number", f"{text} may or may not have a thousands separator", lines(row), fix))
-    return [Numerals(list(map(_with_point, column.texts)), column.codes) for column in columns]
+    return [Numerals([_ungrouped(text).replace(",", ".") for text in column.texts], column.codes) for column in columns]
 
 
-def _with_point(text: str) -> str:
-    return text.replace(",", ".") if text.count(",") == 1 and "." not in text else text
+def _ungrouped(text: str) -> str:
+    match = None if THOUSANDS.fullmatch(text) else GROUPED.fullmatch(text)
+    return match[1].replace(match[2], "") + (match[3] or "") if match else text

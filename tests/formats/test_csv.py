@@ -33,6 +33,7 @@ WRONG = [
     (ROBOT.replace("0.6", "-0.6"), [("probability-range", 5)]),
     (ROBOT.replace("0.6", "most").replace("-3", "nan"), [("bad-number", 5), ("bad-number", 6)]),
     (ROBOT.replace("-3", "1e-400"), [("bad-number", 6)]),
+    (ROBOT.replace("-3", "1_0"), [("bad-number", 6)]),
     (ROBOT.replace("0.6", ""), [("bad-number", 5)]),
     (ROBOT.replace("0.6", "0,6"), [("syntax", 5)]),
     (ROBOT.replace("-3", '"-3,000"'), [("bad-number", 6)]),
@@ -76,5 +77,21 @@ def test_a_chain_has_no_actions_and_rounded_rows_are_rescaled(tmp_path):
     assert values(model, exact=True) == {"a": Fraction(10, 7), "b": 0}
 
 
-def test_decimal_commas_elsewhere_settle_three_digits(tmp_path):
-    assert -3.125 in load(tmp_path, EUROPEAN.replace("-3", "-3,125")).outcomes.reward
+@pytest.mark.parametrize(
+    ("content", "cell", "number"),
+    [
+        (EUROPEAN, "-3,125", -3.125),
+        (EUROPEAN, "1.234,5", 1234.5),
+        (EUROPEAN, "1\N{NO-BREAK SPACE}234,5", 1234.5),
+        (ROBOT, "-3.125", -3.125),
+        (ROBOT, '"1,234.50"', 1234.5),
+        (ROBOT, '"1,234,567"', 1234567),
+    ],
+)
+def test_separators_in_numbers(tmp_path, content, cell, number):
+    assert number in load(tmp_path, content.replace("-3", cell)).outcomes.reward
+
+
+def test_accents_are_the_same_however_they_are_composed(tmp_path):
+    content = ROBOT.replace("low", "le\u0301ger", 2).replace("low", "léger")
+    assert list(load(tmp_path, content).states) == ["high", "léger"]

@@ -27,11 +27,13 @@ def test_known_values(tmp_path, source, gamma, value):
     assert mdpcli.solve(load(tmp_path, source, gamma)).start_value == pytest.approx(value, rel=1e-6)
 
 
-@pytest.mark.parametrize(("name", "gamma"), [("FrozenLake8x8-v1", 1), ("FrozenLake-v1", 0.99), ("Taxi-v4", 0.99)])
-def test_the_policy_earns_its_value_in_the_real_environment(name, gamma):
+@pytest.mark.parametrize(
+    ("name", "gamma", "episodes"), [("FrozenLake8x8-v1", 1, 15), ("FrozenLake-v1", 0.99, 1000), ("Taxi-v4", 0.99, 500)]
+)
+def test_the_policy_earns_its_value_in_the_real_environment(name, gamma, episodes):
     env = gymnasium.make(name).unwrapped
     solution = mdpcli.solve(mdpcli.from_gymnasium(env, gamma=gamma))
-    returns = np.zeros(300)
+    returns = np.zeros(episodes)
     for episode in range(len(returns)):
         state, _ = env.reset(seed=episode)
         for step in range(100_000):

@@ -12,7 +12,7 @@ import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.formats.cassandra.statements import Statement, read_statements
-from mdpcli.formats.cassandra.tables import Axis, Chances, Distribution, Rewards, check_size
+from mdpcli.formats.cassandra.tables import MOST_PAIRS, Axis, Chances, Distribution, Rewards, check_size
 from mdpcli.formats.columns import line_span
 from mdpcli.formats.draft import MOST_REPORTED, Draft, Places, hidden_state_warning, refuse, weighted_start
 from mdpcli.formats.sums import ROUNDED_SUM, sum_help
@@ -27,7 +27,7 @@ def read_cassandra(path: Path) -> Draft:
     states, actions = _axis(preamble["states"]), _axis(preamble["actions"])
     seen = _axis(preamble["observations"]) if is_pomdp else Axis("observation", Numbered(1))
     state_count, action_count = len(states.names), len(actions.names)
-    check_size(state_count * action_count, preamble["states"].span)
+    check_size(state_count * action_count, MOST_PAIRS, "state-action pairs", preamble["states"].span)
     start = _start(preamble.get("start"), states, is_pomdp)
     moves, sightings = Chances(actions, states, states, reset=start), Chances(actions, states, seen)
     rewards = Rewards([actions, states, states, seen], is_pomdp)
@@ -74,7 +74,7 @@ def _preamble(statements: list[Statement], file: str) -> dict[str, Statement]:
 def _axis(statement: Statement) -> Axis:
     kind, texts = statement.key.removesuffix("s"), [token.text for token in statement.body]
     if len(texts) == 1 and re.fullmatch(r"0*[1-9][0-9]{0,17}", texts[0]):
-        check_size(int(texts[0]), statement.span)
+        check_size(int(texts[0]), MOST_PAIRS, statement.key, statement.span)
         return Axis(kind, Numbered(int(texts[0])))
     if texts in ([], ["0"]):
         refuse("syntax", f"expected a count of {statement.key} or their names", statement.span)

@@ -13,7 +13,8 @@ from mdpcli.formats.cassandra.statements import Statement, Token, through
 from mdpcli.formats.draft import refuse
 from mdpcli.model import Names
 
-MOST_CELLS = 10_000_000
+MOST_CELLS = 10_000_000  # That the entries of T, or of O, set.
+MOST_PAIRS = 1_000_000
 
 Pattern: TypeAlias = tuple[int | None, ...]  # None is the wildcard.
 Distribution: TypeAlias = dict[int, Fraction]
@@ -39,9 +40,9 @@ class Axis(NamedTuple):
         return range(len(self.names)) if position is None else [position]
 
 
-def check_size(cells: int, span: Span) -> None:
-    if cells > MOST_CELLS:
-        refuse("too-large", f"this makes {cells:,} cells, and a Cassandra file may set {MOST_CELLS:,}", span)
+def check_size(count: int, most: int, what: str, span: Span) -> None:
+    if count > most:
+        refuse("too-large", f"this makes {count:,} {what}, and a Cassandra file may have {most:,}", span)
 
 
 def _address(statement: Statement, axes: Sequence[Axis]) -> tuple[Pattern, list[Token]]:
@@ -102,7 +103,7 @@ class Chances:
     def _pairs(self, action: int | None, state: int | None, cells: int, span: Span) -> Iterable[tuple[int, int]]:
         actions, states = self.axes[0].covered(action), self.axes[1].covered(state)
         self.cells_set += len(actions) * len(states) * max(cells, 1)
-        check_size(self.cells_set, span)
+        check_size(self.cells_set, MOST_CELLS, "cells", span)
         pairs = dict.fromkeys(product(actions, states), span)
         self.spans.update(pairs)
         return pairs

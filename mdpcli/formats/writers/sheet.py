@@ -1,5 +1,6 @@
 """Writes a model as CSV, in decimals: a spreadsheet would take 1/3 for a date."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -28,7 +29,7 @@ def csv_text(listing: Listing) -> Iterator[str]:
 
 
 def _speller(listing: Listing, names: Iterable[str]) -> Callable[[str], str]:
-    renamed = listing.renaming(names, lambda name: printable(name).strip() or "_")
+    renamed = listing.renaming(names, lambda name: unicodedata.normalize("NFC", printable(name)).strip() or "_")
 
     def cell(name: str) -> str:
         text = renamed(name)
