@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from rich.console import Console, ConsoleOptions, RenderableType
@@ -12,12 +13,12 @@ from rich.text import Text
 from mdpcli.model import Model
 from mdpcli.model.arrays import Indices
 from mdpcli.model.grid import PLAIN, GridCells
-from mdpcli.render.sheets import MOST_LINES, Paint, Sheet
+from mdpcli.render.sheets import Paint, Sheet
 from mdpcli.render.text import safe
 from mdpcli.render.view import View
 
 GLYPHS = {"left": "←", "up": "↑", "down": "↓", "right": "→", "stay": "•"}
-MOST_PATH_COLUMNS = 18
+MOST_PATH_CELLS = 18  # Along each side.
 
 
 @dataclass(frozen=True)
@@ -55,23 +56,25 @@ def grid_sheet(grid: GridCells, title: str, paint: Paint, window: tuple[slice, s
 def grid_text(view: View, grid: GridCells) -> Iterator[RenderableType]:
     model, name = view.model, view.landscape[0]
 
+    values = partial(view.heat_cells, columns=grid.shape[1])
+
     def policy(states: Indices) -> list[Text]:
         moves = [arrows(model, view.played_at(state)) for state in states]
-        return list(map(Text, marked(grid, states, moves), (cell.style for cell in view.heat_cells(states))))
+        return list(map(Text, marked(grid, states, moves), (cell.style for cell in values(states))))
 
     moves = ("best move" if view.result.is_optimal else "move") + view.at_step
     titles = (name.capitalize(), moves.capitalize(), f"{name.capitalize()} and {moves}")
-    yield Map(grid, titles, view.heat_cells, policy)
+    yield Map(grid, titles, values, policy)
     if view.gain_varies:
         yield Text("The gain differs by cell, so the bias is not drawn: see --state or --format csv.", "dim")
 
 
 def path_text(model: Model, grid: GridCells, states: Indices, rows: Indices) -> Iterator[RenderableType]:
     """The moves made in each cell, in the part of the map around as much of the path as fits."""
-    places, limits = grid.coordinates(states), (MOST_LINES, MOST_PATH_COLUMNS)
+    places = grid.coordinates(states)
     spreads = [np.maximum.accumulate(place) - np.minimum.accumulate(place) for place in places]
-    length = min(int(np.count_nonzero(spread < limit)) for spread, limit in zip(spreads, limits, strict=True))
-    down, across = (_around(*parts, length) for parts in zip(places, grid.shape, limits, strict=True))
+    length = min(int(np.count_nonzero(spread < MOST_PATH_CELLS)) for spread in spreads)
+    down, across = (_around(place[:length], size) for place, size in zip(places, grid.shape, strict=True))
     made: dict[int, set[int]] = {}
     for state, row in zip(states[: length - 1].tolist(), rows.tolist(), strict=False):
         made.setdefault(state, set()).add(row)
@@ -82,7 +85,8 @@ def path_text(model: Model, grid: GridCells, states: Indices, rows: Indices) -> 
         return [Text(text or "·", styles.get(state, "dim")) for text, state in zip(texts, cells.tolist(), strict=True)]
 
     ends = [safe(model.states[states[position]]) for position in (0, length - 1)]
-    yield grid_sheet(grid, f"Moves of episode 1, from {ends[0]} to {ends[1]}", paint, (down, across))
+    which = "Moves" if length == len(states) else f"The first {length - 1:,} moves"
+    yield grid_sheet(grid, f"{which} of episode 1, from {ends[0]} to {ends[1]}", paint, (down, across))
 
 
 def arrows(model: Model, rows: Iterable[int]) -> str:
@@ -96,7 +100,7 @@ def marked(grid: GridCells, states: Indices, texts: list[str]) -> list[str]:
     return [text if symbol == PLAIN else safe(symbol) + text for symbol, text in zip(symbols, texts, strict=True)]
 
 
-def _around(place: Indices, size: int, limit: int, length: int) -> slice:
-    middle = (int(place[:length].min()) + int(place[:length].max()) + 1) // 2
-    start = max(min(middle - limit // 2, size - limit), 0)
-    return slice(start, start + limit)
+def _around(place: Indices, size: int) -> slice:
+    middle = (int(place.min()) + int(place.max()) + 1) // 2
+    start = max(min(middle - MOST_PATH_CELLS // 2, size - MOST_PATH_CELLS), 0)
+    return slice(start, start + MOST_PATH_CELLS)

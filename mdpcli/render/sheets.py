@@ -38,7 +38,7 @@ class Sheet:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         rows, columns = self.state_at.shape
-        down = 1 if rows <= MOST_LINES else _round_step(rows / THINNED_LINES)
+        down = row_step(rows)
         across = _round_step(2 * columns / options.max_width)
         while (lines := self._lines(down, across))[0].cell_len > options.max_width and across < columns:
             across = _round_step(across + 1)
@@ -68,6 +68,10 @@ class Sheet:
             ]
             lines.append(Text.assemble((_right(label, margin) + gap, "dim"), *padded))
         return lines
+
+
+def row_step(rows: int) -> int:
+    return 1 if rows <= MOST_LINES else _round_step(rows / THINNED_LINES)
 
 
 def _round_step(least: float) -> int:

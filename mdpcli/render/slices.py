@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import string
 from collections.abc import Iterator
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -14,13 +15,15 @@ from rich.text import Text
 from mdpcli.model import Deterministic
 from mdpcli.model.arrays import NONE, Indices
 from mdpcli.model.variables import Assignments, Variable
-from mdpcli.render.policies import action_shares, variable_ranges
-from mdpcli.render.sheets import Paint, Sheet
-from mdpcli.render.tables import MOST_ROWS, colour
+from mdpcli.render.policies import action_shares, runs, span, variable_ranges
+from mdpcli.render.sheets import Paint, Sheet, row_step
+from mdpcli.render.tables import MOST_ROWS, colour, table
 from mdpcli.render.text import glued, listing, safe
 from mdpcli.render.view import View
 
 FEWEST_STATES = 7  # Fewer are read best as a plain table.
+MOST_POLICY_COLUMNS = 25
+MOST_RANGES = 5
 COLOURS = ["#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#0072b2", "#b8a900"]  # Okabe and Ito's hues.
 _ARGUMENT = re.compile(r"(?<==)[^,)]+")
 
@@ -61,23 +64,23 @@ class Slice:
         return f"--state {safe(','.join(fixed))}"
 
 
-def variables_text(view: View, names: Assignments, table: Iterator[RenderableType]) -> Iterator[RenderableType]:
-    """Ranges for one variable, sheets for two, shares for more. The plain `table` serves where sheets do not."""
+def variables_text(view: View, names: Assignments, plain: Iterator[RenderableType]) -> Iterator[RenderableType]:
+    """Ranges for one variable, sheets for two, shares for more. The `plain` table serves where sheets do not."""
     part, policy = Slice(names, view.states), view.policy
     if len(view.states) < FEWEST_STATES:
-        yield from table
+        yield from plain
     elif len(part.variables) == 2 and 4 * len(part.states) >= prod(part.shape):
         yield from _sheets(view, part)
     elif len(part.variables) == 1 and isinstance(policy, Deterministic):
         yield from variable_ranges(view, policy, part.states, part.variables[0], part.places[0])
-        yield from table
+        yield from plain
     elif len(part.variables) > 2 and len(view.states) > MOST_ROWS:
         if isinstance(policy, Deterministic):
             yield from action_shares(view, policy)
-        yield from table
+        yield from plain
         yield Text(f"To see two variables as a table, fix the others: {part.advice}", "dim")
     else:
-        yield from table
+        yield from plain
 
 
 def _sheets(view: View, part: Slice) -> Iterator[RenderableType]:
@@ -89,18 +92,41 @@ def _sheets(view: View, part: Slice) -> Iterator[RenderableType]:
 
     if isinstance(view.policy, Deterministic):
         actions = np.where(view.model.ends, -1, view.policy.actions)
-        used = np.unique(actions[part.states])
-        cells, legend = _short_names(view, used[used >= 0])
-        ending = Text("·", "dim")
-        yield sheet("Policy" + view.at_step, lambda states: [cells.get(a, ending) for a in actions[states].tolist()])
-        if used[0] < 0:
-            legend.append("· = the end")
-        if legend:
-            yield Text(listing(list(map(glued, legend)), 52), "dim")
+        title = "Policy" + view.at_step
+        if len(across.values) > MOST_POLICY_COLUMNS and (ranges := _row_ranges(view, part, actions, title)):
+            yield from ranges
+        else:
+            used = np.unique(actions[part.states])
+            cells, legend = _short_names(view, used[used >= 0])
+            if used[0] < 0:
+                cells[-1] = Text("·", "dim")
+                legend.append("· = the end")
+            yield sheet(title, lambda states: [cells[action] for action in actions[states].tolist()])
+            yield Text(listing(list(map(glued, legend)), len(string.ascii_letters)), "dim")
         if view.result.is_optimal and (ties := _count_ties(view, part.states)):
             yield Text(f"Other actions tie in {ties:,} of these states: see --state or --format csv.", "dim")
         yield ""
-    yield sheet(view.landscape[0].capitalize(), view.heat_cells)
+    yield sheet(view.landscape[0].capitalize(), partial(view.heat_cells, columns=len(across.values)))
+
+
+def _row_ranges(view: View, part: Slice, actions: Indices, title: str) -> list[RenderableType]:
+    """Each row as ranges, if they are few. Unlike a thinned sheet, this keeps a policy's thresholds exact."""
+    down, across = part.variables
+    step = row_step(len(down.values))
+    made = table(safe(down.name), f"{safe(across.name)}: action", right=[0])
+    for label, row in zip(down.values[::step], part.state_at[::step], strict=True):
+        places = np.flatnonzero(row != NONE)
+        taken = actions[row[places]]
+        if len(stretches := runs(taken)) > MOST_RANGES:
+            return []
+        texts = [
+            f"{span(across.values[places[first]], across.values[places[last]])}: "
+            + ("(end)" if taken[first] < 0 else view.model.actions[taken[first]])
+            for first, last in stretches
+        ]
+        made.add_row(safe(label), listing(list(map(glued, texts))))
+    note = f"  one row in {step:,}; --plot draws all" if step > 1 else ""
+    return [Text.assemble((title + part.where, "bold"), (note, "dim")), made]
 
 
 def _short_names(view: View, actions: Indices) -> tuple[dict[int, Text], list[str]]:

@@ -96,11 +96,11 @@ class View:
     def value_cells(self, states: Indices) -> list[Text]:
         return value_cells(self.result.values[states], self.result.errors[states], self.digits, self.model.minimize)
 
-    def heat_cells(self, states: Indices) -> list[Text]:
-        """With fewer digits than a table has, the fewer the more cells there are."""
+    def heat_cells(self, states: Indices, columns: int) -> list[Text]:
+        """With fewer digits than a table has, and fewer still in a sheet of many columns."""
         name, values = self.landscape
         errors = None if name == "bias" else self.result.errors[states]
-        digits = self.digits - (2 if len(self.states) <= 50 else 3)
+        digits = self.digits - (2 if columns <= 7 else 3)
         return heat_cells(values[states], errors, digits, self.model.minimize, self.model.ends[states])
 
     def names(self, states: Indices) -> list[str]:

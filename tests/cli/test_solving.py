@@ -111,14 +111,19 @@ def test_variables_are_shown_by_how_many_vary(mdp):
     assert {"Policy at z=0", "x\\y 0 1 2 3", "2 c c c c", "3 r r r r", "r = rest, c = climb"} <= set(lines)
 
 
+def test_a_wide_policy_keeps_its_thresholds(mdp):
+    wide = spec(WALK.replace("x: 0..%d, y: 0..%d, z: 0..%d", "y: 0..1, x: 0..500"))
+    assert "1 0..2: climb, 3..500: rest" in words(mdp("solve", wide))
+
+
 def test_families_of_actions_keep_their_numbers_in_a_sheet(mdp):
     trade = """
-gamma: 0
+gamma: 0.5
 variables: {x: -2..2, y: 0..1}
 actions:
-  buy: {choose: {n: 1..2}, when: n == -x}
-  hold: {when: x == 0}
-  sell: {choose: {n: 1..2}, when: n == x}
+  buy: {choose: {n: 1..2}, when: n == -x, reward: 1}
+  hold: {when: x == 0, reward: 1}
+  sell: {choose: {n: 1..2}, when: n == x, reward: 1}
 """
     assert {"-2 b2 b2", "0 h h", "1 s1 s1"} <= set(words(mdp("solve", spec(trade))))
     assert "20 5 5 5 5 4 4 3 3 3 3 2 2 2 2 2 1 1 1 0 0 0" in words(mdp("solve", "specs/jacks-car-rental.yaml"))

@@ -68,7 +68,7 @@ def _map(view: View, grid: GridCells) -> Figure:
         axes.quiver(x, y, across, down, color=inks[acting], headwidth=4, **style)
     if is_labelled:
         size = min(11, 95 / max(grid.shape))
-        for state, cell, y, x in zip(states, view.heat_cells(states), *grid.coordinates(states), strict=True):
+        for state, cell, y, x in zip(states, view.heat_cells(states, columns), *grid.coordinates(states), strict=True):
             axes.text(x + 1, y + 0.68, cell.plain, color=inks[state], ha="center", va="center", size=size)
             if (symbol := grid.symbols[y, x]) != PLAIN:
                 axes.text(x + 0.56, y + 1.44, safe(symbol), color=inks[state], weight="bold", size=size)
