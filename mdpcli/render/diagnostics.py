@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any
 
 from rich.cells import cell_len
@@ -13,7 +13,7 @@ from rich.text import Text
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.render.text import safe
-from mdpcli.spec.files import read_text
+from mdpcli.spec.files import STDIN, read_text
 
 STYLES = {"error": "bold red", "warning": "bold yellow"}
 GUTTER = "bold blue"
@@ -92,9 +92,10 @@ def _underlined(line: str, start: int, end: int, room: int) -> tuple[str, str]:
 
 
 def _source_lines(file: str) -> list[str]:
-    if PurePath(file).suffix.lower() in (".gz", ".npz"):
-        return []
     try:
+        # A pipe cannot be read again.
+        if file != STDIN and (not Path(file).is_file() or Path(file).suffix.lower() in (".gz", ".npz")):
+            return []
         return read_text(file).replace("\r\n", "\n").replace("\r", "\n").split("\n")
     except (OSError, ValueError, SpecError):
         return []

@@ -105,15 +105,14 @@ def _read_horizon(reading: Reading, node: Node) -> int:
 def read_start(reading: Reading, node: Node, states: Names) -> Start | None:
     """With its probabilities as Fractions."""
     outcomes = reading.distribution(node, "start states")
-    if outcomes is None:
+    names = [value.key for _, value in node.items()] if node.is_mapping else [node] if outcomes else []
+    found = [reading.state(name, states, "the start") for name in names]
+    if outcomes is None or None in found:
         return None
     shares: dict[int | None, Fraction] = {}
-    for name, share in outcomes:
-        state = reading.state(name, states, "the start")
-        shares[state] = shares.get(state, 0) + share
-    if None in shares:
-        return None
-    shares = {state: share for state, share in shares.items() if share}
+    for state, (_, share) in zip(found, outcomes, strict=True):
+        if share:
+            shares[state] = shares.get(state, 0) + share
     return Start(indices(list(shares)), np.array(list(shares.values()), object), explicit=True)
 
 

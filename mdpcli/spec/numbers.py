@@ -6,6 +6,7 @@ import ast
 import math
 import operator
 import re
+import sys
 from collections.abc import Callable, Collection, Mapping
 from fractions import Fraction
 from typing import Any, TypeAlias
@@ -65,7 +66,7 @@ class Calculator:
             help = "a number has a decimal point, no separators and no unit"
             raise ExpressionError("bad-number", f"{text} is not a number", help=help)
         value = self.evaluate(parse(text))
-        if value and not Fraction(1, 2**1074) <= abs(value) <= 2**1023:
+        if value and not Fraction(1, 2**1074) <= abs(value) <= sys.float_info.max:
             raise ExpressionError("bad-number", f"{text} is beyond the range of double precision")
         return value
 

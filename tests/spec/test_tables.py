@@ -95,6 +95,8 @@ def test_listed_states_and_actions_fix_the_order():
         "terminal: [0.5]\ntransitions: {0.25: {double: 0.5}}",
         "chain: {p: [{p: 1/2, next: p}, {p: 1/2, next: next}], next: {next: 1}}",
         "terminal: [end]\ntransitions: {a: {go: end}, end: {stay: end}}\nrewards: {end: {stay: 0}}\ngamma: 1",
+        "terminal: (0, 1)\nchain:\n  (0, 0): (0, 1)",
+        "states: [a, b]\nterminal: b\nchain: [[0.5, 0.5], [0, 0]]",
         "---\nchain: {a: a}\n...\n",
         "chain: {a: a}\n---\n",
     ],

@@ -128,7 +128,7 @@ class Table:
             elements = []
         elif node.is_list:
             elements = node.elements()
-        elif may_be_one and node.is_text and ", " not in node.value:
+        elif may_be_one and node.is_text and (", " not in node.value or "(" in node.value):
             elements = [node]
         else:
             return guesses.report_names(self.reading, node, what)
@@ -174,6 +174,8 @@ class Table:
                 self.reading.report("dead-end", f"{name} has {lacks} and is not terminal", self.declared[name], help)
                 self._doubt(name)
             return {}
+        if is_terminal and self.body.is_list and node.is_list and all(cell in ("0", "0.0") for cell in node.value):
+            return {}  # A matrix's way to have no entry.
         if self.is_chain:
             rows = {"": reader.matrix_row(node, name) if self.body.is_list else reader.row(node, name)}
         elif guesses.report_actions(self.reading, node, name, self.declared):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from mdpcli.spec.reading import Reading
-from mdpcli.spec.suggest import choices, listing
+from mdpcli.spec.suggest import choices, closest, listing
 from mdpcli.spec.tree import Node
 
 _NUMBER = re.compile(r"[-+]?[\d.]+(/\d+|%|e-?\d+)?")
@@ -105,7 +105,10 @@ def report_names(reading: Reading, node: Node, what: str) -> dict[str, Node] | N
         names = {name: value.key for name, value in node.items()}
     elif not node.is_empty and not node.value.isdigit():
         names = dict.fromkeys(re.findall(r"[^,\s]+", node.value), node)
-    reading.wrong_type(node, what, "a list of names", f"write {what}: [{listing(names or ['a', 'b'])}]")
+    help = f"write {what}: [{listing(names or ['a', 'b'])}]"
+    if node.is_mapping and what == "actions":
+        help = "leave it out: a state has the actions that stand below it in transitions"
+    reading.wrong_type(node, what, "a list of names", help)
     return names if names and what == "terminal" else None
 
 
@@ -113,8 +116,8 @@ def report_actions(reading: Reading, node: Node, state: str, states: Collection[
     """The entry of one state under `transitions`."""
     what = f"the entry of {state}"
     if not node.is_mapping:
-        target = node.value if node.is_text and node.value in states else state
-        reading.wrong_type(node, what, "a mapping from actions", f"such as {state}: {{go: {target}}}")
+        target = node.value if node.is_text and node.value in states else "s2"
+        reading.wrong_type(node, what, "a mapping from actions", f"such as {{go: {target}}}")
     elif _is_chain_entry(node.value, states) and all(name in states for name in node.value):
         help = f"put an action between them: {state}: {{go: {{...}}}}"
         reading.report("wrong-type", f"{what} has next states where its actions belong", node, help)
@@ -156,6 +159,17 @@ def report_outcomes(reading: Reading, node: Node, pair: str, states: Collection[
 
 def _is_action_entry(entry: dict[str, object], states: Collection[str]) -> bool:
     return all(key not in states and to in states and not _NUMBER.fullmatch(str(to)) for key, to in entry.items())
+
+
+def target_help(name: str, pair: str, states: Collection[str], are_listed: bool) -> str:
+    """For a next state that is none."""
+    if pair.split(" under ")[0] in ("rewards", "costs"):
+        return f"{pair.split()[0]} is read as a state; move it to the top level"
+    if _is_share(name, states) and are_amounts([name], states):
+        return "if this is a probability, its state belongs below an action"
+    if match := closest(name, states):
+        return f"did you mean {match}?"
+    return "add it to states" if are_listed else "give it an entry of its own, or list it under terminal"
 
 
 def report_amounts(reading: Reading, node: Node, what: str, states: Collection[str]) -> bool:

@@ -10,6 +10,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 from mdpcli.formats.sums import EXACT_SUM
@@ -18,7 +19,6 @@ from mdpcli.spec.expressions import DECIMAL, ExpressionError
 from mdpcli.spec.keys import DISTRIBUTION, NUMBER, TEXT, Key, payoff_keys
 from mdpcli.spec.numbers import AlreadyReported, Calculator
 from mdpcli.spec.reading import Reading
-from mdpcli.spec.suggest import closest
 from mdpcli.spec.table import guesses
 from mdpcli.spec.tree import Node
 
@@ -210,11 +210,7 @@ class OutcomeReader:
         if name is None or name in self.position:
             return None if name is None else self.position[name]
 
-        def help() -> str:
-            if match := closest(name, self.position):
-                return f"did you mean {match}?"
-            return "add it to states" if self.are_listed else "give it an entry of its own, or list it under terminal"
-
+        help = partial(guesses.target_help, name, pair, self.position, self.are_listed)
         self.reading.report("unknown-state", f"{pair} leads to {name}, which is not a state", node, help)
         return None
 
