@@ -74,7 +74,6 @@ def _summary(view: View) -> Parts:
     where = view.names(start.states)[0] if len(start.states) == 1 else f"{len(start.states):,} start states"
     value = number(result.start_value, result.start_error, view.digits)
     yield Text.assemble(f"{view.value_name.capitalize()} from {where}: ", (value, "bold"))
-    proof = f"Proven error at most {bound(result.error_bound)}" if result.error_bound else "Exact"
-    if result.bias is not None and result.error_bound:
-        proof += " in the gain"
+    error = "gain error" if view.model.criterion.average else "error"
+    proof = f"Proven {error} at most {bound(result.error_bound)}" if result.error_bound else "Exact"
     yield Text(f"{proof} ({result.method.replace('-', ' ')}, {count(result.iterations, 'iteration')})", "dim")

@@ -58,10 +58,11 @@ class Slice:
         return box
 
     @property
-    def advice(self) -> str:
-        """An option that would leave two variables."""
-        fixed = [*self.fixed, *(f"{name}={values[len(values) // 2]}" for name, values in self.variables[2:])]
-        return f"--state {safe(','.join(fixed))}"
+    def plane(self) -> str:
+        """A pattern for `--state` that leaves the first two variables, through a state near the middle."""
+        middle = np.argmin(sum(np.abs(place - size // 2) for place, size in zip(self.places, self.shape, strict=True)))
+        others = zip(self.variables[2:], self.places[2:], strict=True)
+        return ",".join([*self.fixed, *(f"{name}={values[place[middle]]}" for (name, values), place in others)])
 
 
 def variables_text(view: View, names: Assignments, plain: Iterator[RenderableType]) -> Iterator[RenderableType]:
@@ -78,7 +79,7 @@ def variables_text(view: View, names: Assignments, plain: Iterator[RenderableTyp
         if isinstance(policy, Deterministic):
             yield from action_shares(view, policy)
         yield from plain
-        yield Text(f"To see two variables as a table, fix the others: {part.advice}", "dim")
+        yield Text(f"To see two variables as a table, fix the others: --state {safe(part.plane)}", "dim")
     else:
         yield from plain
 

@@ -204,6 +204,7 @@ def test_names_are_kept_in_json_and_disarmed_in_csv(mdp):
         ("solve specs/russell-4x3.yaml", "column"),
         ("solve specs/gambler.yaml", "capital"),
         ("solve spec.yaml --state z=1", "climb"),
+        ("solve spec.yaml", "spec.yaml: optimal values and policy at z=2"),
         ("evaluate specs/student.yaml --trace", "iteration"),
         ("rollout specs/student.yaml", "exact value -1.308"),
         ("sweep specs/forest.yaml --set gamma=0.1..0.9:3", "gamma"),

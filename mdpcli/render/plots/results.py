@@ -1,5 +1,6 @@
 """Values and policies: on a grid's map, over one or two variables, or state by state."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from mdpcli.diagnostics import UsageError
 from mdpcli.model import Deterministic
 from mdpcli.model.arrays import NONE, Indices, Numbers
 from mdpcli.model.grid import MOVES, PLAIN, GridCells
@@ -40,7 +40,7 @@ def result_figure(view: View) -> Figure:
         if len(part.variables) == 2:
             return _images(view, part)
         if len(view.states) > MOST_BARS:
-            raise UsageError(f"--plot draws one or two variables; fix the others, as in {part.advice}")
+            return result_figure(replace(view, states=np.intersect1d(view.states, names.select(part.plane))))
     return _bars(view) if len(view.states) <= MOST_BARS else _profile(view)
 
 
