@@ -146,10 +146,10 @@ def _aligned(left: Number, right: Number) -> tuple[Numbers, Numbers, Numbers]:
     """Both numerators, over a common denominator."""
     if not (left.is_exact and right.is_exact):
         return left.doubles(), right.doubles(), ONE
-    if _is_one(left.bottom) and _is_one(right.bottom):
-        return left.top, right.top, ONE
-    common = np.gcd(left.bottom, right.bottom)
-    left_factor, right_factor = right.bottom // common, left.bottom // common
+    left_factor, right_factor = right.bottom, left.bottom
+    if not (_is_one(left_factor) or _is_one(right_factor)):
+        common = np.gcd(left_factor, right_factor)
+        left_factor, right_factor = left_factor // common, right_factor // common
     return _times(left.top, left_factor), _times(right.top, right_factor), _times(left.bottom, left_factor)
 
 
@@ -166,8 +166,8 @@ def _narrowed(integers: Sequence[int]) -> Numbers:
 
 
 def _times(left: Numbers, right: Numbers) -> Numbers:
-    if _is_one(right):
-        return left
+    if _is_one(left) or _is_one(right):
+        return left if _is_one(right) else right
     return _widened(np.multiply, left, right, max(_largest(left), 1) * max(_largest(right), 1))
 
 

@@ -80,7 +80,7 @@ class Evaluation:
     def finite(self) -> Number:
         """A number that a double can hold, and 0 in cases that do not count."""
         number = self.number()
-        if number.top.dtype != object:
+        if number.top.dtype != object or np.abs(number.top).max() < 2**1000:
             return number
         is_finite = np.isfinite(number.doubles())
         self.require(is_finite, "bad-number", "is beyond the range of double precision")

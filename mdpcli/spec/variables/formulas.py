@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from mdpcli.diagnostics import Span
 from mdpcli.spec.expressions import FUNCTIONS, RESERVED, ExpressionError, offsets, parse
+from mdpcli.spec.numbers import NOT_FINITE
 from mdpcli.spec.reading import Reading
 from mdpcli.spec.suggest import choices
 from mdpcli.spec.tree import Node
@@ -16,7 +17,6 @@ from mdpcli.spec.variables.distributions import FAMILIES
 from mdpcli.spec.variables.values import Domain
 
 CALLABLE = {**FUNCTIONS, **dict.fromkeys(FAMILIES, (0, 99))}
-NOT_FINITE = ("nan", "inf", "infinity", "∞")
 LABEL = "a named value"
 
 

@@ -130,7 +130,7 @@ def _evaluate(cases: Cases, exact: bool) -> _Evaluated:
     if problems:
         raise Fault(*problems)
     shape = (len(cases), *probability.shape[1:])
-    paid = (ZERO - reward if block.words.reading.minimize else reward).real(exact)
+    paid = 0 - reward.real(exact) if block.words.reading.minimize else reward.real(exact)
     return _Evaluated(shape, target, probability, paid, rounding + prod(shape[1:]) * EPSILON)
 
 
