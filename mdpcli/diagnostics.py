@@ -2,7 +2,14 @@
 
 from typing import Literal, NamedTuple
 
-WARNINGS = {"rounded-probabilities", "unreachable-state", "infinite-value", "endless-policy"}
+WARNINGS = {
+    "rounded-probabilities",
+    "unreachable-state",
+    "infinite-value",
+    "endless-policy",
+    "partially-observable",
+    "lossy-conversion",
+}
 
 
 class Span(NamedTuple):
