@@ -13,7 +13,7 @@ from mdpcli.cli.job import running
 from mdpcli.render import reports
 
 Paths = Annotated[
-    list[str], Argument(metavar="PATH...", help="Specs, folders, or - for standard input.", show_default=False)
+    list[str], Argument(metavar="PATH", help="Specs, folders, or - for standard input.", show_default=False)
 ]
 Strict = Annotated[bool, Option("--strict", help="Fail on warnings too.")]
 OnlySpecs = Annotated[
@@ -21,7 +21,7 @@ OnlySpecs = Annotated[
 ]
 Format = Annotated[
     Literal["table", "concise", "json", "csv", "github", "sarif"],
-    Option("--format", help="table shows each problem in its source.", rich_help_panel="Output"),
+    Option("--format", metavar="FORMAT", help="table, concise, json, csv, github or sarif.", rich_help_panel="Output"),
 ]
 
 
