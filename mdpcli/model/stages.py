@@ -6,19 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mdpcli.model.arrays import EPSILON, NONE, Indices, Mask, Numbers, owners
+from mdpcli.model.arrays import EPSILON, NONE, Indices, Mask, Numbers
+from mdpcli.model.matrix import Matrix
 from mdpcli.model.rows import Outcomes, Rows
 from mdpcli.model.variables import cell_states
 
 if TYPE_CHECKING:
     from mdpcli.model.model import Model
-
-DENSE_SPEEDUP = 24  # How many dense multiplications cost as much as a sparse one, given many columns.
-SCIPY_WORK = 50_000  # Products smaller than this do not repay importing SciPy.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +32,11 @@ class Stage:
 
     def expect(self, box: Numbers) -> Numbers:
         """The mean of `box` after this stage, from each cell."""
-        return self._along_axes(box, self._multiply)
+        return self._along_axes(box, self._matrix.times)
 
     def reach(self, box: Mask) -> Mask:
         """The cells that this stage can lead to from those in `box`."""
-        return self._along_axes(box.astype(float), self._multiply_transposed) > 0
+        return self._along_axes(box.astype(float), self._matrix.leads_to) > 0
 
     def agreed(self, box: Indices) -> Indices:
         """For each cell, the entry of `box` at all the cells that it can lead to, or NONE if they differ."""
@@ -66,53 +64,13 @@ class Stage:
         result = operation(moved.reshape(prod(moved.shape[:first]), self.rows.row_count, -1))
         return np.moveaxis(result.reshape(moved.shape), together, self.axes)
 
-    def _multiply(self, values: Numbers) -> Numbers:
-        rows, columns = self.rows, values.size // self.rows.row_count
-        if not rows.is_exact and self._is_dense(columns):
-            return _product(self._dense, values)
-        if rows.is_exact or len(rows.target) * columns < SCIPY_WORK:
-            return np.add.reduceat(values[:, rows.target] * rows.probability[:, None], rows.first_entry[:-1], axis=1)
-        return _product(self._sparse, values)
-
-    def _multiply_transposed(self, values: Numbers) -> Numbers:
-        rows, columns = self.rows, values.size // self.rows.row_count
-        if not rows.is_exact and self._is_dense(columns):
-            return _product(self._dense.T, values)
-        if rows.is_exact or len(rows.target) * columns < SCIPY_WORK:
-            result = np.zeros_like(values)
-            np.add.at(result.swapaxes(0, 1), rows.target, values.swapaxes(0, 1)[owners(rows.first_entry)])
-            return result
-        return _product(self._sparse.T, values)
-
     @cached_property
     def _only_pays(self) -> bool:
         return np.array_equal(self.rows.target, np.arange(self.rows.row_count))
 
-    def _is_dense(self, columns: int) -> bool:
-        return self.rows.row_count**2 <= len(self.rows.target) * min(columns + 2, DENSE_SPEEDUP)
-
     @cached_property
-    def _dense(self) -> Numbers:
-        matrix = np.zeros((self.rows.row_count,) * 2)
-        matrix[owners(self.rows.first_entry), self.rows.target] = self.rows.probability
-        return matrix
-
-    @cached_property
-    def _sparse(self) -> Any:
-        from scipy.sparse import csr_array
-
-        rows = self.rows
-        layout = rows.target.view(np.int32), rows.first_entry.view(np.int32)
-        return csr_array((rows.probability, *layout), shape=(rows.row_count,) * 2)
-
-
-def _product(matrix: Any, values: Numbers) -> Numbers:
-    """`matrix` times the middle axis of `values`, in one product: on a busy machine each one waits for its threads."""
-    before, size, after = values.shape
-    if after == 1 and isinstance(matrix, np.ndarray):
-        return values[:, :, 0] @ matrix.T
-    columns = values.swapaxes(0, 1).reshape(size, -1)
-    return (matrix @ columns).reshape(size, before, after).swapaxes(0, 1)
+    def _matrix(self) -> Matrix:
+        return Matrix(self.rows)
 
 
 @dataclass(frozen=True, eq=False)

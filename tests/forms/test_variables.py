@@ -5,7 +5,7 @@ import pytest
 
 import mdpcli
 from mdpcli.diagnostics import SpecError
-from mdpcli.model import flatten, stages
+from mdpcli.model import flatten, matrix
 from mdpcli.spec.variables import cases
 from tests.conftest import SPECS
 from tests.forms.brute_force import table_of
@@ -81,16 +81,18 @@ def test_building_in_pieces_gives_the_same_model(monkeypatch):
         np.testing.assert_allclose(getattr(pieced, name), getattr(whole, name), rtol=1e-13)
 
 
-@pytest.mark.parametrize(("dense", "work"), [(True, 0), (False, 0), (False, 10**9)], ids=["dense", "scipy", "numpy"])
-def test_each_way_to_apply_a_stage(monkeypatch, dense, work):
-    monkeypatch.setattr(stages.Stage, "_is_dense", lambda stage, columns: dense)
-    monkeypatch.setattr(stages, "SCIPY_WORK", work)
+@pytest.mark.parametrize("strip", [2, 32])
+@pytest.mark.parametrize("method", ["dense", "sparse", "plain"])
+def test_each_way_to_apply_a_stage(monkeypatch, method, strip):
+    monkeypatch.setattr(matrix.Matrix, "_method", lambda self, values: method)
+    monkeypatch.setattr(matrix, "STRIP", strip)
     model = model_of("""
 variables: {a: 0..2, b: 0..3, c: 0..4}
 actions: {wait: {}}
 then:
   - {random: {d: "uniform(0, a)"}, next: {c: "min(c + d, 4)"}}
   - {random: {d: "binomial(b, 0.3)"}, next: {b: d}}
+  - {random: {d: bernoulli(0.2)}, next: {a: "max(a - d, 0)"}}
   - {random: {d: bernoulli(0.2)}, next: {c: c * d}}""")
     values, flat = np.random.default_rng(0).random(60), model.flat.rows
     means = np.add.reduceat(flat.probability * values[flat.target], flat.first_entry[:-1])
