@@ -31,7 +31,7 @@ def solve(
     values after each sweep of value iteration, or after each improvement of the `method` that is named.
     """
     run = _run(model, tolerance, relative, exact, method, trace)
-    return solvers.optimize(_in_fractions(model) if exact else model, run)
+    return solvers.optimize(in_fractions(model) if exact else model, run)
 
 
 def evaluate(
@@ -46,7 +46,7 @@ def evaluate(
     """The values of a policy: by default the spec's own, or else the optimal one. The options are `solve`'s."""
     run = _run(model, tolerance, relative, exact, "auto", trace)
     policy = resolve_policy(model, policy, tolerance=tolerance, relative=relative, exact=exact)
-    return solvers.evaluate(_in_fractions(model) if exact else model, policy, run)
+    return solvers.evaluate(in_fractions(model) if exact else model, policy, run)
 
 
 def resolve_policy(model: Model, policy: Any = None, **accuracy: Any) -> Policy:
@@ -77,7 +77,7 @@ def _run(model: Model, tolerance: float, relative: bool, exact: bool, method: st
     return Run(tolerance, relative, method, tracing=trace, patient=exact)
 
 
-def _in_fractions(model: Model) -> Model:
+def in_fractions(model: Model) -> Model:
     if model.irrational:
         message = f"exact values need rational numbers, and this model uses {model.irrational}"
         raise SpecError(Diagnostic("not-rational", message, help="leave out --exact; the bound is still proven"))

@@ -10,6 +10,14 @@ UNDERFLOW = 1e-300  # More than a row can lose to gradual underflow.
 
 
 @kernel
+def _mean(row: int, first_entry: Indices, target: Indices, probability: Numbers, values: Numbers) -> Any:
+    mean = 0
+    for entry in range(first_entry[row], first_entry[row + 1]):
+        mean += probability[entry] * values[target[entry]]
+    return mean
+
+
+@kernel
 def backup(
     begin: int,
     end: int,
@@ -22,6 +30,9 @@ def backup(
     ahead: Numbers,
     values: Numbers,
     margin: Any,
+    height: Numbers,
+    rise: float,
+    favourite: Indices,
     improved: Numbers,
     policy: Indices,
 ) -> tuple[Any, Any, Any, Any, int]:
@@ -31,17 +42,22 @@ def backup(
     greatest change under any, the least and greatest new value of a state that acts, and the longest row.
     """
     low, high, least, greatest, longest = inf, -inf, inf, -inf, 0
+    skipping = len(height) > 0
     for state in range(begin, end):
-        best = chosen = -inf
+        best = chosen = hopeless = -inf
         choice = first_row[state]
+        if skipping and favourite[state] != NONE:
+            row = favourite[state]
+            hopeless = reward[row] + gamma * _mean(row, first_entry, target, probability, ahead) - margin - rise
         for row in range(first_row[state], first_row[state + 1]):
-            mean = 0
-            for entry in range(first_entry[row], first_entry[row + 1]):
-                mean += probability[entry] * ahead[target[entry]]
-            q = reward[row] + gamma * mean
+            if skipping and height[row] < hopeless and row != favourite[state]:
+                continue
+            q = reward[row] + gamma * _mean(row, first_entry, target, probability, ahead)
+            if skipping:
+                height[row] = q - rise
             best, longest = max(best, q), max(longest, first_entry[row + 1] - first_entry[row])
-            if q > chosen + margin:
-                chosen, choice = q, row
+            choice = row if q > chosen + margin else choice
+            chosen = q if q > chosen + margin else chosen
         if first_row[state] == first_row[state + 1]:
             best = chosen = values[state]
             choice = NONE
@@ -50,6 +66,18 @@ def backup(
         improved[state], policy[state] = best, choice
         low, high = min(low, chosen - values[state]), max(high, best - values[state])
     return low, high, least, greatest, longest
+
+
+@kernel
+def best_rewards(begin: int, end: int, first_row: Indices, reward: Numbers, height: Numbers, policy: Indices) -> None:
+    """The first backup from zero, which need not read any transition."""
+    for state in range(begin, end):
+        best, choice = -inf, NONE
+        for row in range(first_row[state], first_row[state + 1]):
+            height[row] = reward[row]
+            if reward[row] > best:
+                best, choice = reward[row], row
+        policy[state] = choice
 
 
 @kernel
@@ -68,10 +96,7 @@ def row_values(
     """Each row's reward plus its discounted mean of `ahead`. Returns the range of the change from `previous`."""
     low, high = inf, -inf
     for row in range(begin, end):
-        mean = 0
-        for entry in range(first_entry[row], first_entry[row + 1]):
-            mean += probability[entry] * ahead[target[entry]]
-        value = reward[row] + gamma * mean
+        value = reward[row] + gamma * _mean(row, first_entry, target, probability, ahead)
         change = value - previous[row]
         q[row] = value
         low, high = min(low, change), max(high, change)

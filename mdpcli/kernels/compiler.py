@@ -32,4 +32,4 @@ def compile_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
             scope[name] = compile_kernel(callee.function)
     rebound = FunctionType(function.__code__, scope, function.__name__)
     # Kernels never allocate, so they need no reference counts, which threads would fight over.
-    return numba.njit(rebound, cache=True, nogil=True, error_model="numpy", _nrt=False)
+    return numba.njit(rebound, cache=True, nogil=True, error_model="numpy", _nrt=False, forceinline=True)

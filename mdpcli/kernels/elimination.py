@@ -30,17 +30,18 @@ def eliminate(
     pending: Numbers,
     earlier: Indices,
     later: Indices,
-) -> tuple[int, int]:
+) -> tuple[int, int, bool]:
     """Factor the rows from `begin` until storage or the `budget` of operations runs out.
 
     Weights below `drop` times a row's mean probability are left out, and the share `lost` of them is taken to
-    escape. `pending` is all zeros before and after. Returns the next row to do and the operations spent.
+    escape. `pending` is all zeros before and after. Returns the next row to do, the operations spent, and whether
+    anything was left out.
     """
-    size, spent, zero = len(pivot), 0, 0 * leak
+    size, spent, zero, incomplete = len(pivot), 0, 0 * leak, False
     for state in range(begin, size):
         stored = int(first[2 * state])
         if stored + size > len(column) or spent > budget:
-            return state, spent
+            return state, spent, incomplete
         length = first_entry[state + 1] - first_entry[state]
         leaving = leak if length else leak + gamma
         smallest, dropped, earlier_count, later_count = drop / max(length, 1), zero, 0, 0
@@ -82,7 +83,7 @@ def eliminate(
             )
         first[2 * state + 1] = stored
         if dropped > 0:
-            leaving += lost * dropped
+            leaving, incomplete = leaving + lost * dropped, True
         escape[state] = leaving
         for position in range(later_count):
             other = later[position]
@@ -93,7 +94,7 @@ def eliminate(
         first[2 * state + 2] = stored
         # Only a chain that never ends, or underflow, leaves no way out.
         pivot[state] = leaving if leaving > 0 else leak + gamma
-    return size, spent
+    return size, spent, incomplete
 
 
 @kernel
@@ -107,8 +108,10 @@ def _push(heap: Indices, place: int, item: int) -> None:
 @kernel
 def _pop_least(heap: Indices, last: int) -> int:
     least, place = int(heap[0]), 0
-    while (child := 2 * place + 1) < last:
-        child += child + 1 < last and heap[child + 1] < heap[child]
+    while 2 * place + 1 < last:
+        child = 2 * place + 1
+        if child + 1 < last and heap[child + 1] < heap[child]:
+            child += 1
         if heap[child] >= heap[last]:
             break
         heap[place], place = heap[child], child

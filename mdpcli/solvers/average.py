@@ -25,7 +25,7 @@ BIAS_TOLERANCE = 1e-10
 
 class _Solution(NamedTuple):
     answer: Answer
-    relative_values: Numbers  # The policy's bias, but for a constant in each of its closed classes.
+    relative_values: Numbers | None  # The policy's bias, but for a constant in each of its closed classes.
 
 
 def solve_average(model: Model, run: Run) -> Answer:
@@ -34,8 +34,10 @@ def solve_average(model: Model, run: Run) -> Answer:
 
 def bias_of(chain: Model, run: Run) -> Numbers:
     """The bias of a model with one row a state: any h with h = r - g + P h, less its own long-run mean."""
-    rows, aside = chain.rows, Run(np.inf, patient=run.patient)
+    rows, aside = chain.rows, Run(1e-6, patient=run.patient)
     values = _solve(chain, aside, min(run.tolerance, BIAS_TOLERANCE)).relative_values
+    if values is None:
+        raise NotCertified
     paying_values = replace(chain, rows=replace(rows, reward=values[rows.row_state], reward_size=None))
     return values - _solve(paying_values, aside, BIAS_TOLERANCE).answer.values
 
@@ -107,7 +109,7 @@ def _gains(inside: Inside, run: Run, aim: float) -> Gains:
 
 def _on_the_way(
     problem: Problem, run: Run, on_course: Mask, gain: Numbers, settled: Numbers
-) -> tuple[Indices, Numbers]:
+) -> tuple[Indices, Numbers | None]:
     """Among the rows that keep the gain, those that collect most before play settles, and what they collect."""
     rows = problem.rows
     if not on_course.any():
@@ -117,4 +119,4 @@ def _on_the_way(
     with suppress(NotCertified):
         found = solve_contracting(Problem(passing, Fraction(1)), Run(1e-6, patient=run.patient))
         return look_up(source, first_marked(passing, found.tight)), settled + found.values
-    return first_marked(rows, on_course), settled
+    return first_marked(rows, on_course), None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mdpcli.model import Model
@@ -10,6 +12,7 @@ from mdpcli.solvers.certificate import span_bound
 from mdpcli.solvers.contracting import TOO_SLOW, solve_contracting
 from mdpcli.solvers.methods import METHODS, iterate
 from mdpcli.solvers.mixing import iterate_while_quick
+from mdpcli.solvers.ordered import solve_in_order
 from mdpcli.solvers.problem import Backup, Problem
 from mdpcli.solvers.run import FULL_PRECISION, Answer, NotCertified, Run
 from mdpcli.solvers.selection import first_marked, keep
@@ -19,37 +22,51 @@ MATRIX_METHODS = ("policy-iteration", "linear-program")
 
 
 def solve_discounted(model: Model, run: Run) -> Answer:
-    """Try for the span bound, which needs no graph, and failing that bound each state by itself."""
+    """Try for the span bound, which one backup gives, and failing that bound each state by itself."""
     problem, start = Problem.of(model.flat if run.method in MATRIX_METHODS else model), None
     small = run.polishes(problem.work)
     if not problem.rows.is_exact and run.method not in MATRIX_METHODS and (problem.stages or not small):
-        step = _iterate_on_span(problem, run, min(run.tolerance, 100 * FULL_PRECISION) if small else run.tolerance)
+        goal = _SpanGoal(problem, run, min(run.tolerance, 100 * FULL_PRECISION) if small else run.tolerance)
+        step = _quickly(goal) if run.method == "auto" else _by_named_method(goal)
         shift, error, scale = span_bound(problem, run, step)
         if error <= run.tolerance * scale:
-            values, errors = step.improved + shift, np.broadcast_to(error, problem.size)
-            answer = Answer(values, errors, step.policy, error and error / scale)
+            errors = np.broadcast_to(error, problem.size)
+            answer = Answer(step.improved + shift, errors, step.policy, error and error / scale)
             return answer if scale > 1 and not run.relative else _with_exact_zeros(model, problem, answer)
-        start = step.improved if run.method == "auto" else step.improved + shift
+        start = step.improved + (0 if run.method == "auto" else shift)
     return _state_by_state(Problem.of(model.flat), run, start)
 
 
-def _iterate_on_span(problem: Problem, run: Run, tolerance: float) -> Backup:
-    def wanted_span(step: Backup) -> float:
-        return tolerance * span_bound(problem, run, step).scale * problem.leak
+class _SpanGoal(NamedTuple):
+    problem: Problem
+    run: Run
+    tolerance: float
 
-    def shortfall(step: Backup) -> float:
-        _, error, scale = span_bound(problem, run, step)
-        return error / (tolerance * scale or np.finfo(float).tiny)
+    def wanted_span(self, step: Backup) -> float:
+        return self.tolerance * span_bound(self.problem, self.run, step).scale * self.problem.leak
 
-    if run.method == "auto":
-        run.method_used = "modified-policy-iteration"
-        steps = iterate_while_quick(problem, run, wanted_span)
-    else:
-        steps = METHODS[run.method](problem, run)
-    with np.errstate(all="ignore"):
-        step, given_up = iterate(steps, problem.size, shortfall)
-        if given_up and run.method != "auto" and not run.relative:
-            raise NotCertified(shortfall(step) * tolerance, TOO_SLOW)
+    def shortfall(self, step: Backup) -> float:
+        _, error, scale = span_bound(self.problem, self.run, step)
+        return error / (self.tolerance * scale or np.finfo(float).tiny)
+
+
+def _quickly(goal: _SpanGoal) -> Backup:
+    problem, run, _ = goal
+    run.method_used = "modified-policy-iteration"
+    step, _ = iterate(iterate_while_quick(problem, run, goal.wanted_span), problem.size, goal.shortfall)
+    wanted = goal.wanted_span(step)
+    if goal.shortfall(step) <= 1 or problem.stages or wanted < 16 * step.noise:
+        return step
+    run.method_used = "ordered-policy-iteration"
+    values = solve_in_order(problem, run, np.full(problem.size, wanted / 2), FULL_PRECISION, step.improved)
+    return problem.backup(values, wanted / 8)
+
+
+def _by_named_method(goal: _SpanGoal) -> Backup:
+    problem, run, tolerance = goal
+    step, given_up = iterate(METHODS[run.method](problem, run), problem.size, goal.shortfall)
+    if given_up and not run.relative:
+        raise NotCertified(goal.shortfall(step) * tolerance, TOO_SLOW)
     return step
 
 

@@ -117,8 +117,7 @@ def _policy_iteration(inside: Inside, problem: Problem, run: Run) -> tuple[Numbe
         cut, laps = policy.copy(), filled(rows, len(anchors))
         cut[anchors] = NONE
         paying = problem.paying(reward)
-        chain = paying.chain(cut)
-        totals = equations.solve(chain, chain.reward)
+        totals = equations.solve(paying.chain(cut))
         paying.apply(paying.chain(policy[anchors]), totals, laps, laps)
         return totals, laps
 

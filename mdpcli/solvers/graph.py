@@ -50,6 +50,14 @@ class Graph:
         kernels.transpose(rows.first_entry, rows.target, first_in, row_in, work=2 * self.work)
         return first_in[:-1], row_in
 
+    @cached_property
+    def nearest_end_first(self) -> Indices:
+        """The states that can reach a terminal, by component and then by distance."""
+        return self.by_component(self.search_back(self.rows.terminal).order)
+
+    def by_component(self, states: Indices) -> Indices:
+        return states[np.argsort(self.components.label[states], kind="stable")]
+
     def search_back(self, goal: Mask, usable: Mask | None = None) -> Spread:
         """The states from which usable rows may lead to the goal."""
         return self.spread(goal, np.ones(self.rows.state_count, INDEX), usable)

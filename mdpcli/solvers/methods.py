@@ -32,8 +32,7 @@ def policy_iteration(problem: Problem, run: Run) -> Iterator[Backup]:
     """Alternate evaluation and improvement until no action is strictly better."""
     equations, policy = Equations(problem, run.patient), _first_policy(problem)
     while True:
-        chain = problem.chain(policy)
-        values = equations.solve(chain, chain.reward)
+        values = equations.solve(problem.chain(policy))
         run.record(values, policy)
         step = problem.backup(values)
         yield step

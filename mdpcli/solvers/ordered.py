@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from mdpcli.kernels import sweeps
-from mdpcli.model.arrays import EPSILON, INDEX, NONE, Indices, Numbers, indices, mask_of
+from mdpcli.model.arrays import EPSILON, INDEX, NONE, Indices, Numbers, mask_of, reduce_groups
 from mdpcli.solvers.linear import DENSE_STATES, Equations
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.run import Run, is_small
@@ -28,10 +28,10 @@ def solve_in_order(problem: Problem, run: Run, allowed: Numbers, share: float, s
     """
     values = problem.zeros() if start is None else start.copy()
     policy = np.full(problem.size, NONE, INDEX)
-    label, order, first = problem.graph.components
+    _, order, first = problem.graph.components
     patience = 3 if is_small(problem.work) else SWEEPS_IN_PLACE
     arguments = order, *problem.arrays, problem.discount, problem.leak, allowed, share, values, policy
-    component = 0
+    component, nearest_first = 0, None
     run.record()
     while True:
         component = sweeps.settle_components(
@@ -42,26 +42,26 @@ def solve_in_order(problem: Problem, run: Run, allowed: Numbers, share: float, s
         begin, size = int(first[component]), int(first[component + 1] - first[component])
         room = DENSE_STATES - 1 if is_small(problem.work) else BLOCK_STATES
         component = int(np.searchsorted(first, begin + max(size, room), side="right")) - 1
-        states = order[begin : first[component]]
-        states = _sorted_by_distance(problem, states[~problem.graph.rows.terminal[states]], label, values)
+        if nearest_first is None:
+            nearest_first = _by_distance(problem, values)
+        states = nearest_first[begin : first[component]]
+        states = states[~problem.graph.rows.terminal[states]]
         block = problem.restricted(states, values)
-        values[states] = _solve_block(block, run, np.append(0, allowed[states]), share, np.append(0, values[states]))[
-            1:
-        ]
+        solved = _solve_block(block, run, np.append(0, allowed[states]), share, np.append(0, values[states]))
+        values[states] = solved[1:]
 
 
-def _sorted_by_distance(problem: Problem, states: Indices, label: Indices, values: Numbers) -> Indices:
-    """Each component's states by their distance from its exits or, if it has none, from its best state."""
-    block = problem.restricted(states, values)
-    goal = mask_of(indices([0]), block.size)
-    order = block.graph.search_back(goal).order
-    if len(order) < block.size:
-        closed = np.flatnonzero(~mask_of(order, block.size)[1:])
-        best_first = closed[np.argsort(-values[states[closed]], kind="stable")]
-        goal[1 + best_first[np.unique(label[states[best_first]], return_index=True)[1]]] = True
-        order = block.graph.search_back(goal).order
-    states = states[order[1:] - 1]
-    return states[np.argsort(label[states], kind="stable")]
+def _by_distance(problem: Problem, values: Numbers) -> Indices:
+    """The states of each component by their distance from the end or, if there is none, from its best state."""
+    graph = problem.graph
+    label, order, first = graph.components
+    if len(graph.nearest_end_first) == problem.size:
+        return graph.nearest_end_first
+    best = reduce_groups(np.maximum, values[order], first)
+    peaks = np.full(len(best), NONE, INDEX)
+    candidates = np.flatnonzero((values == best[label]) & ~mask_of(graph.nearest_end_first, problem.size))
+    peaks[label[candidates]] = candidates
+    return graph.by_component(graph.search_back(graph.rows.terminal | mask_of(peaks, problem.size)).order)
 
 
 def _solve_block(block: Problem, run: Run, allowed: Numbers, share: float, values: Numbers) -> Numbers:
@@ -70,7 +70,7 @@ def _solve_block(block: Problem, run: Run, allowed: Numbers, share: float, value
     equations, setbacks, fewest = Equations(block), 0, block.size
     if block.gamma == 1:
         sweeps.first_guess(*block.arrays, values, policy, work=block.work)
-    while setbacks < SETBACKS:
+    while setbacks < SETBACKS and not equations.stuck:
         run.record()
         for _ in range(SWEEPS_PER_ROUND):
             if not (unsettled := sweeps.sweep(0, block.size, *arguments, work=block.work)):
@@ -79,17 +79,11 @@ def _solve_block(block: Problem, run: Run, allowed: Numbers, share: float, value
             ending = block.graph.steer(policy, block.rows.terminal)
             setbacks += not np.array_equal(ending, policy)
             policy[:] = ending
-        chain, residual = block.chain(policy), np.empty(block.size)
-        block.apply(chain, values, values, residual)
-        residual -= values
-        largest = np.abs(residual).max()
-        if not np.isfinite(largest):
+        evaluated = equations.solve(block.chain(policy), values, EVALUATION)
+        if not np.isfinite(evaluated).all():
             break
-        # Rounding noise in large values must not drown what is left to do in small ones.
-        residual[np.abs(residual) <= 4 * EPSILON * np.abs(values)] = 0
-        correction = equations.solve(chain, residual, EVALUATION)
-        values += correction
-        is_noise = largest <= 1000 * EPSILON * np.abs(values).max()
-        setbacks += (unsettled >= fewest and is_noise) or correction.sum() < 0
-        fewest = min(fewest, unsettled)
+        # Values only rise from round to round, until rounding has the last word.
+        rise = (evaluated - values).sum()
+        setbacks += unsettled >= fewest and rise <= 1000 * EPSILON * np.abs(values).sum()
+        values[:], fewest = evaluated, min(fewest, unsettled)
     return values

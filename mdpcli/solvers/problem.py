@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
@@ -31,6 +32,14 @@ class Backup(NamedTuple):
     greatest: Any
     noise: float  # How far rounding may have moved an improved value or a change.
     margin: float  # How far the policy's rows may be below the best.
+
+
+class Ceilings(NamedTuple):
+    """No row's q is above its `height` plus the `rise`. A backup skips rows that cannot win, and updates the rest."""
+
+    height: Numbers
+    rise: float
+    favourite: Indices  # The row of each state to try first.
 
 
 class Problem:
@@ -67,11 +76,12 @@ class Problem:
         """The values that the rows' targets lead to."""
         return self.stages.expect(values) if self.stages else values
 
-    def backup(self, values: Numbers, margin: Any = 0.0) -> Backup:
+    def backup(self, values: Numbers, margin: Any = 0.0, ceilings: Ceilings | None = None) -> Backup:
         """Among rows within `margin` of each other, the policy takes the first."""
         improved, policy = np.empty_like(values), np.empty(self.size, INDEX)
+        skipping = ceilings or Ceilings(values[:0], 0.0, self.rows.first_row)
         margin = 0 if self.rows.is_exact else float(margin)
-        arguments = *self.arrays, self.discount, self.ahead(values), values, margin, improved, policy
+        arguments = *self.arrays, self.discount, self.ahead(values), values, margin, *skipping, improved, policy
         lows, highs, leasts, greatests, longests = zip(
             *bellman.backup.over(self.size, *arguments, work=self.work), strict=True
         )
@@ -103,6 +113,17 @@ class Problem:
         arguments = *packed, self.discount, self.ahead(values), previous, result
         parts = bellman.row_values.over(len(result), *arguments, work=len(packed.target) + len(result))
         return min(low for low, _ in parts), max(high for _, high in parts)
+
+    def operator(self, chain: Packed) -> Callable[[Numbers], Numbers]:
+        """x -> x - gamma P x, for a policy's rows."""
+
+        def apply(x: Numbers) -> Numbers:
+            result = np.empty_like(x)
+            arguments = *chain._replace(reward=x), -self.discount, self.ahead(x), x, result
+            bellman.row_values.over(self.size, *arguments, work=len(chain.target) + self.size)
+            return result
+
+        return apply
 
     def advantages(self, values: Numbers) -> tuple[Numbers, Numbers]:
         """q - v for each row of a flat problem, and how far its arithmetic may be off."""

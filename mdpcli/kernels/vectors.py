@@ -1,0 +1,30 @@
+"""The vector steps of BiCGSTAB, fused so that each reads its arrays once."""
+
+from mdpcli.kernels.jit import kernel
+from mdpcli.model.arrays import Numbers
+
+
+@kernel
+def two_dots(shared: Numbers, a: Numbers, b: Numbers) -> tuple[float, float]:
+    with_a = with_b = 0.0
+    for i in range(len(shared)):
+        with_a += shared[i] * a[i]
+        with_b += shared[i] * b[i]
+    return with_a, with_b
+
+
+@kernel
+def advance(length: float, along: Numbers, image: Numbers, x: Numbers, residual: Numbers) -> float:
+    """Returns the new residual's squared norm."""
+    norm = 0.0
+    for i in range(len(x)):
+        x[i] += length * along[i]
+        residual[i] -= length * image[i]
+        norm += residual[i] * residual[i]
+    return norm
+
+
+@kernel
+def turn(beta: float, omega: float, image: Numbers, residual: Numbers, direction: Numbers) -> None:
+    for i in range(len(direction)):
+        direction[i] = residual[i] + beta * (direction[i] - omega * image[i])

@@ -1,0 +1,58 @@
+"""BiCGSTAB (van der Vorst).
+
+SciPy has it too, but takes its dot products through BLAS, whose spinning threads starve the kernels' own and
+whose sums depend on the number of cores.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mdpcli import progress
+from mdpcli.kernels import vectors
+from mdpcli.model.arrays import Numbers
+
+Operator = Callable[[Numbers], Numbers]
+
+
+def krylov(
+    apply: Operator, given: Numbers, reduction: float, patience: int, precondition: Operator | None = None
+) -> tuple[Numbers, Numbers, bool]:
+    """An x with apply(x) near `given`, what it leaves of `given`, and whether that has shrunk by `reduction`."""
+    x, unit = np.zeros_like(given), np.abs(given).max()
+    if not 0 < unit < np.inf:
+        return x, given, True
+    residual = given / unit
+    shadow, direction = residual.copy(), residual.copy()
+    rho = start = _dot(residual, residual)
+
+    def step(along: Numbers, test: Numbers | None) -> tuple[Numbers, float, float]:
+        """Move as far as leaves the residual orthogonal to `test`, by default as far as shortens it most."""
+        along = precondition(along) if precondition else along
+        image = apply(along)
+        test = image if test is None else test
+        agreement, effect = vectors.two_dots(test, residual, image, work=len(x))
+        length = agreement / effect if effect else 0.0
+        return image, length, vectors.advance(length, along, image, x, residual, work=len(x))
+
+    for _ in range(patience):
+        progress.report("solving")
+        image, alpha, left = step(direction, shadow)
+        if left > reduction**2 * start:
+            _, omega, left = step(residual, None)
+        if not left > reduction**2 * start:
+            break
+        before, rho = rho, _dot(shadow, residual)
+        if abs(rho) > 1e-12 * left and alpha and omega:
+            vectors.turn(rho / before * alpha / omega, omega, image, residual, direction, work=len(x))
+        else:
+            shadow, direction, rho = residual.copy(), residual.copy(), left
+    if not left < start:
+        return np.zeros_like(given), given, False
+    return x * unit, residual * unit, left <= reduction**2 * start
+
+
+def _dot(a: Numbers, b: Numbers) -> float:
+    return vectors.two_dots(a, b, b, work=len(a))[0]
