@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpcli import progress
 from mdpcli.analysis.classes import Classes
-from mdpcli.analysis.passage import LONG_EPSILON, Edges, Passage, totals
-from mdpcli.diagnostics import Diagnostic, SpecError
+from mdpcli.analysis.factors import Edges
+from mdpcli.analysis.passage import Passage, totals
+from mdpcli.diagnostics import Diagnostic
 from mdpcli.model import Model, Rows, Start
-from mdpcli.model.arrays import Indices, Mask, Numbers, owners
+from mdpcli.model.arrays import Indices, Mask, Numbers, mask_of, owners
 
-ALWAYS_ELIMINATED = 200
-MOST_ELIMINATED = 2_000  # Tried when the residuals prove too little.
-MOST_EXACT_STATES = ALWAYS_ELIMINATED
 SETTLING_SWEEPS = 30
 MOST_PINNINGS = 3
+WELL_PINNED = 1e-8
 
 
 class Bounded(NamedTuple):
@@ -76,27 +76,26 @@ def analyze_chain(model: Model, rows: Rows, start: Start, tolerance: float, vari
     chain = _Chain(rows, start)
     problems: list[Diagnostic] = []
 
-    def proven(subject: str, find: Callable[[int], Bounded]) -> Bounded | None:
-        for dense in (ALWAYS_ELIMINATED, MOST_ELIMINATED):
+    def proven(subject: str, find: Callable[[bool], Bounded]) -> Bounded | None:
+        bound = np.inf
+        for by_residual in (False, True):
             progress.report(f"finding the {subject}")
             with np.errstate(all="ignore"):
-                found = chain.rounded(find(dense), dense)
-            if (bound := found.bound) <= tolerance:
+                found = find(by_residual)
+            if found.bound <= tolerance:
                 return found
+            bound = min(bound, found.bound)
         reached = f"the bound reached is {bound:.0e}" if bound < 1 else "the chain takes too long to cross"
         problems.append(Diagnostic("precision-not-reached", f"the {subject} are not within {tolerance:g}: {reached}"))
         return None
 
     long_run = proven("long-run shares", chain.long_run)
-    steps = proven("steps to the end", lambda dense: chain.steps_to(model.ends, dense))
+    steps = proven("steps to the end", partial(chain.steps_to, model.ends))
     return Analysis(model, start, chain.classes, chain.reached, long_run, steps, tuple(problems), varies_by_step)
 
 
 class _Chain:
     def __init__(self, rows: Rows, start: Start) -> None:
-        if rows.is_exact and rows.state_count > MOST_EXACT_STATES:
-            message = f"exact analysis takes at most {MOST_EXACT_STATES} states, not {rows.state_count:,}"
-            raise SpecError(Diagnostic("too-large", message, help="leave out --exact"))
         progress.report("finding the classes")
         self.rows, self.size, self.classes = rows, rows.state_count, Classes(rows)
         self.kind = object if rows.is_exact else np.longdouble
@@ -107,72 +106,66 @@ class _Chain:
         self.reached = self.classes.reached_from(start.states)
         self.recurrent = self.classes.closed[self.classes.of_state]
 
-    def long_run(self, dense: int) -> Bounded:
+    def long_run(self, by_residual: bool) -> Bounded:
         """The chance of entering each closed class, spread by the class's stationary distribution."""
-        entered, missed = self._entered(dense)
-        shares, misplaced = self._stationary(dense)
-        of_state = self.classes.of_state
-        errors = missed * (shares + misplaced[of_state]) + (entered * misplaced)[of_state]
-        return Bounded(entered[of_state] * shares, np.where(self.recurrent & self.reached, errors, 0))
+        entered, missed = (part[self.classes.of_state] for part in self._entered(by_residual))
+        shares, errors = self._stationary(by_residual)
+        errors = np.where(self.recurrent & self.reached, missed * (shares + errors) + entered * errors, 0)
+        return self._rounded(np.clip(entered * shares, 0, 1), errors)
 
-    def steps_to(self, ends: Mask, dense: int) -> Bounded:
+    def steps_to(self, ends: Mask, by_residual: bool) -> Bounded:
         endless = self.classes.leading_to(np.flatnonzero(self.recurrent & ~ends))
         inside = ~endless & ~ends
-        times, residual = Passage(self.edges, inside, dense).times()
-        steps, errors = np.zeros(self.size, self.kind), np.zeros(self.size)
-        steps[endless], steps[inside] = np.inf, times
-        # The inverse of D - Q has no negative entry, so a residual of at most r moves t by at most r t.
-        if (worst := residual.max(initial=0)) != 0:
-            errors[inside] = np.abs(times) * worst / (1 - worst) if worst < 1 else np.inf
-        return Bounded(steps, errors)
+        steps, errors = np.zeros(self.size, self.kind), np.zeros(self.size, self.kind)
+        steps[inside], errors[inside] = _times(Passage(self.edges, inside, by_residual))
+        found = self._rounded(steps, errors)
+        found.values[endless] = np.inf
+        return found
 
-    def rounded(self, found: Bounded, dense: int) -> Bounded:
-        """In doubles, allowing for the rounding of the model and of elimination."""
+    def _rounded(self, values: Numbers, errors: Numbers) -> Bounded:
+        """In doubles, allowing for the rounding of the model's own probabilities."""
         if self.rows.is_exact:
-            values = np.array([v if v == np.inf else Fraction(v) for v in found.values], object)
-            return Bounded(values, np.zeros(self.size))
-        values = np.maximum(found.values, 0).astype(float)
-        relative = 8 * self.size * self.rows.rounding + 2 * min(self.size, dense) ** 3 * LONG_EPSILON
-        errors = found.errors.astype(float) + np.where(np.isinf(found.values), 0, relative * values)
-        return Bounded(values, errors)
+            return Bounded(values + Fraction(), np.zeros(self.size))
+        values = values.astype(float)
+        return Bounded(values, errors.astype(float) + 8 * self.size * self.rows.rounding * np.abs(values))
 
-    def _entered(self, dense: int) -> tuple[Numbers, float]:
-        """The chance of entering each class for good, and a bound on the errors' sum."""
+    def _entered(self, by_residual: bool) -> Bounded:
+        """For each class, the chance of entering it for good."""
         of_state, count = self.classes.of_state, len(self.classes)
         possible = self.classes.closed & self.reached[self.classes.leaders]
         if possible.sum() == 1:
-            return possible.astype(int).astype(self.kind), 0
+            return Bounded(possible.astype(int).astype(self.kind), np.zeros(count))
         inside = self.reached & ~self.recurrent
         visits = np.zeros(self.size, self.kind)
-        visits[inside], residual = Passage(self.edges, inside, dense).visits(self.start[inside])
+        visits[inside], residual, rounding = Passage(self.edges, inside, by_residual).visits(self.start[inside])
+        entered = np.where(possible, totals(of_state, self.start + self._flow(visits), count), 0)
         # The residual is probability that was put in the wrong place, and all of it ends up in some closed class.
-        return np.where(possible, totals(of_state, self.start + self._flow(visits), count), 0), residual.sum()
+        return Bounded(entered, residual.sum() + rounding * entered)
 
-    def _stationary(self, dense: int) -> tuple[Numbers, Numbers]:
-        """Each closed class's own shares, and a bound on the sum of each class's errors.
+    def _stationary(self, by_residual: bool) -> Bounded:
+        """Each closed class's own shares.
 
-        Shares are in proportion to the visits between two returns to one state, the pin. That is only well
+        They are in proportion to the visits between two returns to one state, the pin. That is only well
         conditioned if the pin is visited often, so a poor guess is tried again with what it revealed.
         """
         of_state, count = self.classes.of_state, len(self.classes)
         wanted = self.recurrent & self.reached
-        guess = np.ones(self.size) if self.rows.is_exact else self._settled(wanted)
+        guess = self._settled(wanted)
         for _ in range(MOST_PINNINGS):
-            pins = np.zeros(self.size, bool)
-            pins[self._largest_of_each_class(guess)] = True
+            pins = mask_of(self._largest_of_each_class(guess), self.size)
             inside, visits = wanted & ~pins, pins.astype(int).astype(self.kind)
-            passage = Passage(self.edges, inside, dense)
-            visits[inside], residual = passage.visits(self._flow(visits)[inside])
+            passage = Passage(self.edges, inside, by_residual)
+            visits[inside], residual, rounding = passage.visits(self._flow(visits * wanted)[inside])
             sums, misplaced = totals(of_state, visits, count), np.zeros(count)
             if residual.any():
                 # Probability that is misplaced in a state goes on to make that state's time of visits.
-                times, off = passage.times()
-                longest = times / (1 - off.max()) if off.max() < 1 else np.full(passage.size, np.inf)
-                misplaced = 2 * totals(of_state[inside], residual * longest, count) / np.abs(sums)
-            if misplaced.max() < 1e-9 or np.abs(visits).max() <= 2:
+                times, errors = _times(passage)
+                misplaced = totals(of_state[inside], residual * (np.abs(times) + errors), count) / np.abs(sums)
+            if misplaced.max() < WELL_PINNED or np.abs(visits).max() <= 10:
                 break
             guess = np.abs(visits)
-        return visits / sums[of_state], misplaced
+        shares = visits * (Fraction(1) if self.rows.is_exact else 1) / sums[of_state]
+        return Bounded(shares, 2 * (misplaced[of_state] + rounding * np.abs(shares)))
 
     def _settled(self, states: Mask) -> Numbers:
         """A rough idea of where the chain gathers: some sweeps of the balance equations, from equal shares."""
@@ -190,3 +183,12 @@ class _Chain:
         """What arrives in each state from the others in one step."""
         source, target, probability = self.edges
         return totals(target, amounts[source] * probability, self.size)
+
+
+def _times(passage: Passage) -> Bounded:
+    """The inverse of D - Q has no negative entry, so a residual of at most r moves the times t by at most r t."""
+    times, residual, rounding = passage.times()
+    if times.dtype == object:
+        return Bounded(times, residual)
+    worst = residual.max(initial=0) + rounding
+    return Bounded(times, np.abs(times) * worst / (1 - worst) if worst < 1 else np.full(len(times), np.inf))

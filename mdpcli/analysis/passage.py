@@ -4,39 +4,42 @@ With Q the moves between different states of the set, and D each state's chance 
 (D - Q) t = 1, and the visits x from an inflow b solve x (D - Q) = b. D is a sum, never 1 minus a self-loop, so a
 relative error e in the probabilities changes these by at most about 2 n e, however slowly the chain leaves.
 
-A small set is solved by the elimination of Grassmann, Taksar and Heyman, which never subtracts and so needs no check.
-A large one is solved approximately, refined in long doubles, and returned with its residual.
+The bandwidth, after reordering, picks the way. A small or banded set is eliminated without subtraction, which is
+accurate in every number. A grid-like one gets sparse LU. A well-connected one, where LU would fill in, gets
+BiCGSTAB. These two are refined in long doubles, and trusted only as far as their residual goes.
 """
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csgraph, csr_array, diags_array, linalg
 
 from mdpcli import progress
-from mdpcli.analysis.approximate import Approximate
+from mdpcli.analysis.factors import Edges, Elimination, eliminated
+from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.model.arrays import Indices, Mask, Numbers
+from mdpcli.solvers.krylov import krylov
+from mdpcli.solvers.linear import DROPS, FACTOR_WORK
 
 LONG_EPSILON = float(np.finfo(np.longdouble).eps)
+UNDERFLOW = 1e-300  # More than a probability can lose by being too small for a double.
+WIDEST_FOR_LU = 1_200
+HUB_DEGREE = 1_000
 MOST_REFINEMENTS = 12
-
-
-class Edges(NamedTuple):
-    """A chain's moves between different states, in long doubles or Fractions."""
-
-    source: Indices
-    target: Indices
-    probability: Numbers
+REDUCTION = 1e-8
+PLAIN_PATIENCE = 150
+PATIENCE = 500
 
 
 class Solved(NamedTuple):
-    """`values` solve the equations, each of them off by at most its `residual`."""
+    """Within `rounding` times themselves, `values` solve equations that are each off by at most their `residual`."""
 
     values: Numbers
     residual: Numbers
+    rounding: float = 0.0
 
 
 def totals(groups: Indices, values: Numbers, count: int) -> Numbers:
@@ -47,74 +50,102 @@ def totals(groups: Indices, values: Numbers, count: int) -> Numbers:
 
 
 class Passage:
-    """The set `inside`. It is solved by elimination if it has at most `dense` states."""
+    """The set `inside`. With `by_residual` it is never eliminated, as a long elimination has a wide bound."""
 
-    def __init__(self, edges: Edges, inside: Mask, dense: int) -> None:
+    def __init__(self, edges: Edges, inside: Mask, by_residual: bool) -> None:
         source, target, probability = edges
-        self.size = int(inside.sum())
+        self.size, self.by_residual = int(inside.sum()), by_residual
         position = np.cumsum(inside) - 1
         within, leaving = inside[source] & inside[target], inside[source] & ~inside[target]
         self.edges = Edges(position[source[within]], position[target[within]], probability[within])
-        self.exit = totals(position[source[leaving]], probability[leaving], self.size)
-        self.eliminates = self.size <= dense
+        self.exits = totals(position[source[leaving]], probability[leaving], self.size)
+        self.mixes_quickly = True  # Until iteration without factors stalls.
 
     def times(self) -> Solved:
-        return self._solve(np.ones(self.size, self.exit.dtype), transposed=False)
+        return self._solve(np.ones(self.size, self.exits.dtype), transposed=False)
 
     def visits(self, inflow: Numbers) -> Solved:
         return self._solve(inflow, transposed=True)
 
     def _solve(self, given: Numbers, transposed: bool) -> Solved:
-        if self.eliminates:
-            return Solved(self._substitute(given, transposed), np.zeros(self.size))
-        return self._refine(given, transposed)
-
-    def _substitute(self, given: Numbers, transposed: bool) -> Numbers:
-        table, pivots = self._eliminated
-        table, values = table.T if transposed else table, given.copy()
-        for state in range(self.size):
-            values[state] = (values[state] + table[state, :state] @ values[:state]) / pivots[state]
-        for state in reversed(range(self.size)):
-            values[state] += table[state, state + 1 :] @ values[state + 1 :] / pivots[state]
-        return values
-
-    @cached_property
-    def _eliminated(self) -> tuple[Numbers, Numbers]:
-        """Remove each state in turn, and hand its moves to the states that lead to it."""
-        table = np.zeros((self.size, self.size + 1), self.exit.dtype)
-        np.add.at(table, self.edges[:2], self.edges.probability)
-        table[:, -1] = self.exit
-        pivots = np.zeros_like(self.exit)
-        for state in range(self.size):
-            progress.report("eliminating states", state / self.size)
-            later = slice(state + 1, None)
-            pivots[state] = table[state, later].sum()
-            sources = state + 1 + np.flatnonzero(table[later, state])
-            table[sources, later] += np.outer(table[sources, state] / pivots[state], table[state, later])
-        return table[:, :-1], pivots
-
-    @cached_property
-    def _matrix(self) -> Any:
-        source, target, probability = self.edges
-        moving = totals(source, probability, self.size) + self.exit
-        return (diags_array(moving) - csr_array((probability, (source, target)), shape=(self.size,) * 2)).tocsr()
-
-    @cached_property
-    def _approximate(self) -> Approximate:
-        return Approximate(self._matrix.astype(float))
+        if not self.size:
+            return Solved(given, np.zeros(0))
+        if given.dtype == object:
+            if not self._elimination:
+                message = "this chain is too large for exact arithmetic"
+                raise SpecError(Diagnostic("too-large", message, help="leave out --exact"))
+            return Solved(self._elimination.solve(given, transposed), np.zeros(self.size))
+        if self.by_residual or not self._elimination:
+            return self._refine(given, transposed)
+        values = self._elimination.solve(given, transposed)
+        return Solved(values, np.full(self.size, UNDERFLOW * values.max()), self._elimination.rounding)
 
     def _refine(self, given: Numbers, transposed: bool) -> Solved:
         matrix = self._matrix.T.tocsr() if transposed else self._matrix
         terms = np.diff(matrix.indptr) + np.diff(self._matrix.indptr) + 3
         values, residual, noise = np.zeros_like(given), given, np.zeros_like(given)
         for _ in range(MOST_REFINEMENTS):
+            progress.report("solving the chain's equations")
             size = np.abs(residual).max()
             if size <= noise.max():
                 break
-            better = values + size * self._approximate.solve((residual / size).astype(float), transposed)
+            better = values + size * self._approximate((residual / size).astype(float), transposed)
             left = given - matrix @ better
             if values.any() and not np.abs(left).max() < size / 2:
                 break
             values, residual = better, left
             noise = terms * LONG_EPSILON * (given + abs(matrix) @ np.abs(values))
         return Solved(values, np.abs(residual) + noise)
+
+    @cached_property
+    def _elimination(self) -> Elimination | None:
+        order, width = self._band
+        return eliminated(self.edges, self.exits, order) if self.size * width**2 <= 2 * FACTOR_WORK else None
+
+    def _approximate(self, given: Numbers, transposed: bool) -> Numbers:
+        if self._band[1] <= WIDEST_FOR_LU:
+            return self._lu.solve(given, "T" if transposed else "N") if self._lu else np.zeros_like(given)
+        matrix = self._doubles.T if transposed else self._doubles
+        if self.mixes_quickly:
+            diagonal = matrix.diagonal()
+            x, _, self.mixes_quickly = krylov(matrix.dot, given, REDUCTION, PLAIN_PATIENCE, lambda x: x / diagonal)
+            if self.mixes_quickly:
+                return x
+        precondition = partial(self._rough.solve, transposed=transposed) if self._rough else None
+        return krylov(matrix.dot, given, REDUCTION, PATIENCE, precondition)[0]
+
+    @cached_property
+    def _lu(self) -> Any:
+        try:
+            return linalg.splu(self._doubles.tocsc(), diag_pivot_thresh=0)
+        except RuntimeError:  # Singular in doubles.
+            return None
+
+    @cached_property
+    def _rough(self) -> Elimination | None:
+        """With the classes in order, even rough factors are exact for the moves between them."""
+        classes, order = csgraph.connected_components(self._doubles, connection="strong")[1], self._band[0]
+        return eliminated(self.edges, self.exits, order[np.argsort(classes[order], kind="stable")], DROPS[0])
+
+    @cached_property
+    def _doubles(self) -> Any:
+        return self._matrix.astype(float)
+
+    @cached_property
+    def _matrix(self) -> Any:
+        source, target, probability = self.edges
+        moving = totals(source, probability, self.size) + self.exits
+        return (diags_array(moving) - csr_array((probability, (source, target)), shape=(self.size,) * 2)).tocsr()
+
+    @cached_property
+    def _band(self) -> tuple[Indices, int]:
+        """An order with a narrow band, and its width. Hubs, such as a state that all others restart in, go last."""
+        source, target, _ = self.edges
+        hubs = np.bincount(np.append(source, target), minlength=self.size) > HUB_DEGREE
+        plain = ~hubs[source] & ~hubs[target]
+        source, target = source[plain], target[plain]
+        graph = csr_array((np.ones(len(source), bool), (source, target)), shape=(self.size,) * 2)
+        order = csgraph.reverse_cuthill_mckee(graph)
+        order = order[np.argsort(hubs[order], kind="stable")]
+        position = np.argsort(order)
+        return order, int(np.abs(position[source] - position[target]).max(initial=0) + hubs.sum())

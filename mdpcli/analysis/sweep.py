@@ -51,6 +51,7 @@ class Sweep:
     name: str | None
     minimize: bool
     average: bool
+    is_chain: bool = False
 
     def __repr__(self) -> str:
         changes = sum(point.policy_changed for point in self.rows)
@@ -63,6 +64,7 @@ class Snapshot:
 
     name: str
     minimize: bool
+    is_chain: bool
     criterion: Criterion
     states: Names
     actions: list[str]
@@ -87,6 +89,7 @@ class Snapshot:
         return cls(
             model.name or PurePath(model.origin.file or "").name,
             model.minimize,
+            model.is_chain,
             model.criterion,
             model.states,
             list(model.actions),
@@ -123,9 +126,14 @@ class Snapshot:
         same_names = self.actions == old.actions and np.array_equal(self._positions_in(old), np.arange(len(old.states)))
         return same_names and len(self.choices) == len(old.choices) and all(np.array_equal(*pair) for pair in layouts)
 
-    def leaves_doubt_about(self, old: Snapshot) -> bool:
-        """Without a discount, optimal actions may form a loop that earns nothing; and a horizon has later steps."""
-        return self.criterion.name != "discounted" and self.fits(old) and not np.array_equal(self.choices, old.choices)
+    def leaves_doubt_about(self, old: Snapshot, point: Point) -> bool:
+        """Whether it takes an evaluation to tell if the policy of `old` is still optimal.
+
+        Without a discount, optimal actions may form a loop that earns nothing, and a horizon has later steps.
+        Under the average criterion, a poor action in a state that is soon left costs no gain.
+        """
+        is_settled = self.criterion.name == "discounted" or (point.policy_changed and not self.criterion.average)
+        return not is_settled and self.fits(old) and not np.array_equal(self.choices, old.choices)
 
     def policy(self, model: Model) -> Policy:
         def rows(choices: Indices) -> Indices:

@@ -14,8 +14,7 @@ from mdpcli.analysis.equation import Equation, equation
 from mdpcli.analysis.scoring import Score, score_path
 from mdpcli.analysis.tables import Tables, row_weights
 from mdpcli.api.names import find_start, find_state
-from mdpcli.api.solving import _in_fractions as in_fractions
-from mdpcli.api.solving import evaluate, resolve_policy, solve
+from mdpcli.api.solving import evaluate, in_fractions, resolve_policy, solve
 from mdpcli.diagnostics import Diagnostic, MdpError, SpecError, UsageError
 from mdpcli.model import Model, Names, Schedule, Stochastic
 from mdpcli.model.arrays import Numbers, indices
@@ -125,7 +124,7 @@ def _values_after_a_step(model: Model, result: Result, accuracy: dict[str, Any])
 
 def _unknown(kind: str, words: list[str], names: Names) -> list[Diagnostic]:
     return [
-        Diagnostic(f"unknown-{kind}", f"there is no {kind} {word}", help=choices(word, names))
+        Diagnostic(f"unknown-{kind}", f"there is no {kind} {word}", help=choices(word, list(names)))
         for word in islice((word for word in dict.fromkeys(words) if names.find(word) is None), 5)
     ]
 

@@ -19,7 +19,7 @@ def find_state(model: Model, state: int | str) -> int:
     if position is None:
         from mdpcli.spec.suggest import choices
 
-        raise UsageError(f"there is no state {state!r}; {choices(state, model.states)}")
+        raise UsageError(f"there is no state {state!r}; {choices(state, list(model.states))}")
     return position
 
 

@@ -38,7 +38,7 @@ def sweep(
     if cluster and jobs > 1:
         raise UsageError("give --jobs or --cluster, not both: a cluster has its own workers")
     grid, parcel = grid_of(set), Parcel.of(path, with_source=bool(cluster))
-    accuracy = {"tolerance": tolerance, "relative": relative}
+    accuracy: dict[str, Any] = {"tolerance": tolerance, "relative": relative}
     work = partial(_solve_point, **accuracy)
     if cluster:
         answers = on_cluster(work, parcel, grid, cluster)
@@ -64,14 +64,15 @@ def _follow(parcel: Parcel, grid: list[Settings], answers: Iterator[Any], accura
     kept: Snapshot | None = None
     progress.report(f"solving {len(grid):,} points", 0)
     for settings, answer in zip(grid, answers, strict=True):
-        point = Point({name: shown(value) for name, value in settings.items()})
+        blank = Point({name: shown(value) for name, value in settings.items()})
         if isinstance(answer, Exception):
             failures.append(answer)
-            point = point._replace(diagnostics=_diagnostics(answer))
+            point = blank._replace(diagnostics=_diagnostics(answer))
         else:
-            point = answer.point(point, kept)
-            if kept and not point.policy_changed and answer.leaves_doubt_about(kept):
-                point = point._replace(policy_changed=not _still_optimal(parcel, settings, kept, answer, accuracy))
+            point = answer.point(blank, kept)
+            if kept and answer.leaves_doubt_about(kept, point):
+                holds = _still_optimal(parcel, settings, kept, answer, accuracy)
+                point = answer.point(blank, None) if holds else point._replace(policy_changed=True)
             if not kept or point.policy_changed or not answer.fits(kept):
                 kept = answer
         points.append(point)
@@ -81,7 +82,7 @@ def _follow(parcel: Parcel, grid: list[Settings], answers: Iterator[Any], accura
     varied = [name for name in grid[0] if any(settings[name] != grid[0][name] for settings in grid)]
     if kept is None:
         return Sweep(points, varied, parcel.file, minimize=False, average=False)
-    return Sweep(points, varied, kept.name, kept.minimize, kept.criterion.average)
+    return Sweep(points, varied, kept.name, kept.minimize, kept.criterion.average, kept.is_chain)
 
 
 def _still_optimal(parcel: Parcel, settings: Settings, old: Snapshot, new: Snapshot, accuracy: dict[str, Any]) -> bool:

@@ -66,7 +66,7 @@ def _spread(name: str, part: str) -> list[str]:
     if count is None or count.denominator != 1 or count < (1 if low == high else 2):
         raise UsageError(f"after the colon of {part} comes the number of points, which is at least 2")
     _check_size(int(count))
-    return [str(low + (high - low) * point / max(count - 1, 1)) for point in range(int(count))]
+    return [str(low + (high - low) * point / max(int(count) - 1, 1)) for point in range(int(count))]
 
 
 def _number(text: str) -> Fraction | None:

@@ -65,5 +65,5 @@ def _source_files(root: Node) -> dict[str, bytes]:
 
 def _moved(problem: Diagnostic, folder: str, home: str) -> Diagnostic:
     """Pointing at the user's file instead of the worker's copy."""
-    span = problem.span and problem.span._replace(file=problem.span.file.replace(folder, home))
+    span = problem.span and problem.span._replace(file=str(Path(problem.span.file.replace(folder, home))))
     return problem._replace(message=problem.message.replace(folder, home), span=span)

@@ -68,7 +68,8 @@ def in_processes(work: Work, shared: Any, tasks: Sequence[Any], jobs: int) -> An
 
 def _serve(pipe: Connection, threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
-    os.environ["NUMBA_NUM_THREADS"] = str(threads)
+    # Idle BLAS threads spin, and slow the other workers. NumPy reads this when the first task imports it.
+    os.environ.update(dict.fromkeys(["NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"], str(threads)))
     with suppress(EOFError, ConnectionError):
         while True:
             work, shared, task = pipe.recv()
@@ -104,12 +105,12 @@ def _same(shared: Any) -> Any:
 
 
 def _answer(client: Any, future: Any, patience: float) -> Any:
-    """Dask would wait for ever for a cluster that has lost all of its workers."""
+    """Dask would wait for ever for a cluster that has lost all of its workers, even for a finished task."""
     from distributed import KilledWorker
 
-    last_seen = time.monotonic()
+    last_seen, timeout = time.monotonic(), 0.5
     try:
-        while not future.done():
+        while future.status in ("pending", "finished", "lost"):
             if client.nthreads():
                 last_seen = time.monotonic()
             elif time.monotonic() - last_seen >= patience:
@@ -117,7 +118,9 @@ def _answer(client: Any, future: Any, patience: float) -> Any:
             else:
                 progress.report("waiting for the cluster to have workers")
             with suppress(TimeoutError):
-                future.exception(timeout=0.5)
+                return future.result(timeout)
+            if future.done():  # A large answer needs time to arrive.
+                timeout *= 2
         return future.result()
     except KilledWorker:
         return RuntimeError("every worker that tried it died, perhaps for lack of memory")

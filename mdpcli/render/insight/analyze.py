@@ -112,10 +112,10 @@ def _shares(analysis: Analysis, shares: Bounded, states: Indices, header: str, d
     if len(states) > MOST_ROWS:
         shown = states[np.argsort(-shares.values[states], kind="stable")[:LIKELIEST]]
     values = shares.values[shown]
-    made = table("state", header, "", right=[1])
+    made = table("state", header, *[""] * (len(shown) > 1), right=[1])
     texts = aligned(values, shares.errors[shown], digits)
     for name, text, value in zip(analysis.model.states.take(shown), texts, values, strict=True):
-        made.add_row(safe(name), glued(text), bar(float(value / (values.max() or 1)), 30) if len(shown) > 1 else "")
+        made.add_row(safe(name), glued(text), *[bar(float(value / (values.max() or 1)), 30)] * (len(shown) > 1))
     yield from (made, *cut_note(len(shown), len(states), "states", f"These are the largest. {THE_REST}"))
 
 

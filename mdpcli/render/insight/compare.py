@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mdpcli.analysis.comparison import Comparison, Standing
-from mdpcli.model.arrays import Indices
+from mdpcli.model.arrays import Indices, Numbers
 from mdpcli.render.data import Columns, Keyed
 from mdpcli.render.numbers import aligned, bound, number
 from mdpcli.render.tables import add_rows, cut_note, kept, table, value_cells
@@ -28,7 +28,7 @@ def as_text(comparison: Comparison, states: Indices, digits: int) -> Iterator[Re
         yield from ("", _ranking(comparison, digits))
     for name, refusal in comparison.refused.items():
         yield Text.assemble((f"{safe(name)} has no value: ", "yellow"), safe(refusal.diagnostics[0].message))
-    if standings:
+    if not all(_is_level(own.result.values, own.result.errors) for own in standings.values()):
         yield from ("", _ByState(comparison, states, digits), *cut_note(len(kept(len(states))), len(states)))
     error = max(result.error_bound for result in [comparison.optimum, *(own.result for own in standings.values())])
     yield from ("", Text(f"Proven error at most {bound(error)}" if error else "Exact", "dim"))
@@ -88,8 +88,15 @@ def _ranking(comparison: Comparison, digits: int) -> Table:
             glued(f"{safe(model.states[state])} ({number(own.gaps[state], own.gap_errors[state], 3)})")
             for state in own.loses_most(WORST_SHOWN)
         ]
+        if losses and _is_level(own.gaps, own.gap_errors):
+            losses = ["every state alike"]
         made.add_row(safe(name), value, glued(gap), ", ".join(losses) or Text("no state", "dim"))
     return made
+
+
+def _is_level(values: Numbers, errors: Numbers) -> bool:
+    """Whether all states have one value, as a gain often does."""
+    return bool(values.min() == values.max() or values.max() - values.min() <= 2 * errors.max())
 
 
 class _ByState:

@@ -5,20 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from mdpcli.analysis.equation import Backup, Equation
-from mdpcli.model.arrays import Indices
 from mdpcli.render.data import Columns
 from mdpcli.render.numbers import bound, number
 from mdpcli.render.tables import cut_note
 from mdpcli.render.text import glued, heading, safe
 
 MOST_ACTIONS = 12
-MOST_TERMS = 6
+MOST_TERMS = 48  # Shared among the actions.
 MOST_NAMED = 12
 
 
@@ -32,7 +30,8 @@ def as_text(equation: Equation, policy_name: str, digits: int) -> Iterator[Rende
         yield Text(f"{reason}, so v({writer.name}) = {number(equation.value)}.")
         return
     shown = writer.shown()
-    yield from (Text(writer.formula(), "dim"), "", writer.lines(shown))
+    yield from (Text(writer.formula(), "dim"), "")
+    yield writer.lines(shown)
     yield from cut_note(len(shown), len(equation.backups), "actions", "Get all with --format csv.")
     yield from ("", *writer.legend(shown))
     proof = f"Proven error at most {bound(result.error_bound)}" if result.error_bound else "Exact"
@@ -79,6 +78,7 @@ class _Writer:
         self.own = "h" if self.is_average else "v"
         self.later = "v'" if self.model.criterion.horizon else self.own
         self.best = "min" if self.model.minimize else "max"
+        self.most_terms = MOST_TERMS // max(min(len(equation.backups), MOST_ACTIONS), 2)
 
     def shown(self) -> list[Backup]:
         """The best actions, or those that the policy takes most, in their own order."""
@@ -113,9 +113,13 @@ class _Writer:
         return made
 
     def legend(self, backups: list[Backup]) -> Iterator[Text]:
-        named = list(dict.fromkeys(state for backup in backups for state in backup.next[_terms(backup)].tolist()))
-        values = [f"{self.later}({safe(self.model.states[s])}) = {self._next_value(s)}" for s in named[:MOST_NAMED]]
-        yield Text("where " + ", ".join(map(glued, values)) + (", ..." if len(named) > MOST_NAMED else ""))
+        listed = [backup for backup in backups if len(backup.next) <= self.most_terms]
+        if named := list(dict.fromkeys(state for backup in listed for state in backup.next.tolist())):
+            values = [f"{self.later}({safe(self.model.states[s])}) = {self._next_value(s)}" for s in named[:MOST_NAMED]]
+            yield Text("where " + ", ".join(map(glued, values)) + (", ..." if len(named) > MOST_NAMED else ""))
+        if len(listed) < len(backups):
+            most = max(len(backup.next) for backup in backups)
+            yield Text(f"[ ] is the sum over up to {most:,} next states; --format json has each term.")
         if self.is_average:
             yield Text(f"g = {self._value()} is the gain, the average per step; h is the bias.")
             gains, errors = self.result.values, self.result.errors
@@ -123,18 +127,16 @@ class _Writer:
                 yield Text("The gain differs by state, and only actions that keep the best gain can be best.")
         if horizon := self.model.criterion.horizon:
             yield Text(f"v is the value with {horizon:,} steps left, and v' with {horizon - 1:,}.")
-        if any(len(backup.next) > MOST_TERMS for backup in backups):
-            yield Text("A term in [ ] stands for all other next states, with their mean value.", "dim")
 
     def _backup(self, backup: Backup) -> str:
-        equation, listed = self.equation, _terms(backup)
-        terms = [_times(backup.probability[at], self._next_value(backup.next[at])) for at in listed]
-        rest = np.delete(np.arange(len(backup.next)), listed)
-        if len(rest):
-            mass, states = backup.probability[rest].sum(), backup.next[rest]
-            mean = backup.probability[rest] @ equation.next_values[states] / mass
-            terms.append(f"[{_times(mass, number(mean, equation.next_errors[states].max(), self.digits))}]")
-        future = f"({_sum(terms)})" if len(terms) > 1 else _bracketed(self._next_value(backup.next[0]))
+        states, values = backup.next, self.equation.next_values
+        if len(states) > self.most_terms:
+            mean = backup.probability @ values[states]
+            future = f"[{number(mean, self.equation.next_errors[states].max(), self.digits)}]"
+        elif len(states) > 1:
+            future = f"({_sum(list(map(_times, backup.probability, map(self._next_value, states))))})"
+        else:
+            future = _bracketed(self._next_value(states[0]))
         if self.is_average:
             return f"{number(backup.reward)} - {_bracketed(self._value())} + {future}"
         gamma = self.model.criterion.gamma
@@ -159,13 +161,6 @@ class _Writer:
 
     def _next_value(self, state: int) -> str:
         return number(self.equation.next_values[state], self.equation.next_errors[state], self.digits)
-
-
-def _terms(backup: Backup) -> Indices:
-    """Which next states get a term of their own: all, or the likeliest two."""
-    if len(backup.next) <= MOST_TERMS:
-        return np.arange(len(backup.next))
-    return np.argsort(-backup.probability, kind="stable")[:2]
 
 
 def _times(probability: Any, value: str) -> str:

@@ -24,13 +24,13 @@ from mdpcli.render.text import glued, heading, listing, safe
 MOST_PAIRS = 50
 MOST_MATRIX_COLUMNS = 16
 MOST_OUTCOMES = 5
-MOST_JOINT_LINES = 24
+MOST_DETAIL_LINES = 12
 DIGITS = 4
 
 
 def as_text(tables: Tables, policy_name: str) -> Iterator[RenderableType]:
     model, rows = tables.model, tables.rows
-    pairs = tables.pairs(rows[kept(len(rows), MOST_PAIRS)])
+    pairs = tables.pairs(rows[_kept(len(rows))])
     given = "s" if model.is_chain else "s,a"
     yield from (heading(model, "the chain" if model.is_chain else "the model"), *_facts(model))
     if pairs:
@@ -38,11 +38,13 @@ def as_text(tables: Tables, policy_name: str) -> Iterator[RenderableType]:
         yield _Transitions(model, _labels(model, pairs), pairs, len(rows))
         yield from cut_note(len(pairs), len(rows), "states" if model.is_chain else "pairs")
     if random := [pair for pair in pairs if len(pair.rewards) > 1]:
-        labels = _labels(model, random)
+        first = random[:MOST_DETAIL_LINES]
+        labels = _labels(model, first)
         made = table(*labels, f"{_paid(model)}: probability")
-        for pair, *names in zip(random, *labels.values(), strict=True):
+        for pair, *names in zip(first, *labels.values(), strict=True):
             made.add_row(*names, _spread({number(reward): p for reward, p in pair.rewards.items()}))
         yield from ("", _title(f"Random {_paid(model)}s", f"p(r|{given})"), made)
+        yield from cut_note(len(first), len(random), "such pairs above")
     if dependent := [pair for pair in pairs if pair.joint]:
         yield from ("", _title(f"{_paid(model).capitalize()}s tied to the next state", f"p(s',r|{given})"))
         yield from _joint(model, dependent)
@@ -133,7 +135,7 @@ def _policy(tables: Tables, policy_name: str) -> Iterator[RenderableType]:
         yield from ("", Text(f"No policy is shown: {safe(tables.diagnostics[0].message)}", "yellow"))
         return
     acting = tables.states[~model.rows.terminal[tables.states]]
-    lines = list(tables.of_states(acting[kept(len(acting))], played_only=True))
+    lines = list(tables.of_states(acting[_kept(len(acting))], played_only=True))
     if not lines:
         return
     labels = {
@@ -143,14 +145,14 @@ def _policy(tables: Tables, policy_name: str) -> Iterator[RenderableType]:
     at_step = " at step 0" if tables.varies_by_step else ""
     yield from ("", _title(f"Under {safe(policy_name)}{at_step}", "p(s'|s)"))
     yield _Transitions(model, labels, lines, len(acting))
-    yield from cut_note(len(lines), len(acting), advice="Choose some with --state, or get all with --format json.")
+    yield from cut_note(len(lines), len(acting), advice="Choose with --state; --format json gives all.")
 
 
 def _joint(model: Model, pairs: list[Pair]) -> Iterator[RenderableType]:
     """The first few pairs, each with its likeliest outcomes."""
     made = table(*_labels(model, []), "next state", _paid(model), "probability", right=np.r_[1:3] + 2 - model.is_chain)
     shown = 0
-    while shown < len(pairs) and made.row_count < MOST_JOINT_LINES:
+    while shown < len(pairs) and made.row_count < MOST_DETAIL_LINES:
         pair, shown = pairs[shown], shown + 1
         names = [column[0] for column in _labels(model, [pair]).values()]
         outcomes, rest = _likeliest(pair.joint or {}, 2 * MOST_OUTCOMES if len(pairs) <= 2 else MOST_OUTCOMES)
@@ -165,7 +167,7 @@ def _joint(model: Model, pairs: list[Pair]) -> Iterator[RenderableType]:
 
 
 def _final(tables: Tables, final: Any) -> Iterator[RenderableType]:
-    shown = tables.states[kept(len(tables.states))]
+    shown = tables.states[_kept(len(tables.states))]
     made = table("state", _paid(tables.model), right=[1])
     cells = zip(map(safe, tables.model.states.take(shown)), map(glued, aligned(final[shown])), strict=True)
     add_rows(made, cells, len(tables.states))
@@ -175,7 +177,7 @@ def _final(tables: Tables, final: Any) -> Iterator[RenderableType]:
 def _labels(model: Model, pairs: list[Pair]) -> dict[str, list[str]]:
     """A state is named once for all of its actions."""
     states = [safe(pair.state) for pair in pairs]
-    labels = {"state": [state if state != above else "" for above, state in pairwise([None, *states])]}
+    labels = {"state": [state if state != above else "" for above, state in pairwise(["", *states])]}
     return labels if model.is_chain else labels | {"action": [safe(pair.action) for pair in pairs]}
 
 
@@ -194,6 +196,11 @@ def _likeliest(chances: dict[Any, Any], most: int) -> tuple[list[tuple[Any, Any]
         return list(chances.items()), 0
     shown = heapq.nlargest(most // 2, chances.items(), key=lambda outcome: outcome[1])
     return shown, len(chances) - len(shown)
+
+
+def _kept(count: int) -> Indices:
+    """A table that cannot be whole is kept short, as several follow each other."""
+    return kept(count, MOST_PAIRS if count <= MOST_PAIRS else MOST_DETAIL_LINES)
 
 
 def _title(words: str, formula: str) -> Text:

@@ -25,7 +25,9 @@ def as_text(sweep: Sweep, digits: int) -> Iterator[RenderableType]:
     measure = "gain" if sweep.average else "cost" if sweep.minimize else "value"
     fixed = {name: value for name, value in rows[0].set.items() if name not in names}
     facts = [count(len(rows), "point"), *([_settings(fixed)] if fixed else [])]
-    yield Text.assemble((safe(sweep.name), "bold"), f": the optimal {measure} by {safe(', '.join(names))}")
+    yield Text.assemble(
+        (safe(sweep.name), "bold"), f": the {'' if sweep.is_chain else 'optimal '}{measure} by {safe(', '.join(names))}"
+    )
     yield from (Text(", ".join(facts), "dim"), "")
 
     positions = _shown(rows)
@@ -33,17 +35,24 @@ def as_text(sweep: Sweep, digits: int) -> Iterator[RenderableType]:
     solved = [point for point in shown if not point.fault]
     values = iter(value_cells([p.start_value for p in solved], [p.start_error for p in solved], digits, sweep.minimize))
     columns = [_column([point.set[name] for point in shown]) for name in names]
-    made = table(*map(safe, names), glued(f"start {measure}"), "policy", right=range(len(names) + 1))
+    made = table(
+        *map(safe, names), glued(f"start {measure}"), *["policy"] * (not sweep.is_chain), right=range(len(names) + 1)
+    )
     for gap, point, *settings in zip(np.diff(positions, prepend=-1), shown, *columns, strict=True):
         if gap > 1:
             made.add_row(*["..."] * len(made.columns), style="dim")
-        made.add_row(*settings, Text("failed", "red") if point.fault else next(values), _change(point))
+        value = Text("failed", "red") if point.fault else next(values)
+        made.add_row(*settings, value, *[_change(point)] * (not sweep.is_chain))
     yield from (made, *cut_note(len(shown), len(rows), "points", "Get all with --format csv."))
 
     changes, failures = sum(point.policy_changed for point in rows), sum(bool(point.fault) for point in rows)
-    verdict = f"The policy changes {count(changes, 'time')}." if changes else "One policy is optimal throughout."
-    failed = Text(f"{count(failures, 'point')} failed. " if failures else "", "red")
-    yield from ("", Text.assemble(failed, verdict if len(rows) - failures > 1 else ""))
+    if failures:
+        yield from ("", Text(f"{count(failures, 'point')} failed.", "red"))
+    if len(rows) - failures > 1 and not sweep.is_chain:
+        verdict = (
+            f"The policy changes at {count(changes, 'point')}." if changes else "One policy is optimal throughout."
+        )
+        yield from ("", verdict)
 
 
 def as_json(sweep: Sweep) -> dict[str, Any]:

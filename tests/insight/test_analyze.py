@@ -1,0 +1,102 @@
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import mdpcli
+from mdpcli.analysis import passage
+from tests.insight.helpers import bundled, chain, spec
+
+
+def walk(size, weights=1.0, absorbing=()):
+    targets = np.clip(np.arange(size)[:, None] + [-1, 1], 0, size - 1)
+    for end in absorbing:
+        targets[end] = end
+    return chain(targets, weights)[0]
+
+
+def assert_within(found, truth):
+    finite = np.isfinite(truth)
+    assert (np.isfinite(found.values) == finite).all()
+    assert (np.abs(found.values[finite] - truth[finite]) <= found.errors[finite] + 1e-15).all()
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_small_chains_against_matrix_powers(seed):
+    rng = np.random.default_rng(seed)
+    size = rng.integers(1, 9)
+    targets = rng.integers(size, size=(size, 2))
+    model, matrix = chain(targets, np.where(rng.random((size, 1)) < 0.5, [1, 0], rng.integers(1, 4, (size, 2))))
+    matrix, analysis = matrix.toarray(), mdpcli.analyze(model)
+    classes, powers = analysis.classes, [np.linalg.matrix_power(matrix, n) > 0 for n in range(40)]
+
+    reach = np.any(powers, axis=0)
+    assert ((classes.of_state[:, None] == classes.of_state) == (reach & reach.T)).all()
+    assert (classes.closed[classes.of_state] == (reach <= reach.T).all(1)).all()
+    periods = [math.gcd(*(n for n, power in enumerate(powers) if power[s, s])) for s in range(size)]
+    assert classes.periods[classes.of_state].tolist() == periods
+
+    limit = np.linalg.matrix_power((matrix + np.eye(size)) / 2, 2**16)
+    assert analysis.long_run.values == pytest.approx(limit[0], abs=1e-9)
+    ends = matrix.diagonal() == 1
+    going = (limit[:, ends].sum(1) > 1 - 1e-9) & ~ends
+    steps = np.where(ends, 0, np.inf)
+    steps[going] = np.linalg.solve(np.eye(going.sum()) - matrix[going][:, going], np.ones(going.sum()))
+    assert analysis.steps_to_end.values == pytest.approx(steps)
+
+
+@pytest.fixture(params=["elimination", "lu", "iteration"])
+def way(request, monkeypatch):
+    if request.param != "elimination":
+        monkeypatch.setattr(passage.Passage, "_elimination", None)
+    if request.param == "iteration":
+        monkeypatch.setattr(passage, "WIDEST_FOR_LU", -1)
+
+
+def test_the_gamblers_ruin(way):
+    size, start = 20_001, 5_000
+    analysis = mdpcli.analyze(walk(size, absorbing=[0, size - 1]), start=start)
+    place = np.arange(size)
+    assert_within(analysis.steps_to_end, place * (size - 1.0 - place))
+    assert analysis.ends_in == pytest.approx({"0": 0.75, "20000": 0.25})
+
+
+def test_a_queue_that_drifts_away_from_its_start(way):
+    analysis = mdpcli.analyze(walk(5_000, np.array([1, 3])))
+    assert_within(analysis.long_run, 2 / 3 * (1 / 3) ** np.arange(5_000)[::-1])
+
+
+def test_a_well_connected_chain(way):
+    rng = np.random.default_rng(0)
+    shuffles = np.transpose([rng.permutation(600) for _ in range(4)])  # Doubly stochastic, so shares are equal.
+    assert_within(mdpcli.analyze(chain(shuffles)[0]).long_run, np.full(600, 1 / 600))
+
+
+def test_a_walk_through_deep_wells():
+    weights = np.random.default_rng(0).uniform(1, 3, (20_000, 2))
+    down, up = (weights / weights.sum(1, keepdims=True)).T
+    balance = np.exp(np.append(0, np.cumsum(np.log(up[:-1] / down[1:]))))
+    assert mdpcli.analyze(walk(20_000, weights)).long_run.values == pytest.approx(balance / balance.sum(), rel=1e-6)
+
+
+def test_times_beyond_doubles_are_left_out(mdp, tmp_path):
+    mdpcli.save(walk(3_000, np.array([1, 3]), absorbing=[0]), tmp_path / "uphill.npz")
+    ran = mdp("analyze", "uphill.npz", "--start", 5, "--format", "json")
+    assert (ran.code, ran.json["steps_to_end"], ran.json["ends_in"]) == (3, None, {"0": 1})
+    assert "precision-not-reached" in ran.err
+
+
+def test_exact_answers():
+    shares = mdpcli.analyze(bundled("three-state-chain"), exact=True).long_run.values
+    assert shares.tolist() == [Fraction(100, 267), Fraction(50, 267), Fraction(117, 267)]
+    split = mdpcli.analyze(spec("chain: {a: {a: 1/4, b: 1/4, c: 1/2}, b: b, c: d, d: c}"), exact=True)
+    assert split.long_run.values.tolist() == [0, Fraction(1, 3), Fraction(1, 3), Fraction(1, 3)]
+    assert split.steps_to_end.values.tolist() == [np.inf, 0, np.inf, np.inf]
+    assert mdpcli.analyze(bundled("student-mrp"), exact=True).steps_to_end.values[0] == Fraction(1373, 81)
+
+
+def test_a_policy_that_idles_has_not_ended():
+    model = spec("{gamma: 1, terminal: [end], transitions: {a: {idle: a, go: end}}}")
+    assert mdpcli.analyze(model, "idle").steps_to_end.values.tolist() == [np.inf, 0]
+    assert mdpcli.analyze(model, "uniform").steps_to_end.values.tolist() == [2, 0]

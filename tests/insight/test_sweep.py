@@ -1,0 +1,159 @@
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import pytest
+
+import mdpcli
+from mdpcli import progress
+from mdpcli.api.sweeping import workers
+from mdpcli.api.sweeping.grid import grid_of
+from tests.conftest import SPECS
+
+TWO_DOORS = """
+gamma: 1
+params: {prize: 1, risk: 0}
+terminal: [out]
+transitions: {hall: {left: {out: 1 - risk, hall: risk}, right: out}}
+rewards: {hall: {left: prize, right: 2}}
+"""
+COIN_CSV = "state,action,next,probability,reward\na,play,a,1,1\n"
+
+
+@pytest.fixture
+def doors(tmp_path):
+    (tmp_path / "doors.yaml").write_text(TWO_DOORS)
+    return tmp_path / "doors.yaml"
+
+
+def changes(swept):
+    return [point.policy_changed for point in swept.rows]
+
+
+@pytest.mark.parametrize(
+    ("given", "values"),
+    [
+        ("6, 12,24", ["6", "12", "24"]),
+        ("0.5..0.9:3", ["1/2", "7/10", "9/10"]),
+        ("2..-1,7", ["2", "1", "0", "-1", "7"]),
+        ("10%..30%:2", ["1/10", "3/10"]),
+        ("[1,2],[3,4]", ["[1,2]", "[3,4]"]),
+        ([0.1, 2], ["0.1", "2"]),
+        (3, ["3"]),
+    ],
+)
+def test_values(given, values):
+    assert [point["x"] for point in grid_of({"x": given})] == values
+
+
+@pytest.mark.parametrize(
+    "setting", ["prize=1,,2", "prize=0.5..2", "prize=1..2:1", "prize=a..2", "prize=1..1e9", "x=1,2"]
+)
+def test_bad_settings(mdp, doors, setting):
+    assert mdp("sweep", doors, "--set", setting).code == 2
+
+
+def test_a_grid_of_settings(doors):
+    swept = mdpcli.sweep(doors, {"risk": "0,0.5", "prize": "0.5,1.5,3"})
+    assert [point.start_value for point in swept.rows] == pytest.approx([2, 2, 3, 2, 3, 6])
+    assert changes(swept) == [False, False, True, True, True, False]
+    assert swept.rows[2].switches == (("hall", "right", "left"),)
+
+
+@pytest.mark.parametrize("gamma", [0.9, 1])
+@pytest.mark.parametrize("prizes", ["1,2,3", "3,2,1"])
+def test_a_tie_is_not_yet_a_change(doors, gamma, prizes):
+    assert changes(mdpcli.sweep(doors, {"gamma": gamma, "prize": prizes})) == [False, False, True]
+
+
+def test_a_loop_of_optimal_actions_need_not_be_optimal(tmp_path):
+    text = "{gamma: 1, params: {x: 0}, terminal: [e], transitions: {a: {idle: a, go: e}}, rewards: {a: {go: x}}}"
+    (tmp_path / "a.yaml").write_text(text)
+    assert changes(mdpcli.sweep(tmp_path / "a.yaml", {"x": [-1, 1]})) == [False, True]
+
+
+def test_a_change_at_a_later_step(tmp_path):
+    (tmp_path / "a.yaml").write_text(
+        "{horizon: 3, params: {x: 0}, transitions: {a: {work: a, quit: b}, b: {rest: b}},"
+        " rewards: {a: {work: 2, quit: x}}}"
+    )
+    assert changes(mdpcli.sweep(tmp_path / "a.yaml", {"x": [0, 1, 3, 3.5]})) == [False, False, True, False]
+
+
+def test_states_that_come_and_go():
+    assert changes(mdpcli.sweep(SPECS / "queue.yaml", {"room": [1, 20, 30]})) == [False, True, False]
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_one_failed_point_loses_no_other(mdp, doors, jobs):
+    ran = mdp("sweep", doors, "--set", "risk=0,2,0.75", "--jobs", jobs, "--format", "json")
+    first, failed, last = ran.json["rows"]
+    assert ran.code == 1
+    assert (first["start_value"], failed["start_value"], last["start_value"]) == pytest.approx((2, None, 4))
+    assert (failed["diagnostics"][0]["code"], last["policy_changed"]) == ("probability-range", True)
+    assert "at risk=2" in ran.err
+
+
+def double_or_die(_, number):
+    if number == 3:
+        os._exit(1)
+    return 2 * number
+
+
+def test_a_process_that_dies_loses_only_its_own_task():
+    answers = list(workers.in_processes(double_or_die, None, range(6), jobs=2))
+    assert isinstance(answers.pop(3), RuntimeError)
+    assert answers == [0, 2, 4, 8, 10]
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    """A scheduler and two workers on loopback, in a folder that has none of the specs."""
+    distributed = pytest.importorskip("distributed")
+    folder = tmp_path_factory.mktemp("cluster")
+    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    with ExitStack() as stack:
+
+        def start(*arguments):
+            command = [sys.executable, "-m", "dask", *arguments, *loopback, "--scheduler-file", "scheduler.json"]
+            process = stack.enter_context(subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL))
+            stack.callback(process.kill)
+            return process
+
+        start("scheduler", "--port", "0")
+        started = [start("worker", "--no-nanny", "--nthreads", "1", "--local-directory", ".") for _ in range(2)]
+        deadline, file = time.monotonic() + 60, folder / "scheduler.json"
+        while not (file.exists() and file.read_text().endswith("}")) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        address = json.loads(file.read_text())["address"]
+        with distributed.Client(address) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield address, started
+
+
+def test_on_a_cluster(cluster, mdp, tmp_path, monkeypatch):
+    address, started = cluster
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/coin.csv").write_text(COIN_CSV)
+    (tmp_path / "coin.yaml").write_text("{gamma: 0.5, source: {file: data/coin.csv}}")
+    for path in ("coin.yaml", "data/coin.csv"):
+        ran = mdp("sweep", path, "--set", "gamma=0.5,7,0.9", "--cluster", address, "--format", "json")
+        assert [row["start_value"] for row in ran.json["rows"]] == pytest.approx([2, None, 10])
+
+    (tmp_path / "data/coin.csv").write_text(COIN_CSV.replace("1,1", "0.5,1"))
+    ran = mdp("sweep", "coin.yaml", "--set", "gamma=0.5,0.9", "--cluster", address, "--format", "json")
+    assert (ran.code, ran.json["diagnostics"][0]["file"]) == (1, "data/coin.csv")
+
+    def sweep_while_killing(worker):
+        with progress.listening(lambda _, done: done and worker.kill()):
+            return mdpcli.sweep("specs/queue.yaml", {"fee": "1..40"}, cluster=address).rows
+
+    assert sweep_while_killing(started[0]) == mdpcli.sweep("specs/queue.yaml", {"fee": "1..40"}).rows
+
+    monkeypatch.setattr(workers, "SECONDS_WITHOUT_WORKERS", 0)
+    first, *_, last = sweep_while_killing(started[1])
+    assert first.start_value > 0
+    assert last.fault.message == "the cluster has no workers"
