@@ -27,6 +27,37 @@ def measure_rows(first_entry: Indices, picked: Indices, packed: Indices) -> None
 
 
 @kernel
+def restrict_rows(
+    states: Indices,
+    position: Indices,
+    first_row: Indices,
+    first_entry: Indices,
+    target: Indices,
+    probability: Numbers,
+    reward: Numbers,
+    gamma: float,
+    values: Numbers,
+    new_first_entry: Indices,
+    new_target: Indices,
+    new_probability: Numbers,
+    new_reward: Numbers,
+) -> None:
+    """Copy the rows of `states` with their targets renumbered. A target whose position is 0 pays its value."""
+    new_first_entry[0] = new_row = place = 0
+    for state in states:
+        for row in range(first_row[state], first_row[state + 1]):
+            outside = 0.0
+            for entry in range(first_entry[row], first_entry[row + 1]):
+                new_target[place], new_probability[place] = position[target[entry]], probability[entry]
+                if not position[target[entry]]:
+                    outside += probability[entry] * values[target[entry]]
+                place += 1
+            new_reward[new_row] = reward[row] + gamma * outside
+            new_row += 1
+            new_first_entry[new_row] = place
+
+
+@kernel
 def copy_rows(
     begin: int,
     end: int,

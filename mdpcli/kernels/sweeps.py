@@ -1,92 +1,82 @@
 """Gauss-Seidel sweeps: each state's new value is used at once by the states after it."""
 
 from math import inf
+from typing import NamedTuple
 
 from mdpcli.kernels.jit import kernel
 from mdpcli.model.arrays import Indices, Numbers
 
+TINY = 1e-305
+
+
+class Sweeping(NamedTuple):
+    """A problem's arrays, how far each residual may be from 0, and the values and rows being improved."""
+
+    first_row: Indices
+    first_entry: Indices
+    target: Indices
+    probability: Numbers
+    reward: Numbers
+    gamma: float
+    leak: float
+    allowed: Numbers
+    share: float  # Of a state's value, where that is more than it is allowed.
+    values: Numbers
+    policy: Indices
+
 
 @kernel
-def sweep(
-    begin: int,
-    end: int,
-    order: Indices,
-    first_row: Indices,
-    first_entry: Indices,
-    target: Indices,
-    probability: Numbers,
-    reward: Numbers,
-    gamma: float,
-    leak: float,
-    allowed: Numbers,
-    share: float,
-    values: Numbers,
-    policy: Indices,
-) -> int:
+def sweep(begin: int, end: int, order: Indices, sweeping: Sweeping) -> float:
     """Back up the states `order[begin:end]` in place, with their self-loops solved out.
 
-    Returns how many were off by more than both `allowed` and `share` of their value.
+    Returns the sum of their residuals that were too large, in units of what is allowed.
     """
-    unsettled = 0
+    first_row, first_entry, target, probability, reward, gamma, leak, allowed, share, values, policy = sweeping
+    excess = 0.0
     for position in range(begin, end):
         state = order[position]
         best, best_leaving, choice = -inf, 0.0, policy[state]
         for row in range(first_row[state], first_row[state + 1]):
-            mean = leaving = 0.0
+            mean, leaving, loops = 0.0, 0.0, False
             for entry in range(first_entry[row], first_entry[row + 1]):
-                weight = probability[entry] if target[entry] != state else 0.0
-                mean += weight * values[target[entry]]
-                leaving += weight
-            leaving = leak + gamma * leaving
-            if leaving > 0:
-                q = (reward[row] + gamma * mean) / leaving
-                if q > best:
-                    best, best_leaving, choice = q, leaving, row
+                if target[entry] == state:
+                    loops = True
+                else:
+                    mean += probability[entry] * values[target[entry]]
+                    leaving += probability[entry]
+            q, leaving = reward[row] + gamma * mean, leak + gamma * leaving
+            if loops:
+                q = q / leaving if leaving > 0 else -inf
+            if q > best:
+                best, best_leaving, choice = q, leaving, row
         if best_leaving > 0:
-            unsettled += abs(best - values[state]) * best_leaving > max(allowed[state], share * abs(best))
+            residual = abs(best - values[state]) * best_leaving / max(allowed[state], share * abs(best), TINY)
+            excess += residual if residual > 1 else 0.0
             values[state], policy[state] = best, choice
-    return unsettled
+    return excess
 
 
 @kernel
-def settle_components(
-    begin: int,
-    first: Indices,
-    largest: int,
-    patience: int,
-    order: Indices,
-    first_row: Indices,
-    first_entry: Indices,
-    target: Indices,
-    probability: Numbers,
-    reward: Numbers,
-    gamma: float,
-    leak: float,
-    allowed: Numbers,
-    share: float,
-    values: Numbers,
-    policy: Indices,
-) -> int:
-    """Sweep each component, successors first, until it settles. Returns the first that is too large or too slow."""
+def settle_components(begin: int, first: Indices, order: Indices, patience: int, sweeping: Sweeping) -> int:
+    """Sweep each component, successors first, until it settles. Returns the first that is too slow.
+
+    A component of n states gets `patience` / n sweeps, and more for as long as each halves its excess.
+    """
     component, count = begin, len(first) - 1
     while component < count:
         after = component + 1
         size = first[after] - first[component]
-        if size > largest:
-            return component
         # A state on no cycle but its own needs one visit, so a run of them needs one sweep.
         while size == 1 and after < count and first[after + 1] - first[after] == 1:
             after += 1
-        sweeps = 1
-        while (
-            sweep(
-                int(first[component]), int(first[after]), order, first_row, first_entry, target, probability, reward,
-                gamma, leak, allowed, share, values, policy,
-            )
-            and size > 1
-        ):  # fmt: skip
+        sweeps, wanted = 0, inf
+        while True:
+            excess = sweep(int(first[component]), int(first[after]), order, sweeping)
+            if size == 1 or not excess > 0:
+                break
             sweeps += 1
-            if sweeps > patience:
+            wanted = min(wanted, 8 * excess) / 2
+            if sweeps * size > patience and excess > 2 * wanted:
                 return component
         component = after
     return count

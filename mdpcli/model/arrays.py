@@ -54,14 +54,14 @@ def reduce_groups(operation: np.ufunc, values: Numbers, first: Indices, empty: A
 
 def mask_of(positions: Indices, size: int) -> Mask:
     """The mask of some positions, such as a policy's rows. NONE marks nothing."""
-    marked = np.zeros(size, bool)
-    marked[positions[positions != NONE]] = True
-    return marked
+    marked = np.zeros(size + 1, bool)
+    marked[np.minimum(positions, size, dtype=np.intp)] = True
+    return marked[:size]
 
 
 def look_up(table: Indices, positions: Indices) -> Indices:
     """`table[positions]`, where NONE stays NONE."""
-    return np.append(table, INDEX(NONE))[np.minimum(positions, len(table))]
+    return np.append(table, INDEX(NONE)).take(positions, mode="clip")
 
 
 def as_fractions(numbers: Numbers) -> Numbers:

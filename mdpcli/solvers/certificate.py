@@ -18,10 +18,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.kernels.bellman import charge_rows
+from mdpcli.kernels.sweeps import TINY
 from mdpcli.model.arrays import EPSILON, Mask, Numbers
 from mdpcli.solvers.ordered import solve_in_order
 from mdpcli.solvers.problem import Backup, Problem
-from mdpcli.solvers.run import NotCertified, Run
+from mdpcli.solvers.run import NotCertified, Run, is_small
 
 ROUNDS = 4
 
@@ -83,17 +84,21 @@ def certify(problem: Problem, run: Run, values: Numbers, share: float, search: S
 def _enclose(problem: Problem, run: Run, error: Numbers, scale: Numbers, share: float) -> tuple[Numbers, Mask]:
     """The e and the tight rows of the module's docstring, where the rewards are advantages. Infinite if none."""
     rows = problem.rows
-    tight, charge, slack = np.empty(rows.row_count, bool), np.empty(rows.row_count), np.empty(problem.size)
-    arguments = rows.first_row, rows.reward, error, 4 * share * scale, tight, charge, slack
+    tight, charge, own = np.empty(rows.row_count, bool), np.empty(rows.row_count), np.empty(problem.size)
+    arguments = rows.first_row, rows.reward, error, 4 * share * scale, tight, charge, own
     charge_rows.over(problem.size, *arguments, work=2 * rows.row_count)
-    # Overcharging leaves room for a rough solution. A state with next to no error of its own gets the usual room.
-    slack += scale * np.divide(slack, scale, out=np.zeros(problem.size), where=scale > 0).mean()
-    overcharged, checked = problem.paying(charge + slack[problem.graph.rows.row_state]), problem.paying(charge)
-    if np.isfinite(slack).all():
-        errors = None
-        for room in (0.25, 1e-4):
-            errors = solve_in_order(overcharged, run, room * slack, 4 * EPSILON, errors)
-            excess, noise = checked.advantages(errors)
-            if (excess <= -noise).all() and (errors >= 0).all():
-                return errors, tight
+    shares, checked = own / (scale + TINY), problem.paying(charge)
+    # Overcharging leaves room for a rough solution: most room if it is the same share everywhere, and large.
+    attempts = [(10 * shares.max(), 0.0, 0.9), (shares.mean(), 1.0, 0.25), (shares.mean(), 1.0, 1e-4)]
+    for common, individual, room in attempts[is_small(problem.work) :] if np.isfinite(own).all() else []:
+        slack = common * scale + own if individual else common * scale
+        overcharged = problem.paying(charge + slack.take(problem.graph.rows.row_state))
+        errors = solve_in_order(overcharged, run, room * slack, 4 * EPSILON)
+        excess, noise = checked.advantages(errors)
+        if (
+            (excess <= -noise).all()
+            and errors.min() >= 0
+            and (individual or (errors <= run.tolerance / 2 * scale).all())
+        ):
+            return errors, tight
     return np.full(problem.size, np.inf), tight

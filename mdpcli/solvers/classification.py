@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 
 from mdpcli.model import Rows
-from mdpcli.model.arrays import INDEX, NONE, Indices, Mask, Numbers, look_up, mask_of
+from mdpcli.model.arrays import INDEX, NONE, Indices, Mask, Numbers, look_up
 from mdpcli.solvers.end_components import collapse, end_components, surely_reaching
 from mdpcli.solvers.gains import Inside, narrowing_gains
 from mdpcli.solvers.graph import Graph
 from mdpcli.solvers.run import NotCertified, Run
-from mdpcli.solvers.selection import filled, first_marked, keep
-from mdpcli.solvers.zeros import free_rows, gaining_rows, losing_rows, rows_worth_zero
+from mdpcli.solvers.selection import filled, first_marked
+from mdpcli.solvers.zeros import free_rows, gaining_rows, losing_rows, rows_worth_zero, without_states
 
 
 class Undefined(Exception):
@@ -30,28 +30,28 @@ class Reduction:
     def __init__(self, rows: Rows) -> None:
         self.original = Graph(rows)
         self.idle = rows_worth_zero(self.original)
-        self.graph, self.source = self.original, np.arange(rows.row_count, dtype=INDEX)
-        if self.idle.any():
-            rest, self.source = keep(rows, ~mask_of(rows.row_state[self.idle], rows.state_count)[rows.row_state])
-            self.graph = Graph(rest)
-        loops = end_components(self.graph, free_rows(self.graph.rows))
-        self.looping = mask_of(self.source[loops.inside], rows.row_count)
-        self.leaders = loops.leaders()
-        if self.looping.any():
+        self.graph, self.source = without_states(self.original, self.idle)
+        self.components = end_components(self.graph)
+        self.looping, self.leaders = np.zeros(rows.row_count, bool), None
+        if not (free := free_rows(self.graph.rows) & self.components.inside).any():
+            return
+        loops = end_components(self.graph, free)
+        if len(loops.leader):
+            self.looping[self.source[loops.inside]] = True
             nothing = filled(rows, len(loops.leader))
-            quotient = collapse(self.graph.rows, loops, nothing, nothing)
-            self.graph, self.source = Graph(quotient.rows), look_up(self.source, quotient.source)
+            merged, source, self.leaders = collapse(self.graph.rows, loops, nothing, nothing)
+            self.graph, self.source = Graph(merged), look_up(self.source, source)
+            self.components = end_components(self.graph)
 
     def lift(self, per_state: Numbers) -> Numbers:
-        return per_state[self.leaders]
+        return per_state if self.leaders is None else per_state.take(self.leaders)
 
 
 class Classification:
     """Sorts the states of rows that have no free loops. Raises Undefined."""
 
-    def __init__(self, graph: Graph, run: Run) -> None:
-        rows = graph.rows
-        self.graph, self.components = graph, end_components(graph)
+    def __init__(self, reduction: Reduction, run: Run) -> None:
+        self.graph, self.components, rows = reduction.graph, reduction.components, reduction.graph.rows
         self.gaining = self.losing = np.zeros(rows.state_count, bool)
         self.safe_rows = np.ones(rows.row_count, bool)
         self.policy = np.full(rows.state_count, NONE, INDEX)  # Attains +inf where that is the value.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.model import Model
-from mdpcli.model.arrays import NONE, Numbers, mask_of
+from mdpcli.model.arrays import NONE, Numbers
 from mdpcli.solvers.certificate import span_bound
 from mdpcli.solvers.contracting import TOO_SLOW, solve_contracting
 from mdpcli.solvers.methods import METHODS, iterate
@@ -15,8 +15,8 @@ from mdpcli.solvers.mixing import iterate_while_quick
 from mdpcli.solvers.ordered import solve_in_order
 from mdpcli.solvers.problem import Backup, Problem
 from mdpcli.solvers.run import FULL_PRECISION, Answer, NotCertified, Run
-from mdpcli.solvers.selection import first_marked, keep
-from mdpcli.solvers.zeros import rows_worth_zero
+from mdpcli.solvers.selection import first_marked
+from mdpcli.solvers.zeros import rows_worth_zero, without_states
 
 MATRIX_METHODS = ("policy-iteration", "linear-program")
 
@@ -85,11 +85,10 @@ def _with_exact_zeros(model: Model, problem: Problem, answer: Answer) -> Answer:
 def _state_by_state(problem: Problem, run: Run, start: Numbers | None) -> Answer:
     rows = problem.rows
     tight = rows_worth_zero(problem.graph)
-    zero = mask_of(rows.row_state[tight], problem.size)
-    rest, source = keep(rows, ~zero[rows.row_state])
+    graph, source = without_states(problem.graph, tight)
     if start is not None:
-        start = np.where(zero, 0, start) if np.isfinite(start).all() else None
-    found = solve_contracting(problem if rest is rows else Problem(rest, problem.gamma), run, start)
+        start = np.where(graph.rows.terminal, 0, start) if np.isfinite(start).all() else None
+    found = solve_contracting(Problem(graph.rows, problem.gamma, graph=graph), run, start)
     tight[source] = found.tight
     run.retrace(lambda values: values, source, first_marked(rows, tight))
     return Answer(found.values, found.errors, first_marked(rows, tight), found.bound)

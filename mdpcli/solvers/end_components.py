@@ -53,6 +53,8 @@ def end_components(graph: Graph, among: Mask | None = None) -> EndComponents:
                 label = strong_components(keep(rows, inside)[0]).label
                 touched = graph.cut_leaving(label, inside)
                 budget = min(4 * budget + 8, isqrt(graph.work))
+    if not inside.any():
+        return EndComponents(np.full(rows.state_count, NONE, INDEX), inside, indices([]))
     members = np.flatnonzero(mask_of(rows.row_state[inside], rows.state_count))
     _, first, number = np.unique(label[members], return_index=True, return_inverse=True)
     numbers = np.full(rows.state_count, NONE, INDEX)

@@ -10,7 +10,7 @@ import numpy as np
 from mdpcli.kernels import graph as kernels
 from mdpcli.model import Model, Rows
 from mdpcli.model.arrays import INDEX, NONE, Indices, Mask, indices, mask_of
-from mdpcli.solvers.selection import pack
+from mdpcli.solvers.selection import keep, pack
 
 
 class Components(NamedTuple):
@@ -55,8 +55,13 @@ class Graph:
         """The states that can reach a terminal, by component and then by distance."""
         return self.by_component(self.search_back(self.rows.terminal).order)
 
+    def keeping(self, marked: Mask) -> tuple[Graph, Indices]:
+        """The graph of the marked rows, and their numbers here."""
+        rows, source = keep(self.rows, marked)
+        return self if rows is self.rows else Graph(rows), source
+
     def by_component(self, states: Indices) -> Indices:
-        return states[np.argsort(self.components.label[states], kind="stable")]
+        return states.take(np.argsort(self.components.label.take(states), kind="stable"))
 
     def search_back(self, goal: Mask, usable: Mask | None = None) -> Spread:
         """The states from which usable rows may lead to the goal."""
@@ -70,7 +75,7 @@ class Graph:
         if 0 < queued < size:
             usable = np.ones(self.rows.row_count, bool) if usable is None else usable.copy()
             owner = self.rows.row_state if owner is None else owner
-            needed = indices(needed * ~seeds)
+            needed = indices(needed) * ~seeds
             queued = kernels.spread_back(*self.predecessors, owner, usable, needed, queue, queued, via, work=self.work)
         return Spread(queue[:queued], via)
 
@@ -89,8 +94,10 @@ class Graph:
 
     def steer(self, policy: Indices, goal: Mask, usable: Mask | None = None) -> Indices:
         """`policy`, but with usable rows towards the goal in the states from which it would never get there."""
-        arrives = self.search_back(goal, mask_of(policy, self.rows.row_count)).reached
-        via = self.search_back(arrives, usable).via
+        arrives = self.search_back(goal, mask_of(policy, self.rows.row_count))
+        if len(arrives.order) == len(policy):
+            return policy
+        via = self.search_back(arrives.reached, usable).via
         return np.where(via == NONE, policy, via)
 
     def closed_classes(self, policy: Indices) -> tuple[Components, Mask]:
@@ -102,7 +109,7 @@ class Graph:
 
 
 def strong_components(rows: Rows) -> Components:
-    return components_of(rows.first_entry[rows.first_row], rows.target)
+    return components_of(rows.first_entry.take(rows.first_row), rows.target)
 
 
 def components_of(first_edge: Indices, target: Indices) -> Components:

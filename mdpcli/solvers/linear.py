@@ -15,7 +15,7 @@ from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.run import NotCertified
 from mdpcli.solvers.selection import Packed
 
-DENSE_STATES = 300
+DENSE_STATES = 99  # Above this, LAPACK starts threads that cost more than they save.
 # Ever fuller factors, each tried once the one before has needed too many iterations.
 DROPS = (0.03, 1e-3, 1e-5, 0.0)
 ITERATIONS = 40

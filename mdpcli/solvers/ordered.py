@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from mdpcli.kernels import sweeps
+from mdpcli.kernels.sweeps import Sweeping, first_guess, settle_components, sweep
 from mdpcli.model.arrays import EPSILON, INDEX, NONE, Indices, Numbers, mask_of, reduce_groups
 from mdpcli.solvers.linear import DENSE_STATES, Equations
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.run import Run, is_small
 
 BLOCK_STATES = 4000  # Small components that are slow are solved together, to share the overhead.
-SWEEPS_IN_PLACE = 40
-SWEEPS_PER_ROUND = 4
+PATIENCE = 1000  # Visits to states that any component gets in place.
+SLOW = 0.7  # Sweeps that shrink the excess by less give way to an evaluation.
+MOST_SWEEPS = 30
 EVALUATION = 0.01  # How far each round shrinks the policy's residual.
 SETBACKS = 12
 
@@ -29,26 +30,22 @@ def solve_in_order(problem: Problem, run: Run, allowed: Numbers, share: float, s
     values = problem.zeros() if start is None else start.copy()
     policy = np.full(problem.size, NONE, INDEX)
     _, order, first = problem.graph.components
-    patience = 3 if is_small(problem.work) else SWEEPS_IN_PLACE
-    arguments = order, *problem.arrays, problem.discount, problem.leak, allowed, share, values, policy
+    sweeping = Sweeping(*problem.arrays, problem.discount, problem.leak, allowed, share, values, policy)
+    small = is_small(problem.work)
+    patience, room = (0, DENSE_STATES - 1) if small else (PATIENCE, BLOCK_STATES)
     component, nearest_first = 0, None
     run.record()
     while True:
-        component = sweeps.settle_components(
-            component, first, BLOCK_STATES, patience, *arguments, work=3 * problem.work
-        )
+        if start is None or first[component + 1] - first[component] <= room:
+            component = settle_components(component, first, order, patience, sweeping, work=3 * problem.work)
+        if component < len(first) - 1:
+            begin, size = int(first[component]), int(first[component + 1] - first[component])
+            component = int(np.searchsorted(first, INDEX(begin + max(size, room)), side="right")) - 1
+            if nearest_first is None:
+                nearest_first = _by_distance(problem, values)
+            _solve_block(problem, run, nearest_first[begin : first[component]], sweeping)
         if component == len(first) - 1:
             return values
-        begin, size = int(first[component]), int(first[component + 1] - first[component])
-        room = DENSE_STATES - 1 if is_small(problem.work) else BLOCK_STATES
-        component = int(np.searchsorted(first, begin + max(size, room), side="right")) - 1
-        if nearest_first is None:
-            nearest_first = _by_distance(problem, values)
-        states = nearest_first[begin : first[component]]
-        states = states[~problem.graph.rows.terminal[states]]
-        block = problem.restricted(states, values)
-        solved = _solve_block(block, run, np.append(0, allowed[states]), share, np.append(0, values[states]))
-        values[states] = solved[1:]
 
 
 def _by_distance(problem: Problem, values: Numbers) -> Indices:
@@ -64,26 +61,32 @@ def _by_distance(problem: Problem, values: Numbers) -> Indices:
     return graph.by_component(graph.search_back(graph.rows.terminal | mask_of(peaks, problem.size)).order)
 
 
-def _solve_block(block: Problem, run: Run, allowed: Numbers, share: float, values: Numbers) -> Numbers:
+def _solve_block(problem: Problem, run: Run, states: Indices, whole: Sweeping) -> None:
+    states = states[~problem.graph.rows.terminal[states]]
+    block = problem.restricted(states, whole.values)
     order, policy = np.arange(block.size, dtype=INDEX), np.full(block.size, NONE, INDEX)
-    arguments = order, *block.arrays, block.discount, block.leak, allowed, share, values, policy
-    equations, setbacks, fewest = Equations(block), 0, block.size
+    allowed, values = np.append(0, whole.allowed[states]), np.append(0, whole.values[states])
+    sweeping = Sweeping(*block.arrays, block.discount, block.leak, allowed, whole.share, values, policy)
+    equations, setbacks, least = Equations(block), 0, np.inf
     if block.gamma == 1:
-        sweeps.first_guess(*block.arrays, values, policy, work=block.work)
+        first_guess(*block.arrays, values, policy, work=block.work)
     while setbacks < SETBACKS and not equations.stuck:
         run.record()
-        for _ in range(SWEEPS_PER_ROUND):
-            if not (unsettled := sweeps.sweep(0, block.size, *arguments, work=block.work)):
-                return values
+        excess = np.inf
+        for _ in range(MOST_SWEEPS):
+            before, excess = excess, sweep(0, block.size, order, sweeping, work=block.work)
+            if not 0 < excess < SLOW * before:
+                break
+        if not excess > 0:
+            break
         if block.gamma == 1:
             ending = block.graph.steer(policy, block.rows.terminal)
-            setbacks += not np.array_equal(ending, policy)
+            setbacks += ending is not policy
             policy[:] = ending
         evaluated = equations.solve(block.chain(policy), values, EVALUATION)
         if not np.isfinite(evaluated).all():
             break
         # Values only rise from round to round, until rounding has the last word.
-        rise = (evaluated - values).sum()
-        setbacks += unsettled >= fewest and rise <= 1000 * EPSILON * np.abs(values).sum()
-        values[:], fewest = evaluated, min(fewest, unsettled)
-    return values
+        setbacks += excess >= least and (evaluated - values).sum() <= 1000 * EPSILON * np.abs(values).sum()
+        values[:], least = evaluated, min(least, excess)
+    whole.values[states] = values[1:]

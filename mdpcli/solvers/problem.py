@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mdpcli.kernels import bellman
+from mdpcli.kernels.rows import restrict_rows
 from mdpcli.model import Model, Rows
-from mdpcli.model.arrays import EPSILON, INDEX, NONE, Indices, Numbers, indices, members, offsets
+from mdpcli.model.arrays import EPSILON, INDEX, NONE, Indices, Numbers, offsets
 from mdpcli.solvers.graph import Graph
 from mdpcli.solvers.selection import Packed, filled, pack, regroup
 
@@ -79,7 +80,7 @@ class Problem:
     def backup(self, values: Numbers, margin: Any = 0.0, ceilings: Ceilings | None = None) -> Backup:
         """Among rows within `margin` of each other, the policy takes the first."""
         improved, policy = np.empty_like(values), np.empty(self.size, INDEX)
-        skipping = ceilings or Ceilings(values[:0], 0.0, self.rows.first_row)
+        skipping = ceilings or Ceilings(np.empty(0), 0.0, policy)
         margin = 0 if self.rows.is_exact else float(margin)
         arguments = *self.arrays, self.discount, self.ahead(values), values, margin, *skipping, improved, policy
         lows, highs, leasts, greatests, longests = zip(
@@ -136,14 +137,14 @@ class Problem:
 
     def restricted(self, states: Indices, values: Numbers) -> Problem:
         """The problem of `states` alone, numbered from 1. Other states pay their `values` and become state 0."""
-        first_row, picked = members(self.rows.first_row, states)
-        rows = regroup(self.rows, picked, np.append(INDEX(0), first_row))
-        own, values[states] = values[states], 0
-        reward = Problem(rows, self.gamma).q(values)
-        values[states] = own
-        position = np.zeros(self.size, INDEX)
+        rows, position = self.rows, np.zeros(self.size, INDEX)
         position[states] = np.arange(1, len(states) + 1)
-        return Problem(replace(rows, target=indices(position[rows.target]), reward=reward), self.gamma)
+        begin, end = rows.first_row.take(states), rows.first_row[1:].take(states)
+        first_row = np.append(INDEX(0), offsets(end - begin))
+        count, size = int(first_row[-1]), int((rows.first_entry.take(end) - rows.first_entry.take(begin)).sum())
+        packed = Packed(np.empty(count + 1, INDEX), np.empty(size, INDEX), np.empty(size), np.empty(count))
+        restrict_rows(states, position, *self.arrays, self.discount, values, *packed, work=size + count)
+        return Problem(Rows(first_row, *packed), self.gamma)
 
     @cached_property
     def rounding(self) -> float:

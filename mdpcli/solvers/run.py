@@ -67,8 +67,8 @@ class Run:
     def bound(self, values: Numbers, errors: Numbers) -> float:
         """The largest error on the scale of the tolerance, which is set by the true value."""
         with np.errstate(all="ignore"):
-            shares = errors / np.maximum(np.abs(values) - errors, self.floor)
-        worst = float(shares.max(where=errors != 0, initial=0))
+            shares = errors / np.maximum(np.abs(values) - errors, self.floor or np.finfo(float).smallest_subnormal)
+        worst = float(shares.max())
         return np.inf if np.isnan(worst) else worst
 
     def polishes(self, work: int) -> bool:

@@ -42,16 +42,16 @@ def pack(rows: Rows, picked: Indices) -> Packed:
 
 def regroup(rows: Rows, picked: Indices, first_row: Indices) -> Rows:
     """The picked rows, given to states by `first_row`."""
-    size = None if rows.reward_size is None else rows.reward_size[picked]
+    size = None if rows.reward_size is None else rows.reward_size.take(picked)
     return Rows(first_row, *pack(rows, picked), reward_size=size, rounding=rows.rounding)
 
 
 def keep(rows: Rows, marked: Mask) -> tuple[Rows, Indices]:
     """The marked rows, and their numbers in `rows`. A state that is left with none becomes terminal."""
+    if marked.all():
+        return rows, np.arange(rows.row_count, dtype=INDEX)
     picked = indices(np.flatnonzero(marked))
-    if len(picked) == rows.row_count:
-        return rows, picked
-    return regroup(rows, picked, offsets(marked)[rows.first_row]), picked
+    return regroup(rows, picked, offsets(marked).take(rows.first_row)), picked
 
 
 def first_marked(rows: Rows, marked: Mask) -> Indices:

@@ -17,16 +17,15 @@ from mdpcli.solvers.end_components import end_components
 from mdpcli.solvers.graph import Graph
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.run import Answer, Run
-from mdpcli.solvers.selection import first_marked, keep
+from mdpcli.solvers.selection import first_marked
 
 
 def solve_total(model: Model, run: Run) -> Answer:
     reduction = Reduction(model.flat.rows)
-    kinds = Classification(reduction.graph, run)
+    kinds = Classification(reduction, run)
     found, finite_source = _solve_finite(kinds, run)
-    source = look_up(reduction.source, finite_source) if reduction.looping.any() else reduction.source[finite_source]
-    stops = mask_of(kinds.graph.rows.row_state[finite_source[found.tight & (source == NONE)]], len(found.values))
-    policy = _attaining_policy(reduction, mask_of(source[found.tight], len(reduction.idle)), reduction.lift(stops))
+    source = reduction.source[kinds.finite_rows]
+    policy = _attaining_policy(reduction, found.tight, source, finite_source)
     if (infinite := reduction.lift(kinds.gaining | kinds.losing)).any():
         policy = np.where(infinite, _infinite_policy(reduction, kinds), policy)
 
@@ -45,15 +44,15 @@ def solve_total(model: Model, run: Run) -> Answer:
 def diagnose_total(model: Model, run: Run) -> list[Diagnostic]:
     """The warnings about infinite values. Solves only if a cycle adds up to exactly 0."""
     reduction = Reduction(model.flat.rows)
-    kinds = Classification(reduction.graph, run)
+    kinds = Classification(reduction, run)
     if kinds.even.any():
         _solve_finite(kinds, run)
     return _infinite_values(model, reduction, kinds)
 
 
 def _solve_finite(kinds: Classification, run: Run) -> tuple[Certified, Indices]:
-    rows, source = keep(kinds.graph.rows, kinds.finite_rows)
-    problem = Problem(rows, Fraction(1), graph=kinds.graph if rows is kinds.graph.rows else None)
+    graph, source = kinds.graph.keeping(kinds.finite_rows)
+    problem = Problem(graph.rows, Fraction(1), graph=graph)
     found = solve_contracting(problem, run)
     if kinds.even.any():
         # Going round such a cycle costs nothing, and its sums come back above a negative value for ever.
@@ -63,13 +62,15 @@ def _solve_finite(kinds: Classification, run: Run) -> tuple[Certified, Indices]:
     return found, source
 
 
-def _attaining_policy(reduction: Reduction, tight: Mask, may_stop: Mask) -> Indices:
+def _attaining_policy(reduction: Reduction, finite_tight: Mask, source: Indices, finite_source: Indices) -> Indices:
     """Each state's first tight row, unless following those would go round in circles and never collect."""
     graph, rows = reduction.original, reduction.original.rows
-    tight = tight | reduction.idle | reduction.looping
+    tight = mask_of(source[finite_tight], rows.row_count) | reduction.idle | reduction.looping
     policy = first_marked(rows, tight)
     if not (reduction.looping.any() or rows.is_exact):
         return policy
+    stops = finite_source[finite_tight & (source == NONE)]
+    may_stop = reduction.lift(mask_of(reduction.graph.rows.row_state[stops], reduction.graph.rows.state_count))
     rests = first_marked(rows, reduction.idle | reduction.looping & may_stop[rows.row_state])
     may_rest = rows.terminal | (rests != NONE) & mask_of(rows.row_state[_taken(policy, reduction)], len(policy))
     classes, closed = graph.closed_classes(policy)

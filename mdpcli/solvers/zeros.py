@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdpcli.model import Rows
-from mdpcli.model.arrays import Mask, Numbers, mask_of
+from mdpcli.model.arrays import Indices, Mask, Numbers, mask_of, offsets
 from mdpcli.solvers.graph import Graph
 
 
@@ -27,13 +27,20 @@ def rows_worth_zero(graph: Graph) -> Mask:
     if not free.any():
         return free
     size, state = rows.state_count, rows.row_state
-    may_gain = graph.search_back(mask_of(state[~free & ~losing_rows(rows)], size)).reached
-    free &= ~may_gain[state]
-    if not free.any():
+    losing = losing_rows(rows)
+    if (hopeful := ~free & ~losing).any():
+        free &= ~graph.search_back(mask_of(state[hopeful], size)).reached.take(state)
+    if not (free.any() and losing.any()):
         return free
-    ways = np.bincount(state[free], minlength=size)
+    ways = np.diff(offsets(free).take(rows.first_row))
     must_pay = graph.spread((ways == 0) & ~rows.terminal, ways, free).reached
-    return graph.staying(must_pay, free & ~must_pay[state])
+    return graph.staying(must_pay, free & ~must_pay.take(state))
+
+
+def without_states(graph: Graph, marked: Mask) -> tuple[Graph, Indices]:
+    """The graph in which every state with a marked row is terminal, and the originals of its rows."""
+    state = graph.rows.row_state
+    return graph.keeping(~mask_of(state[marked], graph.rows.state_count).take(state) if marked.any() else ~marked)
 
 
 def _doubt(rows: Rows) -> Numbers | int:
