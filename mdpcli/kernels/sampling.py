@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.kernels.jit import kernel
-from mdpcli.model.arrays import Indices, Mask, Numbers
+from mdpcli.model.arrays import NONE, Indices, Mask, Numbers
 
-LANES = 16  # Episodes that take turns, so that one works while another waits for memory.
+LANES = 256  # Episodes that take each part of a step together, so that one works while another waits for memory.
 WORD = 2**64 - 1
 
 
@@ -67,6 +67,15 @@ class Episodes(NamedTuple):
     length: Indices
 
 
+class Step(NamedTuple):
+    """The step that each lane is taking. Its row is NONE once its episode has ended."""
+
+    chance: Numbers
+    row: Indices
+    entry: Indices
+    reward: Numbers
+
+
 class Log(NamedTuple):
     """What happened, episode by episode and step by step. Empty when nobody asks."""
 
@@ -90,71 +99,100 @@ def fill_guide(begin: int, end: int, lottery: Lottery) -> None:
 
 
 @kernel
-def draw(lottery: Lottery, group: int, streams: Indices, episode: int) -> int:
-    """An entry of the group, by the episode's next SplitMix64 number."""
-    bits = streams[episode] = (streams[episode] + 0x9E3779B97F4A7C15) & WORD
-    bits = ((bits ^ bits >> 30) * 0xBF58476D1CE4E5B9) & WORD
-    bits = ((bits ^ bits >> 27) * 0x94D049BB133111EB) & WORD
-    chance = ((bits ^ bits >> 31) >> 11) * 2.0**-53
-
+def draw(lottery: Lottery, streams: Indices, chances: Numbers, groups: Indices, entries: Indices) -> None:
+    """For each lane, the entry of its group at which the probabilities add up to more than a random chance."""
+    for lane in range(len(streams)):  # SplitMix64, in a loop of its own that compiles to vector instructions.
+        bits = streams[lane] = (streams[lane] + 0x9E3779B97F4A7C15) & WORD
+        bits = ((bits ^ bits >> 30) * 0xBF58476D1CE4E5B9) & WORD
+        bits = ((bits ^ bits >> 27) * 0x94D049BB133111EB) & WORD
+        chances[lane] = ((bits ^ bits >> 31) >> 11) * 2.0**-53
     first, probability, spread, slot_entry, slot_below = lottery
-    entry, last, below = first[group], first[group + 1] - 1, 0.0
-    if spread:
-        slot = entry * spread + int(chance * ((last + 1 - entry) * spread))
-        entry, below = slot_entry[slot], slot_below[slot]
-    while below + probability[entry] <= chance and entry < last:
-        below += probability[entry]
-        entry += 1
-    return entry
+    for lane in range(len(streams)):
+        group, chance = groups[lane], chances[lane]
+        if group == NONE:
+            continue
+        entry, last, below = first[group], first[group + 1] - 1, 0.0
+        if spread:
+            slot = entry * spread + int(chance * ((last + 1 - entry) * spread))
+            entry, below = slot_entry[slot], slot_below[slot]
+        while below + probability[entry] <= chance and entry < last:
+            below += probability[entry]
+            entry += 1
+        entries[lane] = entry
 
 
 @kernel
-def pass_stages(events: Events, cell: int, reward: float, streams: Indices, episode: int) -> tuple[int, float]:
-    """The state that the stages carry a cell to, and the step's reward with theirs added."""
+def choose(choices: Choices, step: int, ends: Mask, streams: Indices, states: Indices, now: Step) -> int:
+    """Pick each lane's row, or NONE if its episode has ended. Returns how many go on."""
+    rows, plan, going = now.row, choices.rows[step * choices.stride :], 0
+    for lane in range(len(states)):
+        state = states[lane]
+        rows[lane] = NONE if ends[state] else plan[state] if len(plan) else state
+        going += rows[lane] != NONE
+    if not len(plan):
+        draw(choices.lottery, streams, now.chance, rows, rows)
+    return going
+
+
+@kernel
+def move(moves: Moves, streams: Indices, states: Indices, now: Step) -> None:
+    chances, rows, entries, rewards = now
+    draw(moves.lottery, streams, chances, rows, entries)
+    payers = entries if len(moves.reward) == len(moves.target) else rows
+    for lane in range(len(states)):
+        if rows[lane] != NONE:
+            states[lane], rewards[lane] = moves.target[entries[lane]], moves.reward[payers[lane]]
+
+
+@kernel
+def pass_stages(events: Events, streams: Indices, cells: Indices, now: Step) -> None:
+    """Carry the cells that the moves led to on to states."""
+    chances, rows, entries, rewards = now
     for stage in range(len(events.first_row)):
-        row = 0
-        for axis in range(events.first_axis[stage], events.first_axis[stage + 1]):
-            row = row * events.axis_size[axis] + cell // events.axis_stride[axis] % events.axis_size[axis]
-        outcome = draw(events.lottery, events.first_row[stage] + row, streams, episode)
-        cell += events.shift[outcome]
-        reward += events.reward[outcome]
-    return events.cell_state[cell] if len(events.cell_state) else cell, reward
+        for lane in range(len(cells)):
+            row = 0
+            for axis in range(events.first_axis[stage], events.first_axis[stage + 1]):
+                row = row * events.axis_size[axis] + cells[lane] // events.axis_stride[axis] % events.axis_size[axis]
+            entries[lane] = NONE if rows[lane] == NONE else events.first_row[stage] + row
+        draw(events.lottery, streams, chances, entries, entries)
+        for lane in range(len(cells)):
+            if rows[lane] != NONE:
+                cells[lane] += events.shift[entries[lane]]
+                rewards[lane] += events.reward[entries[lane]]
+    for lane in range(len(cells) if len(events.cell_state) else 0):
+        if rows[lane] != NONE:
+            cells[lane] = events.cell_state[cells[lane]]
 
 
 @kernel
 def play(
     begin: int,
     end: int,
-    playing: Indices,
     episodes: Episodes,
     discounts: Numbers,
     choices: Choices,
     moves: Moves,
     events: Events,
     ends: Mask,
+    scratch: Step,
     log: Log,
 ) -> None:
-    """Advance the episodes `playing[begin:end]` by one step for each of `discounts`, or until they end."""
-    streams, states, totals, lengths = episodes
-    paid_by_outcome = len(moves.reward) == len(moves.target)
-    for block in range(begin, end, LANES):
+    """Advance these episodes by one step for each of `discounts`, or until they end."""
+    now = Step(scratch.chance[begin:], scratch.row[begin:], scratch.entry[begin:], scratch.reward[begin:])
+    for low in range(begin, end, LANES):
+        high = min(low + LANES, end)
+        streams, states = episodes.stream[low:high], episodes.state[low:high]
+        totals, lengths = episodes.total[low:high], episodes.length[low:high]
         for step in range(len(discounts)):
-            for lane in range(block, min(block + LANES, end)):
-                episode = playing[lane]
-                state = states[episode]
-                if ends[state]:
-                    continue
-                if len(choices.rows):
-                    row = choices.rows[step * choices.stride + state]
-                else:
-                    row = draw(choices.lottery, state, streams, episode)
-                outcome = draw(moves.lottery, row, streams, episode)
-                state, reward = moves.target[outcome], moves.reward[outcome if paid_by_outcome else row]
-                if len(events.first_row):
-                    state, reward = pass_stages(events, state, reward, streams, episode)
-                states[episode] = state
-                totals[episode] += discounts[step] * reward
-                lengths[episode] += 1
-                if len(log.row):
-                    line = lane * len(discounts) + step
-                    log.row[line], log.state[line], log.reward[line] = row, state, reward
+            if not choose(choices, step, ends, streams, states, now):
+                break
+            move(moves, streams, states, now)
+            pass_stages(events, streams, states, now)
+            discount = discounts[step]
+            for lane in range(len(states)):
+                if now.row[lane] != NONE:
+                    totals[lane] += discount * now.reward[lane]
+                    lengths[lane] += 1
+            for lane in range(len(states) if len(log.row) else 0):
+                line = (low + lane) * len(discounts) + step
+                log.row[line], log.state[line], log.reward[line] = now.row[lane], states[lane], now.reward[lane]

@@ -8,16 +8,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from mdpcli import progress
-from mdpcli.kernels.sampling import Choices, Episodes, Log, Lottery, play
+from mdpcli.kernels.sampling import Choices, Episodes, Log, Lottery, Step, play
 from mdpcli.model import Deterministic, Model, Policy, Schedule, Start, Stochastic
 from mdpcli.model.arrays import INDEX, Indices, Numbers, indices
 from mdpcli.simulate.tables import NO_INDICES, NO_LOTTERY, NO_NUMBERS, events_of, guided, moves_of, search_length
 
 ENDLESS_STEPS = 10_000
 BARE_CHAIN_STEPS = 20
-FIRST_STRETCH = 8
-STEPS_PER_CALL = 2**22  # Short enough for progress and Ctrl-C, even when every step misses the cache.
-WORK_PER_DRAW = 8
+FIRST_STRETCH = 4
+STEPS_PER_CALL = 2**23  # Short enough for progress and Ctrl-C, even when every step misses the cache.
+WORK_PER_DRAW = 12
 NO_LOG = Log(NO_INDICES, NO_INDICES, NO_NUMBERS)
 
 
@@ -79,6 +79,8 @@ class Sampler:
         """Play in stretches that double in length, as most episodes may end long before `steps`."""
         ends, gamma = self.model.ends, float(self.model.criterion.gamma)
         playing, step, played = indices(np.flatnonzero(~ends[episodes.state])), 0, 0
+        count = len(episodes.state)
+        scratch = Step(np.empty(count), np.empty(count, INDEX), np.empty(count, INDEX), np.empty(count))
         while len(playing) and step < steps:
             widest = max(len(playing), len(ends) if isinstance(self.policy, Schedule) else 0)
             length = min(max(step, FIRST_STRETCH), max(STEPS_PER_CALL // widest, 1), steps - step)
@@ -88,11 +90,15 @@ class Sampler:
             log = Log(np.empty(size, INDEX), np.empty(size, INDEX), np.empty(size)) if logged else NO_LOG
             discounts = gamma ** np.arange(step, step + length)
             tables = self._choices(step, length), self.moves, self.events, ends
-            play.over(len(playing), playing, episodes, discounts, *tables, log, work=work)
+            lanes = Episodes(*(column[playing] for column in episodes)) if len(playing) < count else episodes
+            play.over(len(playing), lanes, discounts, *tables, scratch, log, work=work)
+            if lanes is not episodes:
+                for column, advanced in zip(episodes, lanes, strict=True):
+                    column[playing] = advanced
             yield playing, log
             step += length
             playing = playing[~ends[episodes.state[playing]]]
-            progress.report("sampling", 1 - len(playing) / len(episodes.state) * (1 - step / steps))
+            progress.report("sampling", 1 - len(playing) / count * (1 - step / steps))
 
     def _prepare(self, draws: int) -> int:
         """Add the guide tables that this many draws pay for, and return the work of one step."""

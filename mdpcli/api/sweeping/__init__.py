@@ -39,7 +39,7 @@ def sweep(
         raise UsageError("give --jobs or --cluster, not both: a cluster has its own workers")
     grid, parcel = grid_of(set), Parcel.of(path, with_source=bool(cluster))
     accuracy: dict[str, Any] = {"tolerance": tolerance, "relative": relative}
-    work = partial(_solve_point, **accuracy)
+    work = partial(_solve_point, accuracy)
     if cluster:
         answers = on_cluster(work, parcel, grid, cluster)
     else:
@@ -48,7 +48,7 @@ def sweep(
         return _follow(parcel, grid, answers, accuracy)
 
 
-def _solve_point(parcel: Parcel, settings: Settings, **accuracy: Any) -> Snapshot | Exception:
+def _solve_point(accuracy: dict[str, Any], parcel: Parcel, settings: Settings) -> Snapshot | Exception:
     try:
         with progress.listening(None), parcel.loaded(settings) as model:
             return Snapshot.of(solve(model, **accuracy))

@@ -30,10 +30,11 @@ def as_text(equation: Equation, policy_name: str, digits: int) -> Iterator[Rende
         yield Text(f"{reason}, so v({writer.name}) = {number(equation.value)}.")
         return
     shown = writer.shown()
-    yield from (Text(writer.formula(), "dim"), "")
+    yield Text(writer.formula() + "\n", "dim")
     yield writer.lines(shown)
     yield from cut_note(len(shown), len(equation.backups), "actions", "Get all with --format csv.")
-    yield from ("", *writer.legend(shown))
+    yield ""
+    yield from writer.legend(shown)
     proof = f"Proven error at most {bound(result.error_bound)}" if result.error_bound else "Exact"
     yield Text(proof + (" in the gain" if model.criterion.average and result.error_bound else ""), "dim")
 
