@@ -66,5 +66,4 @@ def equation(result: Result, state: int, next_values: Numbers, next_errors: Numb
             bool(result.optimal[row]),
         )
 
-    rows = model.rows.of_state(state) if model.criterion.horizon != 0 else ()
-    return Equation(result, state, list(map(backup, rows)), next_values, next_errors)
+    return Equation(result, state, list(map(backup, model.rows.of_state(state))), next_values, next_errors)

@@ -80,12 +80,11 @@ class Snapshot:
     @classmethod
     def of(cls, result: Result) -> Snapshot:
         model, policy, rows = result.model, result.policy, result.model.rows
-        if isinstance(policy, Schedule) and len(policy):
+        if isinstance(policy, Schedule):
             choices = policy.choices()
         else:
-            taken = policy.first if isinstance(policy, Schedule) else policy
-            assert isinstance(taken, Deterministic)
-            choices = np.where(taken.rows == NONE, 0, taken.rows - rows.first_row[:-1])[None]
+            assert isinstance(policy, Deterministic)
+            choices = np.where(rows.terminal, 0, policy.rows - rows.first_row[:-1])[None]
         return cls(
             model.name or PurePath(model.origin.file or "").name,
             model.minimize,

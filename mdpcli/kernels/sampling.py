@@ -11,7 +11,7 @@ import numpy as np
 from mdpcli.kernels.jit import kernel
 from mdpcli.model.arrays import NONE, Indices, Mask, Numbers
 
-LANES = 256  # Episodes that take each part of a step together, so that one works while another waits for memory.
+LANES = 512  # Episodes that take each part of a step together, so that one works while another waits for memory.
 WORD = 2**64 - 1
 
 

@@ -10,7 +10,7 @@ from mdpcli.model.arrays import INDEX, indices, offsets, owners
 from mdpcli.model.variables import embed
 
 GUIDE_SLOTS = 2**22  # Past this, a guide table gets only one slot for each entry.
-WIDEST_SPREAD = 4
+WIDEST_SPREAD = 8
 NO_INDICES, NO_INTEGERS, NO_NUMBERS = indices([]), np.empty(0, np.int64), np.empty(0)
 NO_LOTTERY = Lottery(indices([0]), NO_NUMBERS)
 NO_EVENTS = Events(NO_LOTTERY, NO_INTEGERS, NO_NUMBERS, NO_INDICES, NO_INDICES, NO_INTEGERS, NO_INTEGERS, NO_INDICES)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import mdpcli
+from mdpcli.analysis import chain as chains
 from mdpcli.analysis import passage
 from tests.insight.helpers import bundled, chain, spec
 
@@ -49,7 +50,7 @@ def test_small_chains_against_matrix_powers(seed):
 @pytest.fixture(params=["elimination", "lu", "iteration"])
 def way(request, monkeypatch):
     if request.param != "elimination":
-        monkeypatch.setattr(passage.Passage, "_elimination", None)
+        monkeypatch.setattr(chains, "Passage", lambda edges, inside, _: passage.Passage(edges, inside, True))
     if request.param == "iteration":
         monkeypatch.setattr(passage, "WIDEST_FOR_LU", -1)
 
@@ -100,3 +101,17 @@ def test_a_policy_that_idles_has_not_ended():
     model = spec("{gamma: 1, terminal: [end], transitions: {a: {idle: a, go: end}}}")
     assert mdpcli.analyze(model, "idle").steps_to_end.values.tolist() == [np.inf, 0]
     assert mdpcli.analyze(model, "uniform").steps_to_end.values.tolist() == [2, 0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_bounds_hold_against_fractions_with_rare_moves(seed, way):
+    rng = np.random.default_rng(seed)
+    targets = rng.integers(25, size=(25, 3))
+    targets[-2:] = [[23], [24]] if seed % 2 else targets[-2:]
+    rare = 10.0 ** -rng.integers(1, 5, (25, 2))
+    model, _ = chain(targets, np.column_stack([rare, 1 - rare.sum(1)]))
+    found, truth = mdpcli.analyze(model), mdpcli.analyze(model, exact=True)
+    assert found.long_run or found.steps_to_end
+    for part, exact in ((found.long_run, truth.long_run), (found.steps_to_end, truth.steps_to_end)):
+        if part:
+            assert_within(part, exact.values.astype(float))

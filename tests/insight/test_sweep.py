@@ -157,3 +157,9 @@ def test_on_a_cluster(cluster, mdp, tmp_path, monkeypatch):
     first, *_, last = sweep_while_killing(started[1])
     assert first.start_value > 0
     assert last.fault.message == "the cluster has no workers"
+
+
+def test_a_long_sweep_shows_its_change_and_few_other_points(mdp, doors):
+    out = mdp("sweep", doors, "--set", "prize=0..4:101").out
+    assert "2.04         2.04  ▸ hall: right → left" in out
+    assert "12 of 101 points shown. Every change is among them." in out

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 MOST_CLASSES = 8
 MOST_NAMED = 6
 LIKELIEST = 12
+MAP_WIDTH = 80
 
 
 def as_text(analysis: Analysis, policy_name: str, states: Indices, digits: int) -> Iterator[RenderableType]:
@@ -123,8 +124,11 @@ def _steps(analysis: Analysis, steps: Bounded, states: Indices, where: str, digi
     model, start, title = analysis.model, analysis.start, "Expected steps to the end"
     values, errors = steps
     going = states[~model.ends[states]]
+    sheet = None
     if isinstance(model.states, GridCells) and len(states) == len(model.states):
-        yield grid_sheet(model.states, title, lambda some: heat_cells(values[some], errors[some], digits - 3, True))
+        sheet = grid_sheet(model.states, title, lambda some: heat_cells(values[some], errors[some], digits - 3, True))
+    if sheet and sheet.fits(MAP_WIDTH):
+        yield sheet
     elif len(going):
         shown = going[kept(len(going))]
         made = table("state", "steps", right=[1])

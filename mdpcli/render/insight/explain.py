@@ -26,13 +26,12 @@ def as_text(equation: Equation, policy_name: str, digits: int) -> Iterator[Rende
     under = f" under {policy_name}" if kind == "expectation " else ""
     yield from (heading(model, f"the Bellman {kind}equation at {model.states[equation.state]}{under}"), "")
     if not equation.backups:
-        reason = "The episode has ended" if model.rows.terminal[equation.state] else "No step is left"
-        yield Text(f"{reason}, so v({writer.name}) = {number(equation.value)}.")
+        yield Text(f"The episode has ended, so v({writer.name}) = {number(equation.value)}.")
         return
     shown = writer.shown()
     yield Text(writer.formula() + "\n", "dim")
     yield writer.lines(shown)
-    yield from cut_note(len(shown), len(equation.backups), "actions", "Get all with --format csv.")
+    yield from cut_note(len(shown), len(equation.backups), "actions", "--format csv gives all.")
     yield ""
     yield from writer.legend(shown)
     proof = f"Proven error at most {bound(result.error_bound)}" if result.error_bound else "Exact"

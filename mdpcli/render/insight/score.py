@@ -36,7 +36,7 @@ def as_text(score: Score) -> Iterator[RenderableType]:
     }
     made = table(*columns, right=[0, len(columns) - 2, len(columns) - 1])
     add_rows(made, zip(*columns.values(), strict=True), len(score.steps))
-    yield from (made, *cut_note(len(steps), len(score.steps), "steps", "Get all with --format csv."))
+    yield from (made, *cut_note(len(steps), len(score.steps), "steps", "--format csv gives all."))
     if "*" in star:
         yield Text(f"* The mean of a random {paid}, given the next state.", "dim")
     yield from ("", _summary(score, paid))

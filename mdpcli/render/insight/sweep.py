@@ -14,7 +14,7 @@ from mdpcli.diagnostics import Diagnostic
 from mdpcli.render.data import Columns
 from mdpcli.render.diagnostics import diagnostics_json
 from mdpcli.render.numbers import aligned
-from mdpcli.render.tables import MOST_ROWS, cut_note, kept, table, value_cells
+from mdpcli.render.tables import END_ROWS, MOST_ROWS, add_rows, cut_note, kept, table, value_cells
 from mdpcli.render.text import count, glued, safe
 
 MOST_SWITCHES = 2
@@ -30,20 +30,20 @@ def as_text(sweep: Sweep, digits: int) -> Iterator[RenderableType]:
     )
     yield from (Text(", ".join(facts), "dim"), "")
 
-    positions = _shown(rows)
-    shown = [rows[position] for position in positions]
+    notable = _notable(rows)
+    shown = [notable[position] for position in kept(len(notable))]
     solved = [point for point in shown if not point.fault]
     values = iter(value_cells([p.start_value for p in solved], [p.start_error for p in solved], digits, sweep.minimize))
-    columns = [_column([point.set[name] for point in shown]) for name in names]
+    columns: list[list[Any]] = [_column([point.set[name] for point in shown]) for name in names]
     made = table(
         *map(safe, names), glued(f"start {measure}"), *["policy"] * (not sweep.is_chain), right=range(len(names) + 1)
     )
-    for gap, point, *settings in zip(np.diff(positions, prepend=-1), shown, *columns, strict=True):
-        if gap > 1:
-            made.add_row(*["..."] * len(made.columns), style="dim")
-        value = Text("failed", "red") if point.fault else next(values)
-        made.add_row(*settings, value, *[_change(point)] * (not sweep.is_chain))
-    yield from (made, *cut_note(len(shown), len(rows), "points", "Get all with --format csv."))
+    columns.append([Text("failed", "red") if point.fault else next(values) for point in shown])
+    if not sweep.is_chain:
+        columns.append(list(map(_change, shown)))
+    add_rows(made, zip(*columns, strict=True), len(notable))
+    among = "Every change is among them. " if len(shown) == len(notable) and not sweep.is_chain else ""
+    yield from (made, *cut_note(len(shown), len(rows), "points", f"{among}--format csv gives all."))
 
     changes, failures = sum(point.policy_changed for point in rows), sum(bool(point.fault) for point in rows)
     if failures:
@@ -99,14 +99,13 @@ def _and_more(points: int) -> str:
     return f" and {count(points, 'more point')}" if points else ""
 
 
-def _shown(rows: list[Point]) -> list[int]:
-    """Of many points: the ends, and both sides of each change or failure."""
+def _notable(rows: list[Point]) -> list[Point]:
+    """Of many points: each change or failure, the ends, and if those are few, some evenly spaced ones."""
     if len(rows) <= MOST_ROWS:
-        return list(range(len(rows)))
+        return rows
     marked = np.flatnonzero([point.policy_changed or bool(point.fault) for point in rows])
-    marked = marked[kept(len(marked), MOST_ROWS // 2 - 2)]
-    spaced = np.linspace(0, len(rows) - 1, 2 if len(marked) > 5 else 10).astype(int)
-    return np.unique(np.r_[spaced, marked, np.maximum(marked - 1, 0)]).tolist()
+    spaced = np.linspace(0, len(rows) - 1, 2 if len(marked) > END_ROWS else END_ROWS + 1).astype(int)
+    return [rows[position] for position in np.union1d(spaced, marked)]
 
 
 def _column(values: list[Any]) -> list[str]:
