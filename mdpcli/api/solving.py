@@ -72,8 +72,6 @@ def _run(model: Model, tolerance: float, relative: bool, exact: bool, method: st
             raise UsageError(f"{method} does not fit a finite horizon, which value-iteration solves in one pass")
     elif exact and method not in ("auto", "policy-iteration"):
         raise UsageError(f"{method} only approaches the values; exact ones come from policy-iteration")
-    elif trace and method == "auto" and not exact:
-        method = "value-iteration"
     return Run(tolerance, relative, method, tracing=trace, patient=exact)
 
 

@@ -43,13 +43,22 @@ class Kernel:
         with np.errstate(all="ignore"):
             return self.function(*map(_quick_to_index, arguments))
 
-    def over(self, count: int, *arguments: Any, work: int) -> list[Any]:
-        """Run on parts of range(count) in parallel. The kernel's first two parameters are its part's ends."""
+    def over(self, items: int | np.ndarray, *arguments: Any, work: int) -> list[Any]:
+        """Run in parallel on parts of some items, given by their number or, if they differ in size, their offsets.
+
+        The kernel's first two parameters are its part's ends.
+        """
+        count = len(items) - 1 if isinstance(items, np.ndarray) else items
         parts = min(thread_count(), count, work // WORK_PER_THREAD)
         if parts < 2 or not self._should_compile(arguments, work):
             return [self(0, count, *arguments, work=max(work, 1))]
         compiled = self._load()
-        own, *others = pairwise(count * part // parts for part in range(parts + 1))
+        cuts = [count * part // parts for part in range(1, parts)]
+        if isinstance(items, np.ndarray):
+            cuts = items.searchsorted(
+                np.array([int(items[-1]) * part // parts for part in range(1, parts)], items.dtype)
+            ).tolist()
+        own, *others = pairwise([0, *cuts, count])
         running = [_threads(os.getpid()).submit(compiled, *ends, *arguments) for ends in others]
         return [compiled(*own, *arguments), *(part.result() for part in running)]
 

@@ -16,6 +16,14 @@ def first_marked(first_row: Indices, marked: Mask, choice: Indices) -> None:
 
 
 @kernel
+def longest_row(begin: int, end: int, first_entry: Indices) -> int:
+    longest = first_entry[0]
+    for row in range(max(begin, 0), end):
+        longest = max(longest, first_entry[row + 1] - first_entry[row])
+    return longest
+
+
+@kernel
 def measure_rows(first_entry: Indices, picked: Indices, packed: Indices) -> None:
     """Where the picked rows start when laid end to end. NONE picks an empty row."""
     packed[0] = total = 0
@@ -80,3 +88,34 @@ def copy_rows(
         for entry in range(first_entry[row], first_entry[row + 1]):
             new_target[place], new_probability[place] = target[entry], probability[entry]
             place += 1
+
+
+@kernel
+def refill_slots(
+    begin: int,
+    end: int,
+    first_entry: Indices,
+    target: Indices,
+    probability: Numbers,
+    reward: Numbers,
+    policy: Indices,
+    held: Indices,
+    first_slot: Indices,
+    slot_target: Indices,
+    slot_probability: Numbers,
+    slot_reward: Numbers,
+) -> bool:
+    """Copy the policy's rows into their states' slots, unless `held` there. Stops at one that does not fit."""
+    for state in range(begin, end):
+        row = policy[state]
+        if row != held[state]:
+            source, slot = first_entry[row], first_slot[state]
+            length, room = first_entry[row + 1] - source, first_slot[state + 1] - slot
+            if length > room:
+                return True
+            for i in range(length):
+                slot_target[slot + i], slot_probability[slot + i] = target[source + i], probability[source + i]
+            for i in range(length, room):
+                slot_probability[slot + i] = 0
+            held[state], slot_reward[state] = row, reward[row]
+    return False

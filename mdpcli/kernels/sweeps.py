@@ -33,32 +33,33 @@ def sweep(begin: int, end: int, order: Indices, sweeping: Sweeping) -> float:
     """
     first_row, first_entry, target, probability, reward, gamma, leak, allowed, share, values, policy = sweeping
     excess = 0.0
-    for position in range(begin, end):
+    for position in range(max(begin, 0), end):
         state = order[position]
-        best, best_leaving, choice = -inf, 0.0, policy[state]
+        best, most_leaving, choice = -inf, 0.0, first_row[state]
         for row in range(first_row[state], first_row[state + 1]):
-            mean, leaving, loops = 0.0, 0.0, False
+            mean = leaving = 0.0
             for entry in range(first_entry[row], first_entry[row + 1]):
-                if target[entry] == state:
-                    loops = True
-                else:
-                    mean += probability[entry] * values[target[entry]]
-                    leaving += probability[entry]
-            q, leaving = reward[row] + gamma * mean, leak + gamma * leaving
-            if loops:
-                q = q / leaving if leaving > 0 else -inf
-            if q > best:
-                best, best_leaving, choice = q, leaving, row
-        if best_leaving > 0:
-            residual = abs(best - values[state]) * best_leaving / max(allowed[state], share * abs(best), TINY)
+                weight = probability[entry] * (target[entry] != state)
+                mean += weight * values[target[entry]]
+                leaving += weight
+            leaving = leak + gamma * leaving
+            if leaving > 0:
+                q = (reward[row] + gamma * mean) * (1 / leaving)
+                # Which row wins is too hard to predict for a branch.
+                choice = max(choice, row * (q > best))
+                best, most_leaving = max(best, q), max(most_leaving, leaving)
+        if most_leaving > 0:
+            residual = abs(best - values[state]) * most_leaving / max(allowed[state], share * abs(best), TINY)
             excess += residual if residual > 1 else 0.0
             values[state], policy[state] = best, choice
     return excess
 
 
 @kernel
-def settle_components(begin: int, first: Indices, order: Indices, patience: int, sweeping: Sweeping) -> int:
-    """Sweep each component, successors first, until it settles. Returns the first that is too slow.
+def settle_components(
+    begin: int, first: Indices, order: Indices, patience: int, largest: int, sweeping: Sweeping
+) -> int:
+    """Sweep each component, successors first, until it settles. Returns the first that is too slow or large.
 
     A component of n states gets `patience` / n sweeps, and more for as long as each halves its excess.
     """
@@ -66,6 +67,8 @@ def settle_components(begin: int, first: Indices, order: Indices, patience: int,
     while component < count:
         after = component + 1
         size = first[after] - first[component]
+        if size > largest:
+            return component
         # A state on no cycle but its own needs one visit, so a run of them needs one sweep.
         while size == 1 and after < count and first[after + 1] - first[after] == 1:
             after += 1
@@ -83,27 +86,20 @@ def settle_components(begin: int, first: Indices, order: Indices, patience: int,
 
 
 @kernel
-def first_guess(
-    first_row: Indices,
-    first_entry: Indices,
-    target: Indices,
-    probability: Numbers,
-    reward: Numbers,
-    values: Numbers,
-    policy: Indices,
-) -> None:
+def first_guess(sweeping: Sweeping) -> None:
     """Undiscounted values of states that are sorted by distance from the end, as if no move led further away.
 
     The rows chosen all may get closer, so the policy ends.
     """
+    first_row, first_entry, target, probability, reward, _, _, _, _, values, policy = sweeping
     for state in range(len(values)):
         best = -inf
         for row in range(first_row[state], first_row[state + 1]):
             mean = closer = 0.0
             for entry in range(first_entry[row], first_entry[row + 1]):
-                if target[entry] < state:
-                    mean += probability[entry] * values[target[entry]]
-                    closer += probability[entry]
+                weight = probability[entry] * (target[entry] < state)
+                mean += weight * values[target[entry]]
+                closer += weight
             if closer > 0 and (reward[row] + mean) / closer > best:
                 best = (reward[row] + mean) / closer
                 values[state], policy[state] = best, row

@@ -1,4 +1,6 @@
-"""The vector steps of BiCGSTAB, fused so that each reads its arrays once."""
+"""Vector arithmetic, fused so that each reads its arrays once."""
+
+from math import inf
 
 from mdpcli.kernels.jit import kernel
 from mdpcli.model.arrays import Numbers
@@ -28,3 +30,11 @@ def advance(length: float, along: Numbers, image: Numbers, x: Numbers, residual:
 def turn(beta: float, omega: float, image: Numbers, residual: Numbers, direction: Numbers) -> None:
     for i in range(len(direction)):
         direction[i] = residual[i] + beta * (direction[i] - omega * image[i])
+
+
+@kernel
+def greatest_rise(begin: int, end: int, before: Numbers, after: Numbers) -> float:
+    rise = -inf
+    for i in range(max(begin, 0), end):
+        rise = max(rise, after[i] - before[i])
+    return rise

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span
-from mdpcli.model.arrays import Indices, Mask, Numbers, as_fractions, indices, reduce_groups
+from mdpcli.model.arrays import Indices, Mask, Numbers, as_fractions, indices, members, reduce_groups
 from mdpcli.model.names import Names
 from mdpcli.model.rows import Outcomes, Rows, decimal_outcomes
 
@@ -109,9 +109,11 @@ class Model:
         rows = self.rows
         if self.criterion.horizon is not None:
             return rows.terminal
-        target = self.stages.sure_state(rows.target) if self.stages else rows.target
-        loops = target == np.repeat(rows.row_state, np.diff(rows.first_entry))
-        idle = reduce_groups(np.logical_and, loops, rows.first_entry) & (rows.size_of_reward == 0)
+        idle = rows.size_of_reward == 0
+        free = indices(np.flatnonzero(idle))
+        first, entries = members(rows.first_entry, free)
+        target = self.stages.sure_state(rows.target[entries]) if self.stages else rows.target[entries]
+        idle[free] = reduce_groups(np.logical_and, target == np.repeat(rows.row_state[free], np.diff(first)), first)
         return reduce_groups(np.logical_and, idle, rows.first_row, empty=True)
 
     @cached_property
@@ -125,7 +127,7 @@ class Model:
         if self.rows.is_exact:
             return self.flat
         if self.exact:
-            return replace(self.exact(), origin=self.origin, criterion=self.criterion).flat
+            return replace(self.exact(), name=self.name, origin=self.origin, criterion=self.criterion).flat
         outcomes = decimal_outcomes(self.flat.outcomes)
         shares = as_fractions(self.start.probability)
         return replace(

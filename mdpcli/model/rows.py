@@ -97,6 +97,10 @@ class Rows:
         return self.first_row[1:] == self.first_row[:-1]
 
     @cached_property
+    def has_terminals(self) -> bool:
+        return bool(self.terminal.any())
+
+    @cached_property
     def size_of_reward(self) -> Numbers:
         return np.abs(self.reward) if self.reward_size is None else self.reward_size
 

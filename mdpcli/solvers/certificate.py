@@ -17,14 +17,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.kernels.bellman import charge_rows
-from mdpcli.kernels.sweeps import TINY
+from mdpcli.kernels.residuals import UNDERFLOW, charge_rows, covers, overcharge
 from mdpcli.model.arrays import EPSILON, Mask, Numbers
 from mdpcli.solvers.ordered import solve_in_order
 from mdpcli.solvers.problem import Backup, Problem
-from mdpcli.solvers.run import NotCertified, Run, is_small
+from mdpcli.solvers.run import FULL_PRECISION, NotCertified, Run, is_small
 
 ROUNDS = 4
+# Whether all states are overcharged alike, and by how many times the residual that is then allowed.
+ATTEMPTS = ((True, 1.1), (False, 4.0), (False, 1e4))
 
 # Finds values of a problem whose residual at each state is within the given amount, or share of the value.
 Search = Callable[[Problem, Run, Numbers, float], Numbers]
@@ -61,12 +62,12 @@ def certify(problem: Problem, run: Run, values: Numbers, share: float, search: S
     A correction solves the problem whose rewards are the advantages. It has the same best policies, and all the
     digits of a double to spend on what is left.
     """
-    reward_error = problem.rows.rounding * problem.rows.size_of_reward
-    correction, summing_error, best = values, EPSILON * np.abs(values), np.inf
+    rows = problem.rows
+    doubt = _Doubt(rows.reward if rows.reward_size is None else rows.reward_size, rows.rounding)
+    correction, summing_error, best = values, 0.0, np.inf
     for _ in range(ROUNDS):
-        advantage, error = problem.advantages(correction)
-        problem, reward_error, scale = problem.paying(advantage), reward_error + error, run.scale(values)
-        errors, tight = _enclose(problem, run.aside(), reward_error, scale, share)
+        scale = run.scale(values)
+        errors, tight = _enclose(problem, run.aside(), correction, doubt, scale, share)
         errors += summing_error
         bound = run.bound(values, errors)
         if bound <= run.tolerance:
@@ -75,30 +76,43 @@ def certify(problem: Problem, run: Run, values: Numbers, share: float, search: S
             break
         best, run.tracing = min(best, bound), False
         share *= min(1e-3, max(1e-9, run.tolerance / bound / 100))
-        correction = search(problem, run, share * scale, 1e-14)
+        doubt = _Doubt(doubt.unit * np.abs(doubt.amount), 1.0)
+        problem = problem.shaped(correction, doubt.amount)
+        correction = search(problem, run, share * scale, FULL_PRECISION)
         values = values + correction
-        summing_error += EPSILON * np.abs(values)
+        summing_error = summing_error + EPSILON * np.abs(values)
     raise NotCertified(min(best, bound))
 
 
-def _enclose(problem: Problem, run: Run, error: Numbers, scale: Numbers, share: float) -> tuple[Numbers, Mask]:
-    """The e and the tight rows of the module's docstring, where the rewards are advantages. Infinite if none."""
-    rows = problem.rows
-    tight, charge, own = np.empty(rows.row_count, bool), np.empty(rows.row_count), np.empty(problem.size)
-    arguments = rows.first_row, rows.reward, error, 4 * share * scale, tight, charge, own
-    charge_rows.over(problem.size, *arguments, work=2 * rows.row_count)
-    shares, checked = own / (scale + TINY), problem.paying(charge)
-    # Overcharging leaves room for a rough solution: most room if it is the same share everywhere, and large.
-    attempts = [(10 * shares.max(), 0.0, 0.9), (shares.mean(), 1.0, 0.25), (shares.mean(), 1.0, 1e-4)]
-    for common, individual, room in attempts[is_small(problem.work) :] if np.isfinite(own).all() else []:
-        slack = common * scale + own if individual else common * scale
-        overcharged = problem.paying(charge + slack.take(problem.graph.rows.row_state))
-        errors = solve_in_order(overcharged, run, room * slack, 4 * EPSILON)
-        excess, noise = checked.advantages(errors)
-        if (
-            (excess <= -noise).all()
-            and errors.min() >= 0
-            and (individual or (errors <= run.tolerance / 2 * scale).all())
-        ):
+class _Doubt(NamedTuple):
+    """Each row's reward may be off by `unit` times the size of its `amount`."""
+
+    amount: Numbers
+    unit: float
+
+
+def _enclose(
+    problem: Problem, run: Run, values: Numbers, doubt: _Doubt, scale: Numbers, share: float
+) -> tuple[Numbers, Mask]:
+    """The e and the tight rows of the module's docstring. Infinite if there seems to be none."""
+    rows, work = problem.rows, 2 * problem.work
+    tight, charge, slack = np.empty(rows.row_count, bool), np.empty(rows.row_count), np.empty(problem.size)
+    charging = problem.equation, values, *doubt, scale, 4 * share, tight, charge, slack
+    charged = problem.paying(charge)
+    # Overcharging leaves room for a rough solution. It is quickest by one large share everywhere, and closest by
+    # each state's own charge.
+    for alike, times in ATTEMPTS[is_small(problem.work) :]:
+        worst = max(charge_rows.over(problem.size, *charging, work=work))
+        if not np.isfinite(slack).all():
+            break
+        if alike:
+            np.multiply(scale, 10 * worst, out=slack)
+        else:
+            slack += scale * (slack / (scale + UNDERFLOW)).mean()
+            slack /= times
+        overcharge(rows.first_row, slack, times, charge, work=rows.row_count)
+        errors = solve_in_order(charged, run, slack, 4 * EPSILON)
+        close = not alike or (errors <= run.tolerance / 2 * scale).all()
+        if close and all(covers.over(problem.size, charged.equation, errors, slack, times, work=work)):
             return errors, tight
     return np.full(problem.size, np.inf), tight

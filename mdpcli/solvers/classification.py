@@ -9,7 +9,7 @@ import numpy as np
 
 from mdpcli.model import Rows
 from mdpcli.model.arrays import INDEX, NONE, Indices, Mask, Numbers, look_up
-from mdpcli.solvers.end_components import collapse, end_components, surely_reaching
+from mdpcli.solvers.end_components import EndComponents, collapse, end_components, surely_reaching
 from mdpcli.solvers.gains import Inside, narrowing_gains
 from mdpcli.solvers.graph import Graph
 from mdpcli.solvers.run import NotCertified, Run
@@ -30,8 +30,10 @@ class Reduction:
     def __init__(self, rows: Rows) -> None:
         self.original = Graph(rows)
         self.idle = rows_worth_zero(self.original)
+        if not _worth_cutting(self.original, self.idle):
+            self.idle[:] = False
         self.graph, self.source = without_states(self.original, self.idle)
-        self.components = end_components(self.graph)
+        self.components = _components_that_matter(self.graph)
         self.looping, self.leaders = np.zeros(rows.row_count, bool), None
         if not (free := free_rows(self.graph.rows) & self.components.inside).any():
             return
@@ -45,6 +47,22 @@ class Reduction:
 
     def lift(self, per_state: Numbers) -> Numbers:
         return per_state if self.leaders is None else per_state.take(self.leaders)
+
+
+def _worth_cutting(graph: Graph, idle: Mask) -> bool:
+    """A few idle rows that lie on no cycle do not repay copying all the others: sweeps find them exactly."""
+    if not 0 < np.count_nonzero(idle) < len(idle) // 100:
+        return True
+    rows, (label, _, first) = graph.rows, graph.components
+    home = label[rows.row_state[idle]]
+    return bool((first[home + 1] - first[home] > 1).any() or graph.staying(label, idle).any())
+
+
+def _components_that_matter(graph: Graph) -> EndComponents:
+    """None do if every row loses and every state can end, as in a shortest-path problem."""
+    if losing_rows(graph.rows).all() and len(graph.nearest_end_first) == graph.rows.state_count:
+        return EndComponents.none(graph.rows)
+    return end_components(graph)
 
 
 class Classification:

@@ -21,7 +21,7 @@ def solve_contracting(problem: Problem, run: Run, start: Numbers | None = None) 
     """`start` is what a named method has found so far, or a hint for `auto`."""
     if problem.rows.is_exact:
         return _solve_exactly(problem, run)
-    share = max(run.tolerance * max(problem.leak / 16, 1 / USUAL_LENGTH / 16), FULL_PRECISION)
+    share = max(run.tolerance * max(problem.leak / 16, 1 / USUAL_LENGTH / 4), FULL_PRECISION)
     if run.polishes(problem.work):
         share = FULL_PRECISION
     allowed = np.full(problem.size, share * run.floor)
@@ -35,7 +35,7 @@ def solve_contracting(problem: Problem, run: Run, start: Numbers | None = None) 
 def _solve_exactly(problem: Problem, run: Run) -> Certified:
     run.method_used = "policy-iteration"
     values = deque(policy_iteration(problem, run), maxlen=1)[0].values
-    return Certified(values, np.zeros(problem.size), problem.advantages(values)[0] == 0, 0.0)
+    return Certified(values, np.zeros(problem.size), problem.q(values) == values[problem.rows.row_state], 0.0)
 
 
 def _by_named_method(problem: Problem, run: Run, allowed: Numbers, share: float) -> Numbers:

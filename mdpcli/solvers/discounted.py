@@ -58,7 +58,9 @@ def _quickly(goal: _SpanGoal) -> Backup:
     if goal.shortfall(step) <= 1 or problem.stages or wanted < 16 * step.noise:
         return step
     run.method_used = "ordered-policy-iteration"
-    values = solve_in_order(problem, run, np.full(problem.size, wanted / 2), FULL_PRECISION, step.improved)
+    # Sweeps from below carry good news outward at once, whereas bad news would have to go round every cycle.
+    below = (step.improved + step.low / problem.leak) * ~problem.rows.terminal
+    values = solve_in_order(problem, run, np.full(problem.size, wanted / 2), FULL_PRECISION, below)
     return problem.backup(values, wanted / 8)
 
 

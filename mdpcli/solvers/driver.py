@@ -19,7 +19,7 @@ from mdpcli.solvers.classification import Undefined
 from mdpcli.solvers.details import action_values, average_action_values
 from mdpcli.solvers.discounted import solve_discounted
 from mdpcli.solvers.horizon import Induction
-from mdpcli.solvers.result import Details, Result
+from mdpcli.solvers.result import Details, Result, Sweep
 from mdpcli.solvers.run import NotCertified, Run
 from mdpcli.solvers.total import diagnose_total, solve_total
 
@@ -70,7 +70,20 @@ def _result(model: Model, run: Run, given: Policy | None) -> Result:
         result = _solve(model_used, run, given)
         return result if model_used is model else _in_doubles(model, result, run)
 
+    if run.tracing and run.method == "auto" and not model.rows.is_exact:
+        # A trace shows the textbook's sweeps. If those are too slow, a quicker method still gives the answer.
+        sweeps = Run(run.tolerance, run.relative, "value-iteration", tracing=True)
+        try:
+            return _proven(model, sweeps, work)
+        except PrecisionError:
+            return replace(_result(model, run.aside(), given), trace=_as_written(model, sweeps.trace[:-1], given))
     return _proven(model, run, work)
+
+
+def _as_written(model: Model, trace: list[Sweep], given: Policy | None) -> tuple[Sweep, ...]:
+    return tuple(
+        Sweep(number, model.as_written(values), rows if given is None else None) for number, values, rows in trace
+    )
 
 
 def _solve(model: Model, run: Run, given: Policy | None) -> Result:
@@ -116,10 +129,7 @@ def _solve(model: Model, run: Run, given: Policy | None) -> Result:
         find_details=find_details,
         find_bias=find_bias,
         find_warnings=find_warnings,
-        trace=tuple(
-            sweep._replace(values=model.as_written(sweep.values), rows=sweep.rows if given is None else None)
-            for sweep in run.trace
-        ),
+        trace=_as_written(model, run.trace, given),
     )
 
 

@@ -20,6 +20,10 @@ class EndComponents(NamedTuple):
     inside: Mask  # The rows that belong to a component.
     leader: Indices  # One state of each component.
 
+    @classmethod
+    def none(cls, rows: Rows) -> EndComponents:
+        return cls(np.full(rows.state_count, NONE, INDEX), np.zeros(rows.row_count, bool), indices([]))
+
     @property
     def holds(self) -> Mask:
         return self.label != NONE
@@ -54,7 +58,8 @@ def end_components(graph: Graph, among: Mask | None = None) -> EndComponents:
                 touched = graph.cut_leaving(label, inside)
                 budget = min(4 * budget + 8, isqrt(graph.work))
     if not inside.any():
-        return EndComponents(np.full(rows.state_count, NONE, INDEX), inside, indices([]))
+        graph.always_ends |= among is None
+        return EndComponents.none(rows)
     members = np.flatnonzero(mask_of(rows.row_state[inside], rows.state_count))
     _, first, number = np.unique(label[members], return_index=True, return_inverse=True)
     numbers = np.full(rows.state_count, NONE, INDEX)

@@ -75,8 +75,7 @@ def narrowing_gains(inside: Inside, run: Run) -> Iterator[Gains]:
         centred = problem.paying(advantage - ((low + high) / 2)[inside.row_label])
         correction = _METHODS[run.method](inside, centred, run, leak, inside.over_states(spread))
         correction -= inside.over_states(correction[inside.components.leader])
-        advantage, more_error = problem.advantages(correction)
-        problem, values, error = problem.paying(advantage), values + correction, error + more_error
+        problem, values = problem.shaped(correction, error), values + correction
 
 
 def _slightly_discounted(inside: Inside, problem: Problem, run: Run, leak: Fraction, spread: Numbers) -> Numbers:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.kernels import graph as kernels
+from mdpcli.kernels.rows import longest_row
 from mdpcli.model import Model, Rows
 from mdpcli.model.arrays import INDEX, NONE, Indices, Mask, indices, mask_of
 from mdpcli.solvers.selection import keep, pack
@@ -37,11 +38,17 @@ class Graph:
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
+        self.always_ends = False  # Set once a search has shown that every policy does.
         self.work = len(rows.target) + rows.state_count
 
     @cached_property
     def components(self) -> Components:
         return strong_components(self.rows)
+
+    @cached_property
+    def longest_row(self) -> int:
+        count = self.rows.row_count
+        return int(max(longest_row.over(count, self.rows.first_entry, work=count // 4)))
 
     @cached_property
     def predecessors(self) -> tuple[Indices, Indices]:

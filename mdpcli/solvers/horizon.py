@@ -22,7 +22,7 @@ class Induction:
     def __init__(self, model: Model, schedule: Schedule | None = None) -> None:
         self.model, self.problem, self.schedule = model, Problem.of(model), schedule
         self.steps = model.criterion.horizon or 0
-        self.final = self.problem.zeros() if model.final is None else model.final
+        self.final = self.problem.zeros() if model.final is None else model.final.copy()
         # The values of step 1, from which q follows, and their errors.
         self.next_values, self.next_errors = self.final, np.zeros(self.problem.size)
 

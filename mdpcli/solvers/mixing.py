@@ -7,72 +7,131 @@ they do so quickly, parallel passes in the states' own order beat anything that 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from math import inf, log
+from typing import NamedTuple
 
 import numpy as np
 
 from mdpcli import progress
-from mdpcli.kernels.bellman import best_rewards
-from mdpcli.model.arrays import INDEX, Numbers
+from mdpcli.kernels.bellman import Ceilings
+from mdpcli.kernels.rows import measure_rows, refill_slots
+from mdpcli.kernels.vectors import greatest_rise
+from mdpcli.model.arrays import INDEX, NONE, Indices, Numbers, offsets
 from mdpcli.solvers.krylov import krylov
-from mdpcli.solvers.problem import Backup, Ceilings, Problem
-from mdpcli.solvers.run import Run
+from mdpcli.solvers.ordered import solve_in_order
+from mdpcli.solvers.problem import Backup, Problem
+from mdpcli.solvers.run import FULL_PRECISION, Run
 from mdpcli.solvers.selection import Packed
 
-ROUNDS = 40
-FIRST_EVALUATION = 0.2
-EVALUATION = 0.03  # How far each round shrinks the span.
-SLOW = 0.93  # Sweeps that shrink the span by less give way to a Krylov method.
-WINDOW = 6
-KRYLOV_ITERATIONS = 15
-STAGED_PATIENCE = 30  # The alternative, multiplying the stages out, may not fit.
+BUDGET = 60  # About what the ordered method costs, in backups.
+HOPELESS = 15  # Forecasts are rough, so only one of this many budgets ends the attempt early.
+STAGED_BUDGET = 20_000  # The alternative, multiplying the stages out, may not fit.
+ROUGHEST, FINEST = 0.2, 0.01  # How far a round's sweeps shrink the span.
+SLOW = 0.93  # Sweeps that shrink the span by less are slow.
+SMALL_CHAIN = 0.05  # A policy with this share of the problem is cheap enough to solve in order.
+WINDOW = 5
+KRYLOV_ITERATIONS = 12
 
 
 def iterate_while_quick(problem: Problem, run: Run, wanted_span: Callable[[Backup], float]) -> Iterator[Backup]:
     """Backups of ever better values. Ends as soon as the problem shows itself to be slow."""
-    rows, patience = problem.rows, STAGED_PATIENCE if problem.stages else 1
-    ceilings = Ceilings(np.empty(rows.row_count), 0.0, np.empty(problem.size, INDEX))
-    best_rewards.over(
-        problem.size, rows.first_row, rows.reward, ceilings.height, ceilings.favourite, work=rows.row_count
-    )
-    chain, before, wanted, noise, quick = problem.chain(ceilings.favourite), problem.zeros(), 0.0, 0.0, True
-    values, span = chain.reward, np.ptp(chain.reward)
-    goal = FIRST_EVALUATION * span
-    for _ in range(ROUNDS * patience):
-        values, quick = _evaluate(problem, chain, values, span, goal, KRYLOV_ITERATIONS * patience)
-        rise = ceilings.rise + problem.discount * (values - before).max()
-        ceilings = ceilings._replace(rise=rise + 4 * noise + 1e-9 * (abs(rise) + abs(ceilings.rise)))
-        step = problem.backup(values, wanted / 8, ceilings)
+    chain, values, span = _Chain(problem), problem.zeros(), inf
+    ceilings = Ceilings(np.zeros(problem.rows.row_count), 0.0, chain.held, np.full(problem.size, -inf))
+    step = problem.back_up_from(values, None, 0.0, ceilings)
+    while True:
         run.record()
         yield step
-        if not quick:
+        wanted, before, span = max(wanted_span(step), step.noise), span, step.high - step.low
+        # While backups still change the policy more than they gain, a close evaluation is wasted.
+        reduction = min(ROUGHEST, max(FINEST, span / before / 3)) if before < inf else ROUGHEST
+        if not span > 0 or (swept := chain.evaluate(step, max(reduction * span, wanted / 3), wanted)) is None:
             return
-        if not np.array_equal(step.policy, ceilings.favourite):
-            chain, ceilings = problem.chain(step.policy), ceilings._replace(favourite=step.policy)
-        before, values, span, noise, wanted = values, step.improved, step.high - step.low, step.noise, wanted_span(step)
-        goal = max(EVALUATION * span, wanted / 4, noise)
+        values, ahead, known = swept
+        climb = max(greatest_rise.over(problem.size, step.values, values, work=problem.size))
+        rise = ceilings.rise + problem.discount * climb + 4 * step.noise + 1e-9 * (abs(climb) + abs(ceilings.rise))
+        ceilings = Ceilings(ceilings.height, rise, chain.held, known)
+        step = problem.back_up_from(values, ahead, wanted / 8, ceilings)
 
 
-def _evaluate(
-    problem: Problem, chain: Packed, values: Numbers, span: float, goal: float, patience: int
-) -> tuple[Numbers, bool]:
-    """Values that a policy's sweep changes by a span of at most `goal`, and whether they were found."""
-    spans, buffers = [span], (np.empty(problem.size), np.empty(problem.size))
-    # Sweeps that are cheap beside a backup may as well go on.
-    free = max(WINDOW, 2 * problem.work // (len(chain.target) + problem.size))
-    while len(spans) <= free or spans[-1] < SLOW**WINDOW * spans[-1 - WINDOW]:
-        before, values = values, buffers[len(spans) % 2]
-        low, high = problem.apply(chain, before, before, values)
-        spans.append(high - low)
-        if spans[-1] <= goal:
-            return values, True
-        progress.report("solving")
-    change, apply = values - before, problem.operator(chain)
-    if not problem.rows.terminal.any():
-        # The constant direction is the slowest, and of no interest unless terminals pin it.
-        change, apply = change - change.mean(), _deflated(apply, problem.discount)
-    correction, _, converged = krylov(apply, change, min(0.1, goal / spans[-1]), patience)
-    return (before + correction, True) if converged else (values, False)
+class _Swept(NamedTuple):
+    values: Numbers
+    ahead: Numbers
+    q: Numbers  # Of the policy's rows.
 
 
-def _deflated(apply: Callable[[Numbers], Numbers], discount: float) -> Callable[[Numbers], Numbers]:
-    return lambda x: apply(x) + discount * x.mean()
+class _Chain:
+    """The rows of the latest policy, each in a slot that its state's next row may reuse."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.packed: Packed | None = None
+        self.held = np.full(problem.size, NONE, INDEX)
+        self.budget, self.spent = STAGED_BUDGET if problem.stages else BUDGET, 0.0
+        self.tries_krylov = True
+
+    def evaluate(self, step: Backup, goal: float, final_goal: float) -> _Swept | None:
+        """Values that the backup's policy changes by a span of about `goal`. None if the end is too far off."""
+        problem, packed = self.problem, self._follow(step.policy)
+        cost = (len(packed.target) + problem.size) / problem.work + bool(problem.stages)
+        spans = [step.high - step.low]
+
+        def sweep(values: Numbers, q: Numbers) -> _Swept:
+            progress.report("solving")
+            ahead = problem.ahead(values)
+            low, high = problem.apply(packed, values, values, q, ahead)
+            spans.append(high - low)
+            return _Swept(values, ahead, q)
+
+        swept = sweep(step.improved, np.empty(problem.size))
+        while spans[-1] > goal and (len(spans) <= WINDOW or _rate(spans) < SLOW):
+            swept = sweep(swept.q, np.empty(problem.size) if swept.values is step.improved else swept.values)
+        self.spent += 1 + cost * len(spans)
+        if spans[-1] > goal and cost < SMALL_CHAIN and problem.gamma < 1:
+            allowed = np.full(problem.size, max(problem.leak * goal, final_goal / 3))
+            values = solve_in_order(problem.following(step.policy), Run(inf), allowed, FULL_PRECISION, swept.q)
+            swept = sweep(values, swept.q)
+        elif spans[-1] > goal:
+            rate = min(_rate(spans), problem.discount)
+            correction = self._by_krylov(packed, swept.q - swept.values, min(0.1, goal / spans[-1]), cost)
+            if correction is not None:
+                swept = sweep(swept.values + correction, swept.q)
+            else:
+                forecast = cost * log(final_goal / spans[-1]) / log(rate) if rate < 1 and final_goal else inf
+                if forecast > self.budget * (HOPELESS if self.spent < self.budget else 1):
+                    return None
+        return swept if self.spent < 4 * self.budget else None
+
+    def _by_krylov(self, packed: Packed, change: Numbers, reduction: float, cost: float) -> Numbers | None:
+        """Quick where only a few directions are slow. Not tried again once it has failed."""
+        problem, apply = self.problem, self.problem.operator(packed)
+        if not self.tries_krylov:
+            return None
+        patience = KRYLOV_ITERATIONS * (20 if problem.stages else 1)
+        if problem.rows.has_terminals:
+            x, _, self.tries_krylov = krylov(apply, change, reduction, patience)
+        else:
+            # The constant direction is the slowest, and of no interest unless terminals pin it.
+            x, _, self.tries_krylov = krylov(lambda x: apply(x) + x.mean(), change - change.mean(), reduction, patience)
+        self.spent += cost * patience
+        return x if self.tries_krylov else None
+
+    def _follow(self, policy: Indices) -> Packed:
+        if self.packed is None or self._refill(self.packed, policy):
+            self.packed = None  # Freed before the next is made.
+            first = np.empty(len(policy) + 1, INDEX)
+            measure_rows(self.problem.rows.first_entry, policy, first, work=len(first))
+            lengths = np.diff(first)
+            first = offsets(np.minimum(lengths + lengths // 8 + 1, self.problem.graph.longest_row))
+            self.packed = Packed(first, np.zeros(first[-1], INDEX), np.zeros(first[-1]), self.problem.zeros())
+            self.held[:] = NONE
+            self._refill(self.packed, policy)
+        return self.packed
+
+    def _refill(self, packed: Packed, policy: Indices) -> bool:
+        """Whether some row did not fit its slot."""
+        arguments = *self.problem.arrays[1:], policy, self.held, *packed
+        return any(refill_slots.over(len(policy), *arguments, work=len(packed.target)))
+
+
+def _rate(spans: list[float]) -> float:
+    return (spans[-1] / spans[-1 - WINDOW]) ** (1 / WINDOW)

@@ -33,19 +33,25 @@ def solve_in_order(problem: Problem, run: Run, allowed: Numbers, share: float, s
     sweeping = Sweeping(*problem.arrays, problem.discount, problem.leak, allowed, share, values, policy)
     small = is_small(problem.work)
     patience, room = (0, DENSE_STATES - 1) if small else (PATIENCE, BLOCK_STATES)
+    # A start comes from sweeps that were too slow, so large components will be.
+    largest = problem.size if start is None else room
     component, nearest_first = 0, None
     run.record()
     while True:
-        if start is None or first[component + 1] - first[component] <= room:
-            component = settle_components(component, first, order, patience, sweeping, work=3 * problem.work)
+        component = settle_components(component, first, order, patience, largest, sweeping, work=3 * problem.work)
         if component < len(first) - 1:
-            begin, size = int(first[component]), int(first[component + 1] - first[component])
-            component = int(np.searchsorted(first, INDEX(begin + max(size, room)), side="right")) - 1
+            begin, component = first[component], _end_of_block(first, component, room)
             if nearest_first is None:
                 nearest_first = _by_distance(problem, values)
             _solve_block(problem, run, nearest_first[begin : first[component]], sweeping)
         if component == len(first) - 1:
             return values
+
+
+def _end_of_block(first: Indices, slow: int, room: int) -> int:
+    """The component after the last with a cycle that fits into `room` states along with the slow one."""
+    fitting = first[slow : max(slow + 2, int(first.searchsorted(first[slow] + INDEX(room), side="right")))]
+    return slow + int(np.flatnonzero(np.diff(fitting) > 1)[-1]) + 1
 
 
 def _by_distance(problem: Problem, values: Numbers) -> Indices:
@@ -62,14 +68,14 @@ def _by_distance(problem: Problem, values: Numbers) -> Indices:
 
 
 def _solve_block(problem: Problem, run: Run, states: Indices, whole: Sweeping) -> None:
-    states = states[~problem.graph.rows.terminal[states]]
+    states = states[~problem.graph.rows.terminal.take(states)]
     block = problem.restricted(states, whole.values)
     order, policy = np.arange(block.size, dtype=INDEX), np.full(block.size, NONE, INDEX)
-    allowed, values = np.append(0, whole.allowed[states]), np.append(0, whole.values[states])
+    allowed, values = np.append(0, whole.allowed.take(states)), np.append(0, whole.values.take(states))
     sweeping = Sweeping(*block.arrays, block.discount, block.leak, allowed, whole.share, values, policy)
     equations, setbacks, least = Equations(block), 0, np.inf
-    if block.gamma == 1:
-        first_guess(*block.arrays, values, policy, work=block.work)
+    if block.gamma == 1 and values.min() < 0:  # Otherwise the values so far are below the truth, as is best.
+        first_guess(sweeping, work=block.work)
     while setbacks < SETBACKS and not equations.stuck:
         run.record()
         excess = np.inf
@@ -79,7 +85,7 @@ def _solve_block(problem: Problem, run: Run, states: Indices, whole: Sweeping) -
                 break
         if not excess > 0:
             break
-        if block.gamma == 1:
+        if block.gamma == 1 and not problem.graph.always_ends:
             ending = block.graph.steer(policy, block.rows.terminal)
             setbacks += ending is not policy
             policy[:] = ending

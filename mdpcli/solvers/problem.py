@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mdpcli.kernels import bellman
+from mdpcli.kernels.bellman import Ceilings
+from mdpcli.kernels.residuals import UNDERFLOW, Equation, advantages
 from mdpcli.kernels.rows import restrict_rows
 from mdpcli.model import Model, Rows
 from mdpcli.model.arrays import EPSILON, INDEX, NONE, Indices, Numbers, offsets
@@ -35,14 +37,6 @@ class Backup(NamedTuple):
     margin: float  # How far the policy's rows may be below the best.
 
 
-class Ceilings(NamedTuple):
-    """No row's q is above its `height` plus the `rise`. A backup skips rows that cannot win, and updates the rest."""
-
-    height: Numbers
-    rise: float
-    favourite: Indices  # The row of each state to try first.
-
-
 class Problem:
     """Rows with a discount, in doubles or in Fractions."""
 
@@ -55,6 +49,7 @@ class Problem:
         self.size = rows.state_count
         self.work = len(rows.target) + rows.row_count + self.size
         self.arrays = rows.first_row, rows.first_entry, rows.target, rows.probability, rows.reward
+        self.equation = Equation(*self.arrays, self.discount, self.leak, rows.rounding)
 
     @classmethod
     def of(cls, model: Model) -> Problem:
@@ -77,22 +72,25 @@ class Problem:
         """The values that the rows' targets lead to."""
         return self.stages.expect(values) if self.stages else values
 
-    def backup(self, values: Numbers, margin: Any = 0.0, ceilings: Ceilings | None = None) -> Backup:
+    def backup(self, values: Numbers, margin: Any = 0.0) -> Backup:
         """Among rows within `margin` of each other, the policy takes the first."""
+        return self.back_up_from(values, self.ahead(values), margin, None)
+
+    def back_up_from(self, values: Numbers, ahead: Numbers | None, margin: Any, ceilings: Ceilings | None) -> Backup:
+        """Without `ahead`, the values are all 0 and no transition is read."""
         improved, policy = np.empty_like(values), np.empty(self.size, INDEX)
-        skipping = ceilings or Ceilings(np.empty(0), 0.0, policy)
+        gamma, ahead = (0.0, values) if ahead is None else (self.discount, ahead)
         margin = 0 if self.rows.is_exact else float(margin)
-        arguments = *self.arrays, self.discount, self.ahead(values), values, margin, *skipping, improved, policy
-        lows, highs, leasts, greatests, longests = zip(
-            *bellman.backup.over(self.size, *arguments, work=self.work), strict=True
-        )
+        arguments = *self.arrays, gamma, ahead, values, margin, ceilings, improved, policy
+        parts = bellman.backup.over(self.rows.first_row, *arguments, work=self.work)
+        lows, highs, leasts, greatests = zip(*parts, strict=True)
         low, high, least, greatest = min(lows), max(highs), min(leasts), max(greatests)
         noise = 0.0
         if not self.rows.is_exact and least <= greatest:
             # A row that could win has |r| <= |q| + |v|, so a huge penalty on another row costs no accuracy.
             magnitude = 3 * max(-least, greatest) + 2 * max(-low, high) + margin
-            noise = (self.rounding + (max(longests) + 6) * EPSILON) * magnitude + self._cancelled
-            noise += bellman.UNDERFLOW * (magnitude > 0)
+            noise = (self.rounding + (self.graph.longest_row + 6) * EPSILON) * magnitude + self._cancelled
+            noise += UNDERFLOW * (magnitude > 0)
         return Backup(values, improved, policy, low, high, least, greatest, noise, margin)
 
     def q(self, values: Numbers) -> Numbers:
@@ -104,14 +102,16 @@ class Problem:
         """How far rounding may have moved each of `q(values)`."""
         rows = self.rows
         size = self.paying(rows.size_of_reward).q(np.abs(values))
-        return (self.rounding + (np.diff(rows.first_entry) + 6) * EPSILON) * size + bellman.UNDERFLOW * (size > 0)
+        return (self.rounding + (np.diff(rows.first_entry) + 6) * EPSILON) * size + UNDERFLOW * (size > 0)
 
     def chain(self, policy: Indices) -> Packed:
         return pack(self.rows, policy)
 
-    def apply(self, packed: Packed, values: Numbers, previous: Numbers, result: Numbers) -> tuple[Any, Any]:
+    def apply(
+        self, packed: Packed, values: Numbers, previous: Numbers, result: Numbers, ahead: Numbers | None = None
+    ) -> tuple[Any, Any]:
         """Fill `result` with the packed rows' q. Returns the range of its change from `previous`."""
-        arguments = *packed, self.discount, self.ahead(values), previous, result
+        arguments = *packed, self.discount, self.ahead(values) if ahead is None else ahead, previous, result
         parts = bellman.row_values.over(len(result), *arguments, work=len(packed.target) + len(result))
         return min(low for low, _ in parts), max(high for _, high in parts)
 
@@ -126,14 +126,11 @@ class Problem:
 
         return apply
 
-    def advantages(self, values: Numbers) -> tuple[Numbers, Numbers]:
-        """q - v for each row of a flat problem, and how far its arithmetic may be off."""
-        if self.rows.is_exact:
-            return self.q(values) - values[self.rows.row_state], np.zeros(self.rows.row_count)
-        advantage, error = np.empty(self.rows.row_count), np.empty(self.rows.row_count)
-        arguments = *self.arrays, self.discount, self.leak, self.rows.rounding, values, advantage, error
-        bellman.advantages.over(self.size, *arguments, work=2 * self.work)
-        return advantage, error
+    def shaped(self, values: Numbers, error: Numbers) -> Problem:
+        """The problem of what `values` lack: its rewards are q - v. Their rounding is added to `error`."""
+        advantage = np.empty(self.rows.row_count)
+        advantages.over(self.size, self.equation, values, advantage, error, work=2 * self.work)
+        return self.paying(advantage)
 
     def restricted(self, states: Indices, values: Numbers) -> Problem:
         """The problem of `states` alone, numbered from 1. Other states pay their `values` and become state 0."""

@@ -62,13 +62,16 @@ class Run:
 
     def scale(self, values: Numbers) -> Numbers:
         """What the tolerance multiplies."""
-        return np.maximum(np.abs(values), self.floor)
+        size = np.abs(values)
+        return np.maximum(size, self.floor, out=size)
 
     def bound(self, values: Numbers, errors: Numbers) -> float:
         """The largest error on the scale of the tolerance, which is set by the true value."""
         with np.errstate(all="ignore"):
-            shares = errors / np.maximum(np.abs(values) - errors, self.floor or np.finfo(float).smallest_subnormal)
-        worst = float(shares.max())
+            least = np.abs(values)
+            least -= errors
+            np.maximum(least, self.floor or np.finfo(float).smallest_subnormal, out=least)
+            worst = float(np.divide(errors, least, out=least).max(initial=0))
         return np.inf if np.isnan(worst) else worst
 
     def polishes(self, work: int) -> bool:
