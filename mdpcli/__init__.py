@@ -1,40 +1,59 @@
 """Solve finite Markov decision processes, with a proven error bound."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-# Each public name with its module, imported on first use so that `import mdpcli` stays quick.
+# The public names by module. Each is imported on first use, so that `import mdpcli` stays quick.
 _HOMES = {
-    "MdpError": "diagnostics",
-    "PrecisionError": "diagnostics",
-    "SpecError": "diagnostics",
-    "UsageError": "diagnostics",
-    "Model": "model",
-    "load": "api.loading",
-    "load_policy": "api.loading",
-    "validate": "api.checking",
-    "test": "api.checking",
-    "schema": "api.checking",
-    "from_pairs": "api.exchange",
-    "from_matrices": "api.exchange",
-    "from_gymnasium": "api.exchange",
-    "save": "api.exchange",
-    "solve": "api.solving",
-    "evaluate": "api.solving",
-    "rollout": "api.sampling",
-    "show": "api.insight",
-    "explain": "api.insight",
-    "score": "api.insight",
-    "compare": "api.insight",
-    "analyze": "api.insight",
-    "sweep": "api.sweeping",
-    "examples": "api.examples",
+    "api.checking": ("schema", "test", "validate"),
+    "api.examples": ("examples",),
+    "api.exchange": ("from_gymnasium", "from_matrices", "from_pairs", "save"),
+    "api.insight": ("analyze", "compare", "explain", "score", "show"),
+    "api.loading": ("load", "load_policy"),
+    "api.sampling": ("rollout",),
+    "api.solving": ("evaluate", "solve"),
+    "api.sweeping": ("sweep",),
+    "diagnostics": ("MdpError", "PrecisionError", "SpecError", "UsageError"),
+    "model": ("Model",),
+    "solvers.result": ("Result",),
 }
 
+if TYPE_CHECKING:
+    from mdpcli.api.checking import schema as schema
+    from mdpcli.api.checking import test as test
+    from mdpcli.api.checking import validate as validate
+    from mdpcli.api.examples import examples as examples
+    from mdpcli.api.exchange import from_gymnasium as from_gymnasium
+    from mdpcli.api.exchange import from_matrices as from_matrices
+    from mdpcli.api.exchange import from_pairs as from_pairs
+    from mdpcli.api.exchange import save as save
+    from mdpcli.api.insight import analyze as analyze
+    from mdpcli.api.insight import compare as compare
+    from mdpcli.api.insight import explain as explain
+    from mdpcli.api.insight import score as score
+    from mdpcli.api.insight import show as show
+    from mdpcli.api.loading import load as load
+    from mdpcli.api.loading import load_policy as load_policy
+    from mdpcli.api.sampling import rollout as rollout
+    from mdpcli.api.solving import evaluate as evaluate
+    from mdpcli.api.solving import solve as solve
+    from mdpcli.api.sweeping import sweep as sweep
+    from mdpcli.diagnostics import MdpError as MdpError
+    from mdpcli.diagnostics import PrecisionError as PrecisionError
+    from mdpcli.diagnostics import SpecError as SpecError
+    from mdpcli.diagnostics import UsageError as UsageError
+    from mdpcli.model import Model as Model
+    from mdpcli.solvers.result import Result as Result
+else:
+    __all__ = sorted(name for names in _HOMES.values() for name in names)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"mdpcli.{home}"), name)
         raise AttributeError(f"module 'mdpcli' has no attribute {name!r}")
-    return getattr(import_module(f"mdpcli.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -125,7 +125,7 @@ class Passage:
     def _rough(self) -> Elimination | None:
         """With the classes in order, even rough factors are exact for the moves between them."""
         classes, order = csgraph.connected_components(self._doubles, connection="strong")[1], self._band[0]
-        return eliminated(self.edges, self.exits, order[np.argsort(classes[order], kind="stable")], DROPS[0])
+        return eliminated(self.edges, self.exits, order[np.argsort(classes[order], kind="stable")], DROPS[1])
 
     @cached_property
     def _doubles(self) -> Any:

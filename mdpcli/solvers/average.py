@@ -55,13 +55,19 @@ def _solve(model: Model, run: Run, aim: float) -> _Solution:
     return _by_components(Problem.of(model.flat), run, aim)
 
 
+def _estimate(low: Numbers, high: Numbers) -> tuple[Numbers, Numbers]:
+    """A number between the bounds, 0 if that is one, and how far it may be off."""
+    middle = (low + high) / 2 * ((low > 0) | (high < 0))
+    return middle, np.maximum(high - middle, middle - low)
+
+
 def _with_one_gain(problem: Problem, run: Run, aim: float) -> _Solution:
     """Every gain lies between the least and the greatest of Th - h. Often those meet, and no graph is needed."""
 
     def bound(step: Backup) -> tuple[float, float, float]:
-        gain = 0.0 if step.low <= 0 <= step.high else (step.low + step.high) / 2
-        error = max(step.high - gain, gain - step.low) + step.noise + EPSILON * abs(gain)
-        return gain, error, run.bound(np.array([gain]), np.array([error]))
+        gain, error = _estimate(np.array([step.low]), np.array([step.high]))
+        error += step.noise + EPSILON * np.abs(gain)
+        return gain[0], error[0], run.bound(gain, error)
 
     run.method_used = "modified-policy-iteration"
     steps = iterate_while_quick(problem, run, lambda step: aim * max(run.floor, step.low, -step.high))
@@ -76,7 +82,7 @@ def _by_components(problem: Problem, run: Run, aim: float) -> _Solution:
     components = end_components(problem.graph)
     inside = Inside(rows, components)
     gains = _gains(inside, run, aim)
-    gain, doubt = (gains.low + gains.high) / 2, (gains.high - gains.low) / 2
+    gain, doubt = _estimate(gains.low, gains.high)
     unpaid = problem.paying(filled(rows, rows.row_count)).rows
     # A gain's doubt enters the certificate as the rounding error of its prize.
     quotient = collapse(unpaid, components, gain, np.abs(gain) + (0 if rows.is_exact else doubt / rows.rounding))
@@ -96,7 +102,7 @@ def _gains(inside: Inside, run: Run, aim: float) -> Gains:
     for gains in narrowing_gains(inside, run):
         if inside.problem.rows.is_exact:
             return gains
-        bound = run.bound((gains.low + gains.high) / 2, (gains.high - gains.low) / 2)
+        bound = run.bound(*_estimate(gains.low, gains.high))
         stalled = bound > closest / 2 and closest <= run.tolerance / 8
         if best is None or bound < closest:
             best, closest = gains, bound

@@ -67,7 +67,7 @@ def certify(problem: Problem, run: Run, values: Numbers, share: float, search: S
     correction, summing_error, best = values, 0.0, np.inf
     for _ in range(ROUNDS):
         scale = run.scale(values)
-        errors, tight = _enclose(problem, run.aside(), correction, doubt, scale, share)
+        errors, tight, worst = _enclose(problem, run.aside(), correction, doubt, scale, share)
         errors += summing_error
         bound = run.bound(values, errors)
         if bound <= run.tolerance:
@@ -75,7 +75,7 @@ def certify(problem: Problem, run: Run, values: Numbers, share: float, search: S
         if np.inf > bound > best / 2 or not np.isfinite(values).all():
             break
         best, run.tracing = min(best, bound), False
-        share *= min(1e-3, max(1e-9, run.tolerance / bound / 100))
+        share = min(share, worst) * min(1e-3, max(1e-9, run.tolerance / bound / 100))
         doubt = _Doubt(doubt.unit * np.abs(doubt.amount), 1.0)
         problem = problem.shaped(correction, doubt.amount)
         correction = search(problem, run, share * scale, FULL_PRECISION)
@@ -93,8 +93,11 @@ class _Doubt(NamedTuple):
 
 def _enclose(
     problem: Problem, run: Run, values: Numbers, doubt: _Doubt, scale: Numbers, share: float
-) -> tuple[Numbers, Mask]:
-    """The e and the tight rows of the module's docstring. Infinite if there seems to be none."""
+) -> tuple[Numbers, Mask, float]:
+    """The e and the tight rows of the module's docstring, and the largest residual's share of its scale.
+
+    The e is infinite if there seems to be none.
+    """
     rows, work = problem.rows, 2 * problem.work
     tight, charge, slack = np.empty(rows.row_count, bool), np.empty(rows.row_count), np.empty(problem.size)
     charging = problem.equation, values, *doubt, scale, 4 * share, tight, charge, slack
@@ -114,5 +117,5 @@ def _enclose(
         errors = solve_in_order(charged, run, slack, 4 * EPSILON)
         close = not alike or (errors <= run.tolerance / 2 * scale).all()
         if close and all(covers.over(problem.size, charged.equation, errors, slack, times, work=work)):
-            return errors, tight
-    return np.full(problem.size, np.inf), tight
+            return errors, tight, worst
+    return np.full(problem.size, np.inf), tight, worst

@@ -61,6 +61,7 @@ def _worth_cutting(graph: Graph, idle: Mask) -> bool:
 def _components_that_matter(graph: Graph) -> EndComponents:
     """None do if every row loses and every state can end, as in a shortest-path problem."""
     if losing_rows(graph.rows).all() and len(graph.nearest_end_first) == graph.rows.state_count:
+        graph.mixes_slowly = True  # Sweeps from zero would have to count up every step.
         return EndComponents.none(graph.rows)
     return end_components(graph)
 

@@ -22,7 +22,8 @@ from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.run import FULL_PRECISION, NotCertified, Run
 from mdpcli.solvers.selection import filled, first_marked, keep
 
-LEAKS = (Fraction(1, 10**9),) * 3 + (Fraction(1, 10**13),) * 3
+# Each is kept for as long as it narrows the bounds quickly.
+LEAKS = [Fraction(1, 10**digits) for digits in (3, 5, 7, 9, 11, 13)]
 
 
 class Gains(NamedTuple):
@@ -62,7 +63,8 @@ def narrowing_gains(inside: Inside, run: Run) -> Iterator[Gains]:
         yield Gains(gain, gain, values, look_up(inside.source, policy))
         return
     values, error = problem.zeros(), rows.rounding * rows.size_of_reward
-    for leak in LEAKS:
+    level, widest = 0, np.inf
+    while True:
         advantage, state = problem.rows.reward, rows.row_state
         best = reduce_groups(np.maximum, advantage, rows.first_row)
         spread = inside.over_components(np.maximum, best) - inside.over_components(np.minimum, best)
@@ -72,15 +74,19 @@ def narrowing_gains(inside: Inside, run: Run) -> Iterator[Gains]:
         high = inside.over_components(np.maximum, reduce_groups(np.maximum, advantage + 2 * error, rows.first_row))
         yield Gains(low, high, values, look_up(inside.source, policy))
         # As in a certificate, each round solves for what the last one left over.
-        centred = problem.paying(advantage - ((low + high) / 2)[inside.row_label])
-        correction = _METHODS[run.method](inside, centred, run, leak, inside.over_states(spread))
+        centred = problem.paying(advantage - inside.over_components(np.minimum, best)[inside.row_label])
+        level, widest = level + (not spread.max() < widest / 100), spread.max()
+        if level == len(LEAKS):
+            return
+        correction = _METHODS[run.method](inside, centred, run, LEAKS[level], inside.over_states(spread))
         correction -= inside.over_states(correction[inside.components.leader])
         problem, values = problem.shaped(correction, error), values + correction
 
 
 def _slightly_discounted(inside: Inside, problem: Problem, run: Run, leak: Fraction, spread: Numbers) -> Numbers:
     """Under a discount of almost 1, differences between values are almost h, and no policy is singular."""
-    return solve_in_order(problem.paying(problem.rows.reward, 1 - leak), run, 1e-7 * spread, FULL_PRECISION)
+    problem = problem.paying(problem.rows.reward, 1 - leak)
+    return solve_in_order(problem, run, 1e-4 * spread, FULL_PRECISION, problem.backup(problem.zeros()).improved)
 
 
 def _damped_sweeps(policy_sweeps: int) -> Callable[..., Numbers]:

@@ -39,6 +39,7 @@ class Graph:
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
         self.always_ends = False  # Set once a search has shown that every policy does.
+        self.mixes_slowly = False  # Set once sweeps over the whole of it have been given up on.
         self.work = len(rows.target) + rows.state_count
 
     @cached_property

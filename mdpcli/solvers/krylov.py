@@ -6,7 +6,7 @@ whose sums depend on the number of cores.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -18,9 +18,16 @@ Operator = Callable[[Numbers], Numbers]
 
 
 def krylov(
-    apply: Operator, given: Numbers, reduction: float, patience: int, precondition: Operator | None = None
+    apply: Operator,
+    given: Numbers,
+    reduction: float,
+    patience: int | Iterable[object],
+    precondition: Operator | None = None,
 ) -> tuple[Numbers, Numbers, bool]:
-    """An x with apply(x) near `given`, what it leaves of `given`, and whether that has shrunk by `reduction`."""
+    """An x with apply(x) near `given`, what it leaves of `given`, and whether that has shrunk by `reduction`.
+
+    `patience` is a number of iterations, or yields once for each.
+    """
     x, unit = np.zeros_like(given), np.abs(given).max()
     if not 0 < unit < np.inf:
         return x, given, True
@@ -37,7 +44,7 @@ def krylov(
         length = agreement / effect if effect else 0.0
         return image, length, vectors.advance(length, along, image, x, residual, work=len(x))
 
-    for _ in range(patience):
+    for _ in range(patience) if isinstance(patience, int) else patience:
         progress.report("solving")
         image, alpha, left = step(direction, shadow)
         if left > reduction**2 * start:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -16,10 +17,11 @@ from mdpcli.solvers.run import NotCertified
 from mdpcli.solvers.selection import Packed
 
 DENSE_STATES = 99  # Above this, LAPACK starts threads that cost more than they save.
-# Ever fuller factors, each tried once the one before has needed too many iterations.
-DROPS = (0.03, 1e-3, 1e-5, 0.0)
-ITERATIONS = 40
-LOST = 0.02  # Dropped weight mostly stays put, which keeps row sums and so the slowest modes.
+DROPS = (np.inf, 0.03, 1e-3, 1e-5, 0.0)  # Ever fuller factors, from those with no fill to complete ones.
+LOST = 0.02  # Where little is dropped, it mostly stays put, which keeps row sums and so the slowest modes.
+ITERATIONS = 8  # Before fuller factors are first considered.
+MOST_ITERATIONS = 2000
+CHEAP_WORK = 12  # Complete factors that take this many operations an entry beat any iteration.
 FACTOR_WORK = 500_000_000
 EXACT_WORK = 3_000_000  # Operations on short Fractions: some seconds' worth.
 PATIENT_EXACT_WORK = 100_000_000
@@ -42,57 +44,81 @@ class Equations:
 
     def __init__(self, problem: Problem, patient: bool = False) -> None:
         self.problem = problem
-        self.drops = list(DROPS)
         self.exact_work = PATIENT_EXACT_WORK if patient else EXACT_WORK
+        self.level = 0  # In DROPS.
+        self.fills_in = False  # Whether complete factors have proved dear.
         self.complete = True  # Whether the last factors left nothing out.
-        self.stuck = False  # Whether the last solve fell short, with no fuller factors to be had.
+        self.stuck = False  # Whether the last solve fell short.
 
     def solve(self, chain: Packed, guess: Numbers | None = None, reduction: float = 1e-13) -> Numbers:
         """The values of a policy's rows. An iterative way stops once the guess's residual has shrunk by `reduction`."""
-        problem = self.problem
+        problem, self.stuck = self.problem, False
         if problem.rows.is_exact:
-            if factors := self.factor(chain, 0.0):
+            if factors := self.factor(chain, 0.0, np.inf):
                 return factors.solve(chain.reward)
             raise NotCertified(reason="the model is too large for exact arithmetic")
         if problem.size <= DENSE_STATES:
             with suppress(np.linalg.LinAlgError):  # Elimination without subtraction copes with those.
                 return np.linalg.solve(self._dense(chain), chain.reward)
-        factors = self.factor(chain, self.drops[0]) or self.factor(chain, np.inf)
-        values, apply = problem.zeros() if guess is None else guess.copy(), problem.operator(chain)
+        if not self.fills_in and (factors := self.factor(chain, 0.0, CHEAP_WORK * len(chain.target))):
+            return factors.solve(chain.reward)
+        self.fills_in = True
+        return self._iterate(chain, problem.zeros() if guess is None else guess.copy(), reduction)
+
+    def _iterate(self, chain: Packed, values: Numbers, reduction: float) -> Numbers:
+        """BiCGSTAB, started anew with fuller factors whenever those cost much less than the iterations so far."""
+        apply, factors = self.problem.operator(chain), self.factor(chain, DROPS[self.level])
+
+        def until_fuller() -> Iterator[None]:
+            nonlocal factors
+            cost, check = len(chain.target) + (int(factors.first[-1]) if factors else 0), ITERATIONS << 2 * self.level
+            for done in range(MOST_ITERATIONS):
+                if done == check and self.level + 1 < len(DROPS):
+                    check *= 3
+                    if fuller := self.factor(chain, DROPS[self.level + 1], done**0.5 * cost):
+                        factors, self.level = fuller, self.level + 1
+                        return
+                yield
+
         residual = chain.reward - apply(values)
         # Rounding noise in large values must not drown what is left to do in small ones.
         residual[np.abs(residual) <= 4 * EPSILON * np.abs(values)] = 0
         goal = reduction * np.abs(residual).max()
         while not (factors and self.complete):
-            patience, precondition = ITERATIONS if len(self.drops) > 1 else 25 * ITERATIONS, factors and factors.solve
-            more, residual, converged = krylov(apply, residual, reduction, patience, precondition)
+            level = self.level
+            more, residual, converged = krylov(apply, residual, reduction, until_fuller(), factors and factors.solve)
             values += more
-            self.stuck = not converged
-            if converged or len(self.drops) == 1:
+            self.stuck = not converged and self.level == level
+            if converged or self.stuck:
                 return values
-            fuller, reduction = self.factor(chain, self.drops[1]), min(0.5, goal / np.abs(residual).max())
-            factors, self.drops = (fuller, self.drops[1:]) if fuller else (factors, self.drops[:1])
-        self.stuck = False
+            reduction = min(0.5, goal / np.abs(residual).max())
         return factors.solve(chain.reward)
 
-    def factor(self, chain: Packed, drop: float) -> Factors | None:
-        """None if that takes too much work."""
+    def factor(self, chain: Packed, drop: float, budget: float = FACTOR_WORK) -> Factors | None:
+        """None as soon as the rows done so far show that all would take more than `budget` operations."""
         problem, exact, size = self.problem, self.problem.rows.is_exact, self.problem.size
-        room, kind = 3 * len(chain.target) + 4 * size, chain.probability.dtype
+        room, kind = 2 * len(chain.target) + 4 * size, chain.probability.dtype
         factors = Factors(np.zeros(2 * size + 1, INDEX), np.empty(room, INDEX), np.empty(room, kind), problem.zeros())
         scratch = problem.zeros(), problem.zeros(), np.empty(size, INDEX), np.empty(size, INDEX)
-        settings = problem.discount, problem.leak, drop, LOST, 2_000 if exact else 20_000_000
+        budget = min(budget, FACTOR_WORK) + 100_000
+        settings = (
+            problem.discount,
+            problem.leak,
+            drop,
+            LOST if drop < np.inf else 1.0,
+            2_000 if exact else int(budget / 8),
+        )
         done, spent, complete = 0, 0, True
         while done < size:
             if factors.first[2 * done] + size > len(factors.column):
                 factors = factors._replace(column=np.tile(factors.column, 2), weight=np.tile(factors.weight, 2))
-            done, work, dropped = eliminate(done, *chain[:3], *settings, *factors, *scratch, work=20 * room)
+            done, work, dropped = eliminate(done, *chain[:3], *settings, *factors, *scratch, work=10 * room)
             progress.report("solving")
             if exact:
                 # Arithmetic on long Fractions costs about the square of their length.
                 self.exact_work -= int(work * (1 + factors.pivot[done - 1].denominator.bit_length() / 1000) ** 2)
             spent, complete = spent + work, complete and not dropped
-            if self.exact_work < 0 or spent > FACTOR_WORK:
+            if self.exact_work < 0 or (done < size and spent > budget * max(done / size, 0.1)):
                 return None
         self.complete = complete
         return factors

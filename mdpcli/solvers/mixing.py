@@ -23,9 +23,11 @@ from mdpcli.solvers.problem import Backup, Problem
 from mdpcli.solvers.run import FULL_PRECISION, Run
 from mdpcli.solvers.selection import Packed
 
-BUDGET = 60  # About what the ordered method costs, in backups.
-HOPELESS = 15  # Forecasts are rough, so only one of this many budgets ends the attempt early.
+BUDGET = 85  # Somewhat more than the ordered method costs, in backups.
+AVERAGE_BUDGET = 250
 STAGED_BUDGET = 20_000  # The alternative, multiplying the stages out, may not fit.
+WARM_UP = 8
+SETBACK = 50  # A new policy may well widen the span for a while.
 ROUGHEST, FINEST = 0.2, 0.01  # How far a round's sweeps shrink the span.
 SLOW = 0.93  # Sweeps that shrink the span by less are slow.
 SMALL_CHAIN = 0.05  # A policy with this share of the problem is cheap enough to solve in order.
@@ -38,19 +40,33 @@ def iterate_while_quick(problem: Problem, run: Run, wanted_span: Callable[[Backu
     chain, values, span = _Chain(problem), problem.zeros(), inf
     ceilings = Ceilings(np.zeros(problem.rows.row_count), 0.0, chain.held, np.full(problem.size, -inf))
     step = problem.back_up_from(values, None, 0.0, ceilings)
+    budget = STAGED_BUDGET if problem.stages else BUDGET if problem.gamma < 1 else AVERAGE_BUDGET
+    history: list[tuple[float, float]] = []
     while True:
         run.record()
         yield step
         wanted, before, span = max(wanted_span(step), step.noise), span, step.high - step.low
         # While backups still change the policy more than they gain, a close evaluation is wasted.
         reduction = min(ROUGHEST, max(FINEST, span / before / 3)) if before < inf else ROUGHEST
-        if not span > 0 or (swept := chain.evaluate(step, max(reduction * span, wanted / 3), wanted)) is None:
+        history.append((chain.spent, span))
+        # Forecasts are rough, so early on only a very bad one ends the attempt.
+        if not 0 < wanted < inf or _forecast(history, wanted) * chain.spent > budget**2:
+            problem.graph.mixes_slowly = True
             return
-        values, ahead, known = swept
+        values, ahead, known = chain.evaluate(step, max(reduction * span, wanted / 3))
         climb = max(greatest_rise.over(problem.size, step.values, values, work=problem.size))
         rise = ceilings.rise + problem.discount * climb + 4 * step.noise + 1e-9 * (abs(climb) + abs(ceilings.rise))
         ceilings = Ceilings(ceilings.height, rise, chain.held, known)
         step = problem.back_up_from(values, ahead, wanted / 8, ceilings)
+
+
+def _forecast(history: list[tuple[float, float]], wanted: float) -> float:
+    """The work still to do, in backups, if the span goes on shrinking as in the second half of the work so far."""
+    spent, span = history[-1]
+    if spent < WARM_UP:
+        return 0
+    then, before = next(past for past in reversed(history) if past[0] <= spent / 2)
+    return (spent - then) * max(log(span / wanted), 1) / log(before / span) if 0 < span < before else SETBACK * spent
 
 
 class _Swept(NamedTuple):
@@ -66,11 +82,11 @@ class _Chain:
         self.problem = problem
         self.packed: Packed | None = None
         self.held = np.full(problem.size, NONE, INDEX)
-        self.budget, self.spent = STAGED_BUDGET if problem.stages else BUDGET, 0.0
+        self.spent = 0.0  # In backups.
         self.tries_krylov = True
 
-    def evaluate(self, step: Backup, goal: float, final_goal: float) -> _Swept | None:
-        """Values that the backup's policy changes by a span of about `goal`. None if the end is too far off."""
+    def evaluate(self, step: Backup, goal: float) -> _Swept:
+        """Values that the backup's policy changes by a span of about `goal`. Rougher if those are slow to find."""
         problem, packed = self.problem, self._follow(step.policy)
         cost = (len(packed.target) + problem.size) / problem.work + bool(problem.stages)
         spans = [step.high - step.low]
@@ -83,23 +99,21 @@ class _Chain:
             return _Swept(values, ahead, q)
 
         swept = sweep(step.improved, np.empty(problem.size))
-        while spans[-1] > goal and (len(spans) <= WINDOW or _rate(spans) < SLOW):
+        in_order = cost < SMALL_CHAIN and problem.gamma < 1
+        # Sweeps that are cheap beside a backup may as well go on.
+        least = WINDOW if in_order else max(WINDOW, 2 / cost)
+        while spans[-1] > goal and (len(spans) <= least or spans[-1] < SLOW**WINDOW * spans[-1 - WINDOW]):
             swept = sweep(swept.q, np.empty(problem.size) if swept.values is step.improved else swept.values)
         self.spent += 1 + cost * len(spans)
-        if spans[-1] > goal and cost < SMALL_CHAIN and problem.gamma < 1:
-            allowed = np.full(problem.size, max(problem.leak * goal, final_goal / 3))
-            values = solve_in_order(problem.following(step.policy), Run(inf), allowed, FULL_PRECISION, swept.q)
-            swept = sweep(values, swept.q)
-        elif spans[-1] > goal:
-            rate = min(_rate(spans), problem.discount)
-            correction = self._by_krylov(packed, swept.q - swept.values, min(0.1, goal / spans[-1]), cost)
-            if correction is not None:
-                swept = sweep(swept.values + correction, swept.q)
-            else:
-                forecast = cost * log(final_goal / spans[-1]) / log(rate) if rate < 1 and final_goal else inf
-                if forecast > self.budget * (HOPELESS if self.spent < self.budget else 1):
-                    return None
-        return swept if self.spent < 4 * self.budget else None
+        if not spans[-1] > goal:
+            return swept
+        if in_order:
+            allowed = np.full(problem.size, goal * FINEST)
+            return sweep(
+                solve_in_order(problem.following(step.policy), Run(inf), allowed, FULL_PRECISION, swept.q), swept.q
+            )
+        correction = self._by_krylov(packed, swept.q - swept.values, min(0.1, goal / spans[-1]), cost)
+        return swept if correction is None else sweep(swept.values + correction, swept.q)
 
     def _by_krylov(self, packed: Packed, change: Numbers, reduction: float, cost: float) -> Numbers | None:
         """Quick where only a few directions are slow. Not tried again once it has failed."""
@@ -112,7 +126,7 @@ class _Chain:
         else:
             # The constant direction is the slowest, and of no interest unless terminals pin it.
             x, _, self.tries_krylov = krylov(lambda x: apply(x) + x.mean(), change - change.mean(), reduction, patience)
-        self.spent += cost * patience
+        self.spent += 2 * cost * KRYLOV_ITERATIONS
         return x if self.tries_krylov else None
 
     def _follow(self, policy: Indices) -> Packed:
@@ -131,7 +145,3 @@ class _Chain:
         """Whether some row did not fit its slot."""
         arguments = *self.problem.arrays[1:], policy, self.held, *packed
         return any(refill_slots.over(len(policy), *arguments, work=len(packed.target)))
-
-
-def _rate(spans: list[float]) -> float:
-    return (spans[-1] / spans[-1 - WINDOW]) ** (1 / WINDOW)

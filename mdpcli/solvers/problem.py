@@ -49,7 +49,7 @@ class Problem:
         self.size = rows.state_count
         self.work = len(rows.target) + rows.row_count + self.size
         self.arrays = rows.first_row, rows.first_entry, rows.target, rows.probability, rows.reward
-        self.equation = Equation(*self.arrays, self.discount, self.leak, rows.rounding)
+        self.equation = Equation(*self.arrays, float(gamma), float(1 - gamma), rows.rounding)
 
     @classmethod
     def of(cls, model: Model) -> Problem:

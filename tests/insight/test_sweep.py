@@ -155,7 +155,7 @@ def test_on_a_cluster(cluster, mdp, tmp_path, monkeypatch):
 
     monkeypatch.setattr(workers, "SECONDS_WITHOUT_WORKERS", 0)
     first, *_, last = sweep_while_killing(started[1])
-    assert first.start_value > 0
+    assert first.start_value == 0  # A fee of 1 only just pays for the wait.
     assert last.fault.message == "the cluster has no workers"
 
 
