@@ -16,10 +16,11 @@ BIAS_NOISE = 1e-7
 
 def action_values(model: Model, answer: Answer, ahead: Numbers, ahead_errors: Numbers) -> Details:
     """`ahead` is what the next state is worth: the answer's own values, unless there is a horizon."""
-    gaining, losing = ahead == np.inf, ahead == -np.inf
-    problem = Problem.of(model)
-    q, q_errors = _with_errors(problem, np.where(gaining | losing, problem.zeros(), ahead), ahead_errors)
-    if (gaining | losing).any():
+    problem, gaining, losing = Problem.of(model), ahead == np.inf, ahead == -np.inf
+    if not (gaining.any() or losing.any()):
+        q, q_errors = _with_errors(problem, ahead, ahead_errors)
+    else:
+        q, q_errors = _with_errors(problem, np.where(gaining | losing, problem.zeros(), ahead), ahead_errors)
         unpaid = _unpaid(Problem.of(model.flat))
         may_gain, may_lose = (unpaid.q(problem.zeros() + states) > 0 for states in (gaining, losing))
         q[may_gain], q[may_lose], q[may_gain & may_lose] = np.inf, -np.inf, np.nan
@@ -48,13 +49,13 @@ def _unpaid(problem: Problem) -> Problem:
 def _with_errors(problem: Problem, values: Numbers, errors: Numbers) -> tuple[Numbers, Numbers]:
     if problem.rows.is_exact:
         return problem.q(values), np.zeros(problem.rows.row_count)
-    return problem.q(values), problem.q_error(values) + _unpaid(problem).q(np.ascontiguousarray(errors))
+    return problem.q(values), problem.q_error(values, errors)
 
 
 def _near_best(
     model: Model, q: Numbers, q_errors: Numbers, values: Numbers, errors: Numbers, policy: Indices
 ) -> Numbers:
-    state = model.rows.row_state
     with np.errstate(invalid="ignore"):
-        near = q >= values[state] if model.rows.is_exact else q + q_errors >= (values - errors)[state]
+        most, least = (q, values) if model.rows.is_exact else (q + q_errors, values - errors)
+        near = most >= least.take(model.rows.row_state)
     return near | mask_of(policy, len(q))

@@ -71,10 +71,9 @@ class Induction:
     def _errors_state_by_state(self) -> Numbers:
         """Slower, but a large value in one state is no longer charged to all."""
         problem, rows, errors = self.problem, self.problem.rows, self._final_errors()
-        unpaid = problem.paying(np.zeros(rows.row_count))
         for step in self._backward():
             self.next_errors = errors
-            doubt = (problem.q_error(step.values) + unpaid.q(errors)) * (1 + 2 * problem.rounding + 1e-9)
+            doubt = problem.q_error(step.values, errors)
             gap = problem.q(step.values) - step.improved[rows.row_state]
             taken = step.policy[~rows.terminal]
             errors = np.zeros(problem.size) if self.schedule else reduce_groups(np.maximum, gap + doubt, rows.first_row)

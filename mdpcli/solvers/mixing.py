@@ -53,7 +53,7 @@ def iterate_while_quick(problem: Problem, run: Run, wanted_span: Callable[[Backu
         if not 0 < wanted < inf or _forecast(history, wanted) * chain.spent > budget**2:
             problem.graph.mixes_slowly = True
             return
-        values, ahead, known = chain.evaluate(step, max(reduction * span, wanted / 3))
+        values, ahead, known = chain.evaluate(step, max(reduction * span, 0.9 * wanted))
         climb = max(greatest_rise.over(problem.size, step.values, values, work=problem.size))
         rise = ceilings.rise + problem.discount * climb + 4 * step.noise + 1e-9 * (abs(climb) + abs(ceilings.rise))
         ceilings = Ceilings(ceilings.height, rise, chain.held, known)

@@ -98,11 +98,11 @@ class Problem:
         self.apply(Packed(*self.arrays[1:]), values, q, q)
         return q
 
-    def q_error(self, values: Numbers) -> Numbers:
-        """How far rounding may have moved each of `q(values)`."""
-        rows = self.rows
-        size = self.paying(rows.size_of_reward).q(np.abs(values))
-        return (self.rounding + (np.diff(rows.first_entry) + 6) * EPSILON) * size + UNDERFLOW * (size > 0)
+    def q_error(self, values: Numbers, errors: Numbers) -> Numbers:
+        """How far each of `q(values)` may be from the truth, if the values may be off by `errors`."""
+        unit, size = self.rounding + (self.graph.longest_row + 6) * EPSILON, self.rows.size_of_reward
+        doubt = (errors + unit * np.abs(values) + UNDERFLOW * (values != 0)) * (1 + 2 * unit)
+        return self.paying(unit * size).q(doubt)
 
     def chain(self, policy: Indices) -> Packed:
         return pack(self.rows, policy)
