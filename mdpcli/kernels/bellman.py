@@ -78,7 +78,9 @@ def backup(
         else:
             least, greatest = min(least, best), max(greatest, best)
         improved[state] = best
-        low, high = min(low, chosen - values[state]), max(high, best - values[state])
+        change = best - values[state]
+        # After an overflow it may be NaN, which max would pass over.
+        low, high = min(low, chosen - values[state]), max(high, change) if change == change else inf
     return low, high, least, greatest
 
 

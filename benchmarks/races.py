@@ -1,0 +1,154 @@
+"""Each race yields a name, the peer's time and ours, for every model that it runs."""
+
+import gzip
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import yaml
+from scipy.sparse import csr_matrix
+
+import mdpcli
+from benchmarks import families, workloads
+from benchmarks.timing import MDP, SPECS, TOLERANCE, agree, process, timed
+
+
+def _quantecon(model):
+    from quantecon.markov import DiscreteDP
+
+    return DiscreteDP(model.reward, csr_matrix(model.transitions), model.gamma, model.state, model.action)
+
+
+def _discounted(name, model, method):
+    ours, values = timed(lambda: mdpcli.solve(mdpcli.from_pairs(*model[:4], gamma=model.gamma)).values)
+    epsilon = 2 * TOLERANCE * max(1, np.abs(values).min())  # QuantEcon promises epsilon / 2.
+    peer, result = timed(lambda: _quantecon(model).solve(method, epsilon=epsilon, max_iter=10**7))
+    agree(name, values, result.v)
+    return name, peer, ours
+
+
+def solve(_):
+    """Arrays to answer, construction included, against QuantEcon at the same accuracy."""
+    return (_discounted(name, build(), method) for name, (build, method) in workloads.WORKLOADS.items())
+
+
+def shuffled(_):
+    """The same on further families, with their states shuffled."""
+    return (_discounted(name, build(), method) for name, (build, method) in families.WORKLOADS.items())
+
+
+def _backward(name, model, steps=50):
+    from quantecon.markov import backward_induction
+
+    ours, values = timed(lambda: mdpcli.solve(mdpcli.from_pairs(*model[:4], gamma=model.gamma, horizon=steps)).values)
+    peer, (every_step, _) = timed(lambda: backward_induction(_quantecon(model), steps))
+    agree(name, values, every_step[0])
+    return name, peer, ours
+
+
+def horizon(_):
+    """Fifty steps, against QuantEcon's backward induction."""
+    return (_backward(name, build()) for name, (build, _) in workloads.WORKLOADS.items())
+
+
+def _against_storm(name, drn, formula, load, **options):
+    import stormpy
+
+    (query,) = stormpy.parse_properties(formula)
+    peer, result = timed(
+        lambda fresh: stormpy.model_checking(fresh, query), lambda: [stormpy.build_model_from_drn(str(drn))]
+    )
+    ours, solution = timed(lambda fresh: mdpcli.solve(fresh, **options), lambda: [load()])
+    start = solution.model.start.states[0]
+    agree(name, solution.values[start], result[int(start)].value, floor=0)
+    return name, peer, ours
+
+
+def total(args):
+    """The specs in --drn with 20,000 states or more, loading excluded, against Storm at relative accuracy."""
+    for spec in sorted(args.drn.glob("*.yaml")) if args.drn else []:
+        if len(mdpcli.load(spec).states) >= 20_000:
+            source, plain = yaml.safe_load(spec.read_text())["source"], args.scratch / "model.drn"
+            plain.write_bytes(gzip.decompress((args.drn / source["file"]).read_bytes()))
+            label = source.get("terminal") or source.get("reach") or source["avoid"]
+            measure = f'R{{"{source.get("reward") or source["cost"]}"}}' if "terminal" in source else "P"
+            formula = f'{measure}{"min" if {"cost", "avoid"} & source.keys() else "max"}=? [F "{label}"]'
+            yield _against_storm(spec.stem, plain, formula, lambda spec=spec: mdpcli.load(spec), relative=True)
+
+
+def average(args):
+    """Long-run reward per step, loading excluded, against Storm."""
+    models = {
+        "random": workloads.random(20_000),
+        "tandem": workloads.tandem(60),
+        "inventory": workloads.inventory(400),
+        "forest": workloads.forest(200_000),
+        "meadow": families.shuffled(families.meadow()),
+    }
+    for name, pairs in models.items():
+
+        def load(pairs=pairs):
+            return mdpcli.from_pairs(*pairs[:3], pairs.reward - pairs.reward.min(), criterion="average")
+
+        mdpcli.save(load(), args.scratch / "model.drn")
+        yield _against_storm(name, args.scratch / "model.drn", "Rmax=? [LRA]", load)
+
+
+def rollout(_):
+    """Twenty million steps with their returns, against QuantEcon's simulator."""
+    from quantecon import MarkovChain
+
+    m, episodes, steps = workloads.random(1000, 1, 10, gamma=0.99), 100_000, 200
+    model, discounts = mdpcli.from_pairs(*m[:4], gamma=m.gamma), m.gamma ** np.arange(steps)
+    policy, chain = mdpcli.solve(model).policy, MarkovChain(csr_matrix(m.transitions))
+    ours, got = timed(
+        lambda: mdpcli.rollout(model, policy, episodes=episodes, max_steps=steps, start=0, seed=1).returns
+    )
+    peer, want = timed(lambda: m.reward[chain.simulate(steps, init=0, num_reps=episodes, random_state=1)] @ discounts)
+    agree("rollout", [got.mean(), got.std()], [want.mean(), want.std()], within=0, floor=0.1)
+    yield "rollout", peer, ours
+
+
+def startup(_):
+    """`mdp solve` on a textbook spec, against merely importing the four core libraries."""
+    peer, _ = process(sys.executable, "-c", "import numpy, rich.console, rich.table, typer, yaml")
+    yield "startup", peer, process(MDP, "solve", SPECS / "student.yaml")[0]
+
+
+def load(args):
+    """`mdp validate` on a 5 MB table, against PyYAML's C loader merely reading it."""
+    rng, states = np.random.default_rng(0), 20_000
+    transitions = {f"s{s}": {} for s in range(states)}
+    for actions in transitions.values():
+        for a in range(4):
+            p, q = rng.integers(1, 4000, 2).tolist()
+            targets = [f"s{t}" for t in rng.choice(states, 3, replace=False)]
+            actions[f"a{a}"] = dict(zip(targets, [p / 10**4, q / 10**4, (10**4 - p - q) / 10**4], strict=True))
+    rewards = {s: {a: round(rng.normal(), 3) for a in actions} for s, actions in transitions.items()}
+    spec, document = args.scratch / "table.yaml", {"gamma": 0.95, "transitions": transitions, "rewards": rewards}
+    spec.write_text(yaml.dump(document, Dumper=yaml.CSafeDumper, default_flow_style=None))
+    peer, _ = process(sys.executable, "-c", "import sys, yaml; yaml.load(open(sys.argv[1]), yaml.CSafeLoader)", spec)
+    yield "load", peer, process(MDP, "validate", spec)[0]
+
+
+def staged(_):
+    """`mdp solve` on the million-state inventory spec, against NumPy written for that one model."""
+    peer, want = process(sys.executable, Path(__file__).with_name("inventory_by_hand.py"))
+    ours, got = process(MDP, "solve", SPECS / "inventory.yaml", "--state", "x=0,y=0,z=0", "--format", "json")
+    agree("staged", json.loads(got)["start_value"], float(want))
+    yield "staged", peer, ours
+
+
+# Each race with the geometric mean and the lowest ratio that it aims for.
+TARGETS = {
+    solve: (5, 2),
+    shuffled: (5, 2),
+    horizon: (2, 1),
+    total: (2, 0.5),
+    average: (2, 0.5),
+    rollout: (5, 5),
+    startup: (0.67, 0.67),
+    load: (4, 4),
+    staged: (0.5, 0.5),
+}
