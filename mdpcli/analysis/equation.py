@@ -5,12 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from mdpcli.analysis.tables import row_weights, step_outcomes
 from mdpcli.model import Model
 from mdpcli.model.arrays import Indices, Numbers, indices
-from mdpcli.model.flatten import merged
+from mdpcli.model.outcomes import UNPAID, merged
 from mdpcli.solvers.result import Result
 
 
@@ -54,7 +52,7 @@ def equation(result: Result, state: int, next_values: Numbers, next_errors: Numb
     weights = row_weights(result.policy, model.rows.is_exact)
 
     def backup(row: int) -> Backup:
-        outcomes = merged(step_outcomes(model, indices([row]))._replace(reward=np.zeros(0)))
+        outcomes = merged(step_outcomes(model, indices([row]))._replace(reward=UNPAID))
         return Backup(
             model.action_name(row),
             model.as_written(model.rows.reward[row]),

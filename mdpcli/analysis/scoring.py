@@ -15,8 +15,7 @@ from mdpcli.analysis.tables import step_outcomes
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.model import Model, Outcomes
 from mdpcli.model.arrays import indices
-
-MOST_NAMED = 8
+from mdpcli.wording import listing
 
 
 class Step(NamedTuple):
@@ -87,7 +86,7 @@ def score_path(model: Model, states: Sequence[int], actions: Sequence[int]) -> S
             faults.append(_impossible(number, f"the episode has already ended in {name}"))
             break
         if (row := model.find_row(state, action)) is None:
-            own = _some(model.actions.take(model.row_action[model.rows.of_state(state)]))
+            own = listing(model.actions.take(model.row_action[model.rows.of_state(state)]))
             faults.append(_impossible(number, f"{name} has no action {model.actions[action]}", f"it has {own}"))
         elif target not in outcomes_of(row).target:
             faults.append(_misstep(model, number, row, target, outcomes_of(row)))
@@ -114,14 +113,9 @@ def _misstep(model: Model, number: int, row: int, target: int, outcomes: Outcome
     state = model.states[model.rows.row_state[row]]
     source = state if model.is_chain else f"{state} under {model.action_name(row)}"
     likeliest_first = outcomes.target[np.argsort(-outcomes.probability, kind="stable")]
-    possible = _some(list(dict.fromkeys(model.states.take(likeliest_first))))
+    possible = listing(list(dict.fromkeys(model.states.take(likeliest_first))))
     return _impossible(number, f"{source} never leads to {model.states[target]}", f"it can lead to {possible}")
 
 
 def _impossible(number: int, reason: str, help: str | None = None) -> Diagnostic:
     return Diagnostic("impossible-step", f"step {number} cannot happen: {reason}", help=help)
-
-
-def _some(names: list[str]) -> str:
-    shown = ", ".join(names[:MOST_NAMED])
-    return shown if len(names) <= MOST_NAMED else f"{shown} and {len(names) - MOST_NAMED:,} more"

@@ -14,7 +14,7 @@ import numpy as np
 from mdpcli.diagnostics import Diagnostic
 from mdpcli.model import Model, Outcomes, Policy, Schedule, Stochastic
 from mdpcli.model.arrays import Indices, Numbers, indices, members, offsets
-from mdpcli.model.flatten import merged, take
+from mdpcli.model.outcomes import merged, take
 
 MOST_STAGED_OUTCOMES = 2_000_000
 STATES_AT_A_TIME = 5_000

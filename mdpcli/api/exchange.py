@@ -14,7 +14,9 @@ from typing import Any, Literal, TypedDict, Unpack
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, UsageError
-from mdpcli.formats.draft import Draft, build, refuse, weighted_start
+from mdpcli.formats.building import build
+from mdpcli.formats.draft import Draft, weighted_start
+from mdpcli.formats.problems import refuse
 from mdpcli.model import Criterion, Listed, Model, Names, Start
 from mdpcli.model.arrays import indices
 

@@ -13,8 +13,7 @@ from mdpcli.diagnostics import Diagnostic, MdpError, PrecisionError
 from mdpcli.model import Model, Schedule
 from mdpcli.solvers.result import Result
 from mdpcli.spec.expect import Expectation
-from mdpcli.spec.numbers import shown
-from mdpcli.spec.suggest import listing
+from mdpcli.wording import listing, shown
 
 # Each is tried only if the one before it left the answer open.
 TOLERANCES = (1e-6, 1e-9, 1e-12)

@@ -19,7 +19,7 @@ from mdpcli.diagnostics import Diagnostic, MdpError, SpecError, UsageError
 from mdpcli.model import Model, Names, Schedule, Stochastic
 from mdpcli.model.arrays import Numbers, indices
 from mdpcli.solvers.result import Result
-from mdpcli.spec.suggest import choices
+from mdpcli.wording import among
 
 if TYPE_CHECKING:
     from mdpcli.analysis.chain import Analysis
@@ -124,7 +124,7 @@ def _values_after_a_step(model: Model, result: Result, accuracy: dict[str, Any])
 
 def _unknown(kind: str, words: list[str], names: Names) -> list[Diagnostic]:
     return [
-        Diagnostic(f"unknown-{kind}", f"there is no {kind} {word}", help=choices(word, list(names)))
+        Diagnostic(f"unknown-{kind}", f"there is no {kind} {word}", help=among(word, names))
         for word in islice((word for word in dict.fromkeys(words) if names.find(word) is None), 5)
     ]
 

@@ -7,6 +7,7 @@ import numpy as np
 from mdpcli.diagnostics import UsageError
 from mdpcli.model import Model, Start
 from mdpcli.model.arrays import indices
+from mdpcli.wording import among
 
 
 def find_state(model: Model, state: int | str) -> int:
@@ -17,9 +18,7 @@ def find_state(model: Model, state: int | str) -> int:
         return int(state)
     position = model.states.find(state)
     if position is None:
-        from mdpcli.spec.suggest import choices
-
-        raise UsageError(f"there is no state {state!r}; {choices(state, list(model.states))}")
+        raise UsageError(f"there is no state {state!r}; {among(state, model.states)}")
     return position
 
 

@@ -9,7 +9,7 @@ from mdpcli.cli import options
 from mdpcli.cli.job import running
 from mdpcli.diagnostics import UsageError
 from mdpcli.render.examples import describe, examples_text
-from mdpcli.spec.suggest import choices
+from mdpcli.wording import choices
 
 Name = Annotated[
     str | None, Argument(metavar="[NAME]", help="The spec to print.", autocompletion=lambda: list(bundled()))

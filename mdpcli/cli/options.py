@@ -59,7 +59,13 @@ State = Annotated[
 ]
 Format = Annotated[
     Literal["table", "json", "csv"],
-    Option("--format", callback=_format_by_suffix, help="JSON and CSV are never cut.", rich_help_panel="Output"),
+    Option(
+        "--format",
+        metavar="FORMAT",
+        callback=_format_by_suffix,
+        help="table, or json or csv, which are never cut.",
+        rich_help_panel="Output",
+    ),
 ]
 Output = Annotated[
     Path | None,
@@ -90,7 +96,7 @@ def selected_states(model: Model, patterns: list[str] | None) -> Indices:
     parts = [model.states.select(pattern) for pattern in patterns]
     for pattern, part in zip(patterns, parts, strict=True):
         if not len(part):
-            from mdpcli.spec.suggest import among
+            from mdpcli.wording import among
 
             raise UsageError(f"no state matches {pattern!r}; {among(pattern, model.states)}")
     states = np.concatenate(parts)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span
-from mdpcli.formats.draft import Locator, first_few
+from mdpcli.formats.problems import Locator, first_few, line_span
 from mdpcli.model.arrays import INDEX, Indices, Numbers
 
 REMEMBERED = 10_000
@@ -119,7 +119,3 @@ class Lines:
 
     def take(self, items: Indices) -> Lines:
         return Lines(self.file, self.number[items], self.width[items])
-
-
-def line_span(file: str, line: int, width: int = 0) -> Span:
-    return Span(file, line, 1, line, width + 1)

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from mdpcli.diagnostics import Span, UsageError
-from mdpcli.formats.draft import Draft, Places, refuse, weighted_start
+from mdpcli.formats.draft import Draft, Places, weighted_start
+from mdpcli.formats.problems import refuse
 from mdpcli.model import Listed, Numbered, Start
 from mdpcli.model.arrays import indices, offsets
+from mdpcli.wording import choices
 
 TOY_TEXT = "gymnasium.envs.toy_text."
 
@@ -22,7 +24,7 @@ def make_environment(name: str, options: dict[str, Any], span: Span | None) -> A
         raise UsageError("a Gymnasium source needs gymnasium: pip install 'mdpcli[gym]'") from None
     known = [key for key, entry in gymnasium.registry.items() if str(entry.entry_point).startswith(TOY_TEXT)]
     if name not in known:
-        refuse("unknown-name", f"{name} is not a toy-text environment", span, f"choose from {', '.join(known)}")
+        refuse("unknown-name", f"{name} is not a toy-text environment", span, choices(name, known))
     try:
         return gymnasium.make(name, **options)
     except Exception as error:  # Environments do not check their options, so a wrong one may raise anything.
@@ -39,21 +41,21 @@ def read_environment(environment: Any, span: Span | None = None) -> Draft:
     if getattr(core, "fickle_passenger", False):
         refuse("unsupported", "a fickle passenger acts outside the transition table, so it cannot be modelled", span)
     try:
-        choices = [_by_number(core.P[state]) for state in range(len(core.P))]
-        rows = [outcomes for actions in choices for outcomes in actions.values()]
+        by_state = [_by_number(core.P[state]) for state in range(len(core.P))]
+        rows = [outcomes for actions in by_state for outcomes in actions.values()]
         table = np.array([outcome for row in rows for outcome in row], float)
         probability, target, reward, ends = table.T.copy()
-        row_action = indices([action for actions in choices for action in actions])
+        row_action = indices([action for actions in by_state for action in actions])
     except (TypeError, ValueError, LookupError, OverflowError):
         refuse("wrong-type", "`P[state][action]` must be a list of (probability, next, reward, terminated)", span)
-    done = len(choices)
+    done = len(by_state)
     if len(strays := target[~np.isin(target, np.arange(done))]):
         refuse("unknown-state", f"`P` leads to {strays[0]:g}, which is not a state", span)
     states = Listed([*Numbered(done), "done"]) if ends.any() else Numbered(done)
     return Draft(
         states,
         Numbered(int(row_action.max()) + 1),
-        offsets([*map(len, choices), 0][: len(states)]),
+        offsets([*map(len, by_state), 0][: len(states)]),
         row_action,
         offsets(list(map(len, rows))),
         indices(np.where(ends, done, target)),

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.formats.draft import Draft, first_few, refuse
+from mdpcli.formats.draft import Draft
+from mdpcli.formats.problems import first_few, refuse
 from mdpcli.kernels.checking import group_pairs
 from mdpcli.model import Numbered
 from mdpcli.model.arrays import INDEX, NONE, Indices, Numbers, indices, owners

@@ -11,7 +11,8 @@ from typing import IO, Any, NoReturn
 import numpy as np
 
 from mdpcli.formats.columns import fraction
-from mdpcli.formats.draft import Draft, Places, refuse, weighted_start
+from mdpcli.formats.draft import Draft, Places, weighted_start
+from mdpcli.formats.problems import refuse
 from mdpcli.model import Criterion, Listed, Model, Names, Numbered
 from mdpcli.model.arrays import INDEX, NONE, owners
 

@@ -16,8 +16,9 @@ import numpy as np
 
 from mdpcli import progress
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
-from mdpcli.formats.columns import Column, Lines, Numerals, line_span
-from mdpcli.formats.draft import Draft, Places, first_few, refuse
+from mdpcli.formats.columns import Column, Lines, Numerals
+from mdpcli.formats.draft import Draft, Places
+from mdpcli.formats.problems import first_few, line_span, refuse
 from mdpcli.model import Listed
 from mdpcli.model.arrays import Indices, indices, offsets
 

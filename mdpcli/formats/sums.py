@@ -3,8 +3,23 @@
 from fractions import Fraction
 from typing import Any
 
+from mdpcli.diagnostics import Diagnostic, Span
+from mdpcli.wording import shown
+
 EXACT_SUM = 1e-9  # Within this they are rescaled in silence,
 ROUNDED_SUM = 1e-5  # and within this with a warning.
+
+
+def miss(total: Any) -> Any:
+    """How far sums are from 1. Noise must not push one that is on a threshold, such as three times 0.33333, over it."""
+    return abs(total - 1) * (1 - 1e-6)
+
+
+def sum_problem(what: str, shares: list[Any], span: Span | None) -> Diagnostic:
+    """The error or warning for probabilities that are further than `EXACT_SUM` from 1. `what` is plural."""
+    total = sum(shares)
+    code = "probability-sum" if miss(total) > ROUNDED_SUM else "rounded-probabilities"
+    return Diagnostic(code, f"{what} add up to {shown(total)}, not 1", span, sum_help(shares))
 
 
 def sum_help(shares: list[Any]) -> str:

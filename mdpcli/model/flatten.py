@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.model.arrays import EPSILON, Indices, Numbers, indices, members, offsets, owners, reduce_groups
-from mdpcli.model.rows import Outcomes, Rows
+from mdpcli.model.arrays import EPSILON, Indices, Numbers, indices, members
+from mdpcli.model.outcomes import NOISE, joined, merged, never_zero, take, unpaid
+from mdpcli.model.rows import Outcomes
 from mdpcli.model.variables import embed, project
 from mdpcli.progress import report
 
@@ -24,14 +25,11 @@ MAX_EXACT_TRANSITIONS = 2_000_000
 BYTES_PER_TRANSITION = 12
 PIECE = 1_000_000  # Outcomes in memory at a time, before they are merged.
 SAMPLE = 32  # Rows that are multiplied out to estimate the rest.
-NOISE = 4 * EPSILON  # Sampled rewards that are this close, such as 0.1 + 0.2 and 0.3, are the same.
-TINY = float(np.finfo(float).tiny)
-UNPAID = np.zeros(0)  # In place of the rewards of outcomes, where only their transitions are wanted.
 
 
 def flatten(model: Model, stages: Stages) -> Model:
     rows = model.rows
-    own, tables = _transitions(rows), [_transitions(stage.rows) for stage in stages.sequence]
+    own, tables = unpaid(rows), [unpaid(stage.rows) for stage in stages.sequence]
     whole = _multiply_out(stages, own, tables, np.arange(rows.row_count), MAX_TRANSITIONS)
     # A merged probability adds at most one term for each entry that the row had before the stage.
     terms, before = 0, _longest(own)
@@ -107,56 +105,13 @@ def _sum(paid: Numbers, more: Numbers) -> Numbers:
     return total if total.dtype == object else np.where(np.abs(total) <= NOISE * np.abs(paid), 0, total)
 
 
-def never_zero(probability: Numbers) -> Numbers:
-    """An outcome too rare for a double stays possible."""
-    return probability if probability.dtype == object else np.maximum(probability, TINY)
-
-
 def spread_sample(count: int, size: int) -> Indices:
     """Positions in steps of the golden ratio, since even steps could keep hitting the same action or value."""
     return np.unique((np.arange(size if count else 0) * 0.6180339887 % 1 * count).astype(int))
 
 
-def _transitions(rows: Rows) -> Outcomes:
-    return Outcomes(rows.first_entry, rows.target, rows.probability, UNPAID)
-
-
 def _longest(outcomes: Outcomes) -> int:
     return int(np.diff(outcomes.first).max(initial=0))
-
-
-def take(outcomes: Outcomes, rows: Indices) -> Outcomes:
-    first, entry = members(outcomes.first, rows)
-    reward = outcomes.reward[entry] if len(outcomes.reward) else outcomes.reward
-    return Outcomes(first, outcomes.target[entry], outcomes.probability[entry], reward)
-
-
-def merged(outcomes: Outcomes) -> Outcomes:
-    """With one outcome in each row for each target and reward."""
-    first, target, probability, reward = outcomes
-    span = int(target.max(initial=0)) + 1
-    keys = owners(first) * np.int64(span) + target
-    if not len(reward) and probability.dtype != object and (len(first) - 1) * span <= 4 * len(target):
-        sums = np.bincount(keys, probability)  # Quicker than sorting.
-        keys = np.flatnonzero(sums)
-        return Outcomes(
-            indices(np.searchsorted(keys, np.arange(len(first)) * span)), indices(keys % span), sums[keys], reward
-        )
-    ranks = np.unique(reward, return_inverse=True)[1] if reward.dtype == object else reward
-    order = np.lexsort((ranks, keys) if len(reward) else (keys,))
-    is_new = np.ones(len(keys), bool)
-    is_new[1:] = np.diff(keys[order]) != 0
-    if len(reward):
-        is_new[1:] |= np.abs(np.diff(ranks[order])) > NOISE * np.abs(ranks[order[1:]])
-    runs, kept = indices(np.append(np.flatnonzero(is_new), len(keys))), order[is_new]
-    sums = reduce_groups(np.add, probability[order], runs)
-    return Outcomes(offsets(is_new)[first], target[kept], sums, reward[kept] if len(reward) else reward)
-
-
-def joined(pieces: Sequence[Outcomes]) -> Outcomes:
-    """The rows of each piece in turn."""
-    firsts, *columns = zip(*pieces, strict=True)
-    return Outcomes(offsets(np.concatenate([np.diff(first) for first in firsts])), *map(np.concatenate, columns))
 
 
 def _check_size(transitions: int, limit: int) -> None:

@@ -12,10 +12,10 @@ from mdpcli.model.arrays import indices
 from mdpcli.spec import limits
 from mdpcli.spec.expect import EXPECTATION
 from mdpcli.spec.keys import DISTRIBUTION, NUMBER, TEXT, Key, either, list_of, map_of, record
-from mdpcli.spec.numbers import shown
 from mdpcli.spec.policies import POLICY
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.tree import Node
+from mdpcli.wording import shown
 
 KEYS = {
     "gamma": Key(

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mdpcli.spec.files import SUFFIXES
+from mdpcli.spec.keys import meaning
 from mdpcli.spec.loader import ANY_FORM, FORMS
-from mdpcli.spec.suggest import meaning
 from mdpcli.spec.tree import Node
 
 _TOOL_FOLDERS = re.compile(r"\.(git|hg|svn|hypothesis|.*_cache)|node_modules")

@@ -9,6 +9,7 @@ import warnings
 from fractions import Fraction
 
 from mdpcli.spec import limits
+from mdpcli.wording import choices
 
 # Each function with the fewest and the most arguments that it takes.
 FUNCTIONS = {
@@ -159,8 +160,6 @@ def _checked(part: ast.expr, text: str, functions: dict[str, tuple[int, int]], d
 def _check_call(call: ast.Call, function: ast.Name, functions: dict[str, tuple[int, int]]) -> None:
     name = function.id
     if name not in functions:
-        from mdpcli.spec.suggest import choices
-
         raise ExpressionError("bad-expression", f"there is no function {name}", function, choices(name, functions))
     fewest, most = functions[name]
     if (call.keywords and name in FUNCTIONS) or any(argument.arg is None for argument in call.keywords):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+from mdpcli.wording import closest
+
 Schema: TypeAlias = dict[str, Any]
 
 
@@ -56,3 +58,13 @@ def payoff_keys(about: str, schema: Schema, plural: bool = False) -> dict[str, K
 
 
 DISTRIBUTION = either(TEXT, map_of(NUMBER))
+
+
+def meaning(name: str, keys: Keys) -> str | None:
+    """The key that someone who wrote `name` had in mind."""
+    meant = {guess: key for key, definition in keys.items() for guess in definition.guesses} | {k: k for k in keys}
+    folded = name.lower().replace("-", "_").replace(" ", "_")
+    if folded in meant:
+        return meant[folded]
+    match = closest(folded, keys) or closest(folded, meant, cutoff=0.85)
+    return meant[match] if match else None

@@ -16,11 +16,10 @@ from mdpcli.diagnostics import SpecError
 from mdpcli.model import Model, Start
 from mdpcli.spec import common, table
 from mdpcli.spec.expect import Expectation, read_expectations
-from mdpcli.spec.keys import Key
+from mdpcli.spec.keys import Key, meaning
 from mdpcli.spec.params import read_params, read_settings
 from mdpcli.spec.policies import BUILT_IN, Choice, PolicyReader
 from mdpcli.spec.reading import Fields, Reading
-from mdpcli.spec.suggest import meaning
 from mdpcli.spec.tree import Node, collector_paused
 
 # The key that announces each form, with the module that reads it. A form has `KEYS` and `read(reading, top)`.

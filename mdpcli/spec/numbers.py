@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 from mdpcli.spec import limits
 from mdpcli.spec.expressions import DECIMAL, ExpressionError, parse
-from mdpcli.spec.suggest import choices
+from mdpcli.wording import choices
 
 Param: TypeAlias = "Fraction | tuple[Param, ...]"
 
@@ -153,8 +153,3 @@ def _bits(value: Fraction) -> int:
 def _check_size(bits: int, part: ast.expr) -> None:
     if bits > limits.NUMBER_BITS:
         raise ExpressionError("too-large", f"this number needs more than {limits.NUMBER_BITS:,} bits", part)
-
-
-def shown(number: Fraction | float) -> str:
-    """A number for a message."""
-    return f"{float(number):.12g}"

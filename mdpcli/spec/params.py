@@ -12,8 +12,8 @@ from mdpcli.spec import files, limits
 from mdpcli.spec.expressions import RESERVED
 from mdpcli.spec.numbers import Param
 from mdpcli.spec.reading import Fields, Reading
-from mdpcli.spec.suggest import choices
 from mdpcli.spec.tree import Node, from_python
+from mdpcli.wording import choices
 
 
 def read_settings(top: Fields, settings: Mapping[str, Any]) -> Fields:

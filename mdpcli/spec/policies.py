@@ -13,8 +13,8 @@ from mdpcli.model import Deterministic, Listed, Model, Policy, Schedule, Stochas
 from mdpcli.model.arrays import INDEX, NONE, Indices, Mask
 from mdpcli.spec.keys import DISTRIBUTION, TEXT, either, list_of, map_of
 from mdpcli.spec.reading import Reading
-from mdpcli.spec.suggest import among, choices
 from mdpcli.spec.tree import Node
+from mdpcli.wording import among, choices
 
 Choice: TypeAlias = Policy | Literal["optimal"]
 

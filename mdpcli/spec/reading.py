@@ -18,10 +18,10 @@ from mdpcli.formats.sums import EXACT_SUM, ROUNDED_SUM, sum_help
 from mdpcli.model import Criterion, Names
 from mdpcli.spec import expressions, limits
 from mdpcli.spec.expressions import ExpressionError
-from mdpcli.spec.keys import Keys
-from mdpcli.spec.numbers import AlreadyReported, Calculator, Param, shown
-from mdpcli.spec.suggest import among, listing, meaning
+from mdpcli.spec.keys import Keys, meaning
+from mdpcli.spec.numbers import AlreadyReported, Calculator, Param
 from mdpcli.spec.tree import Node
+from mdpcli.wording import among, listing, shown
 
 Fields: TypeAlias = dict[str, Node]
 

@@ -42,7 +42,7 @@ def is_model_file(path: Path) -> bool:
 
 
 def read(reading: Reading, top: Fields) -> Model | None:
-    from mdpcli.formats.draft import build
+    from mdpcli.formats.building import build
 
     source = top["source"]
     if source.is_text and not source.is_empty:
@@ -100,9 +100,7 @@ def _reader(suffix: str) -> Callable[[Path], Draft]:
     from mdpcli.formats.npz import read_npz
     from mdpcli.formats.sheet import read_csv
 
-    return {".csv": read_csv, ".tsv": read_csv, ".npz": read_npz, ".mdp": read_cassandra, ".pomdp": read_cassandra}[
-        suffix
-    ]
+    return read_npz if suffix == ".npz" else read_csv if suffix in (".csv", ".tsv") else read_cassandra
 
 
 def _path(reading: Reading, node: Node) -> Path | None:

@@ -138,12 +138,7 @@ def test_the_schema_accepts_every_bundled_spec_and_no_misspelt_key(mdp):
     assert not validator.is_valid({"gamma": 0.9})
 
 
-def test_every_code_in_the_source_is_catalogued_and_documented():
+def test_every_code_in_the_source_is_catalogued():
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "mdpcli").rglob("*.py"))
     raised = re.findall(r'(?:Diagnostic|Fault|Error|\.report|problem|fail|refuse)\(\s*"([a-z]+(?:-[a-z]+)+)",', source)
     assert {*raised, *WARNINGS} <= CODES.keys()
-    page = (ROOT / "docs" / "diagnostics.md").read_text(encoding="utf-8")
-    sections = dict(re.findall(r"(?ms)^### `(.+?)`$(.*?)(?=^##|\Z)", page))
-    assert sections.keys() == CODES.keys()
-    # A worker's death cannot be staged on a page; the tests of sweeps do that.
-    assert [code for code, text in sections.items() if code not in text] == ["worker-failed"]

@@ -11,7 +11,7 @@ from typing import Any
 from mdpcli import progress
 from mdpcli.analysis.sweep import Point, Snapshot, Sweep
 from mdpcli.api.solving import evaluate, solve
-from mdpcli.api.sweeping.grid import grid_of, shown
+from mdpcli.api.sweeping.grid import as_number, grid_of
 from mdpcli.api.sweeping.parcel import Parcel
 from mdpcli.api.sweeping.workers import in_processes, on_cluster
 from mdpcli.diagnostics import Diagnostic, MdpError, SpecError, UsageError
@@ -64,7 +64,7 @@ def _follow(parcel: Parcel, grid: list[Settings], answers: Iterator[Any], accura
     kept: Snapshot | None = None
     progress.report(f"solving {len(grid):,} points", 0)
     for settings, answer in zip(grid, answers, strict=True):
-        blank = Point({name: shown(value) for name, value in settings.items()})
+        blank = Point({name: as_number(value) for name, value in settings.items()})
         if isinstance(answer, Exception):
             failures.append(answer)
             point = blank._replace(diagnostics=_diagnostics(answer))

@@ -25,7 +25,7 @@ def grid_of(settings: Mapping[str, Any]) -> list[dict[str, str]]:
     return [dict(zip(settings, values, strict=True)) for values in product(*lists)]
 
 
-def shown(value: str) -> int | float | str:
+def as_number(value: str) -> int | float | str:
     """A setting as a number, unless it is a list or a formula of other params."""
     number = _number(value)
     return value if number is None else int(number) if number.denominator == 1 else float(number)

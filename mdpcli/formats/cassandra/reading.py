@@ -13,9 +13,9 @@ import numpy as np
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.formats.cassandra.statements import Statement, read_statements
 from mdpcli.formats.cassandra.tables import MOST_PAIRS, Axis, Chances, Distribution, Rewards, check_size
-from mdpcli.formats.columns import line_span
-from mdpcli.formats.draft import MOST_REPORTED, Draft, Places, hidden_state_warning, refuse, weighted_start
-from mdpcli.formats.sums import ROUNDED_SUM, sum_help
+from mdpcli.formats.draft import Draft, Places, weighted_start
+from mdpcli.formats.problems import MOST_REPORTED, hidden_state_warning, line_span, refuse
+from mdpcli.formats.sums import ROUNDED_SUM, miss, sum_problem
 from mdpcli.model import Criterion, Listed, Numbered
 from mdpcli.model.arrays import indices, offsets
 
@@ -146,12 +146,11 @@ def _rescale_observations(sightings: Chances, declaration: Span) -> None:
     found: list[Diagnostic] = []
     for pair in product(actions.covered(None), states.covered(None)):
         row = sightings.rows.get(pair, {})
-        if abs(float(total := sum(row.values(), Fraction(0))) - 1) * (1 - 1e-6) <= ROUNDED_SUM:
+        if miss(total := sum(row.values(), Fraction(0))) <= ROUNDED_SUM:
             sightings.rows[pair] = {seen: chance / total for seen, chance in row.items() if chance}
             continue
         which = f"observations in state {states.names[pair[1]]} after action {actions.names[pair[0]]}"
-        message, span = f"{which} add up to {float(total):.12g}, not 1", sightings.spans.get(pair, declaration)
-        found.append(Diagnostic("probability-sum", message, span, sum_help(list(row.values()))))
+        found.append(sum_problem(which, list(row.values()), sightings.spans.get(pair, declaration)))
         if len(found) == MOST_REPORTED:
             break
     if found:

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mdpcli.diagnostics import Span
-from mdpcli.formats.columns import fits_a_double, fraction, line_span
-from mdpcli.formats.draft import refuse
+from mdpcli.formats.columns import fits_a_double, fraction
+from mdpcli.formats.problems import line_span, refuse
+from mdpcli.formats.sums import ROUNDED_SUM
 
 MOST_BYTES = 32 * 2**20
 KEYWORDS = {"discount", "values", "states", "actions", "observations", "start", "T", "O", "R"}
@@ -38,7 +39,7 @@ class Token(NamedTuple):
 
     def probability(self) -> Fraction:
         number = self.number()
-        if not 0 <= number.numerator <= number.denominator * 1.00001:
+        if not 0 <= number.numerator <= number.denominator * (1 + ROUNDED_SUM):
             refuse("probability-range", f"the probability {self.text} is not between 0 and 1", self.span)
         return number
 

@@ -10,8 +10,9 @@ from typing import NamedTuple, TypeAlias
 
 from mdpcli.diagnostics import Span
 from mdpcli.formats.cassandra.statements import Statement, Token, through
-from mdpcli.formats.draft import refuse
+from mdpcli.formats.problems import refuse
 from mdpcli.model import Names
+from mdpcli.wording import among
 
 MOST_CELLS = 10_000_000  # That the entries of T, or of O, set.
 MOST_PAIRS = 1_000_000
@@ -33,7 +34,7 @@ class Axis(NamedTuple):
             position = int(token.text)
         if position is None or position >= len(self.names):
             code = "unknown-name" if self.kind == "observation" else f"unknown-{self.kind}"
-            refuse(code, f"there is no {self.kind} {token.text}", token.span)
+            refuse(code, f"there is no {self.kind} {token.text}", token.span, among(token.text, self.names))
         return position
 
     def covered(self, position: int | None) -> Sequence[int]:

@@ -15,8 +15,8 @@ import numpy as np
 
 from mdpcli import progress
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
-from mdpcli.formats.columns import Column, Lines, line_span
-from mdpcli.formats.draft import first_few, refuse
+from mdpcli.formats.columns import Column, Lines
+from mdpcli.formats.problems import first_few, line_span, refuse
 from mdpcli.kernels.scanning import ACTION, BLANK, BRANCH, PILES, REWARDS, STATE, UNREADABLE, scan_drn
 from mdpcli.model.arrays import INDEX, Indices, offsets
 

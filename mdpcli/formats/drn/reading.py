@@ -11,12 +11,14 @@ from typing import TypeAlias
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.formats.columns import Column, Numerals, line_span
-from mdpcli.formats.draft import Draft, Places, first_few, hidden_state_warning, refuse, uniform_start
+from mdpcli.formats.columns import Column, Numerals
+from mdpcli.formats.draft import Draft, Places, uniform_start
 from mdpcli.formats.drn.parsing import Field, Items, Parsed, parse
+from mdpcli.formats.problems import first_few, hidden_state_warning, line_span, refuse
 from mdpcli.formats.reaching import paying_for_reaching
 from mdpcli.model import Listed, Names, Numbered
 from mdpcli.model.arrays import EPSILON, INDEX, Indices, Mask, Numbers, as_fractions, indices, owners
+from mdpcli.wording import listing
 
 Question: TypeAlias = Mapping[str, Field]  # Some of terminal, reward, cost, reach and avoid.
 
@@ -82,7 +84,7 @@ class _Labels:
     def demand(self, label: Field) -> Mask:
         states = self.states(label.text)
         if not states.any():
-            known = ", ".join(sorted(set().union(*self.sets))[:30]) or "none"
+            known = listing(sorted(set().union(*self.sets)), most=30) or "none"
             refuse("unknown-name", f"no state has the label `{label.text}`", label.span, f"the file's labels: {known}")
         return states
 

@@ -15,7 +15,8 @@ import orjson
 
 from mdpcli import progress
 from mdpcli.model import Model, Outcomes
-from mdpcli.model.arrays import Indices, Numbers, indices, offsets, owners, reduce_groups
+from mdpcli.model.arrays import Indices, Numbers
+from mdpcli.model.outcomes import merged
 
 MOST_EXACT = 20_000  # Entries, up to which numbers are taken from the model as written and not from its doubles.
 BLOCK = 50_000  # Entries.
@@ -82,20 +83,7 @@ class Listing:
             entries, own_rows = slice(own[0], own[-1]), slice(int(first_row[0]), int(first_row[-1]))
             paid = reward[entries] if is_joint else np.repeat(reward[own_rows], np.diff(own))
             outcomes = Outcomes(own - own[0], target[entries], probability[entries], model.sign * paid)
-            yield Block(slice(begin, end), own_rows, first_row - first_row[0], _merged(outcomes))
-
-
-def _merged(outcomes: Outcomes) -> Outcomes:
-    first, target, probability, reward = outcomes
-    key = owners(first).astype(np.int64) << 32 | target
-    if (key[1:] > key[:-1]).all():
-        return outcomes
-    order = np.lexsort((reward, key))
-    key, reward = key[order], reward[order]
-    is_new = np.append(True, (key[1:] != key[:-1]) | (reward[1:] != reward[:-1]))
-    runs = indices(np.append(np.flatnonzero(is_new), len(key)))
-    chances = reduce_groups(np.add, probability[order], runs)
-    return Outcomes(offsets(is_new)[first], target[order[is_new]], chances, reward[is_new])
+            yield Block(slice(begin, end), own_rows, first_row - first_row[0], merged(outcomes))
 
 
 def joined(texts: Sequence[str], first: Indices, separator: str = "") -> list[str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.formats.writers.listing import Block, Listing, Speller, exact_texts, joined
+from mdpcli.formats.writers.listing import Block, Listing, Speller, exact_texts, joined, printable
 from mdpcli.model import Policy, Schedule, Stochastic
 from mdpcli.model.arrays import Numbers, offsets, owners, reduce_groups
 
@@ -50,8 +50,7 @@ def json_text(listing: Listing) -> Iterator[str]:
 def _yaml_name(name: str) -> str:
     if PLAIN.fullmatch(name):
         return name
-    quoted = json.dumps(name, ensure_ascii=False)
-    return quoted if quoted.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in quoted)
+    return printable(json.dumps(name, ensure_ascii=False))
 
 
 def _json_numbers(numbers: Numbers) -> list[str]:

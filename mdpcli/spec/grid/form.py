@@ -16,8 +16,8 @@ from mdpcli.spec.grid.drawing import Drawing, read_drawing
 from mdpcli.spec.grid.world import COMPASS, TURNS, Jump, World
 from mdpcli.spec.keys import BOOLEAN, DISTRIBUTION, NUMBER, TEXT, Key, either, list_of, map_of, payoff_keys, record
 from mdpcli.spec.reading import Fields, Reading
-from mdpcli.spec.suggest import choices
 from mdpcli.spec.tree import Node
+from mdpcli.wording import choices
 
 AMOUNT_KEYS = payoff_keys("The amount.", NUMBER)
 JUMP_KEYS = {

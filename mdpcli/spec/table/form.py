@@ -16,10 +16,10 @@ from mdpcli.model.arrays import EPSILON, indices, offsets, reduce_groups
 from mdpcli.spec import limits
 from mdpcli.spec.keys import DISTRIBUTION, NUMBER, TEXT, Key, either, list_of, map_of, payoff_keys, record
 from mdpcli.spec.reading import Fields, Reading
-from mdpcli.spec.suggest import choices, closest
 from mdpcli.spec.table import guesses
 from mdpcli.spec.table.outcomes import OUTCOME, OutcomeReader, Row
 from mdpcli.spec.tree import Node, collector_paused
+from mdpcli.wording import choices, closest
 
 EXAMPLE = "transitions:\n  s1: {stay: s1, go: {s1: 0.2, s2: 0.8}}"
 _NEXT = either(DISTRIBUTION, list_of(record(OUTCOME)))

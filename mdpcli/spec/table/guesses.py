@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from mdpcli.spec.reading import Reading
-from mdpcli.spec.suggest import choices, closest, listing
 from mdpcli.spec.tree import Node
+from mdpcli.wording import choices, closest, listing
 
 _NUMBER = re.compile(r"[-+]?[\d.]+(/\d+|%|e-?\d+)?")
 _NESTED = "nest them by state, then action, then next state:\ntransitions:\n  {}:\n    {}: {{{}: {}, ...}}"

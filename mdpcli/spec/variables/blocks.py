@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.spec.numbers import Param, shown
+from mdpcli.spec.numbers import Param
 from mdpcli.spec.reading import Fields
-from mdpcli.spec.suggest import choices
 from mdpcli.spec.tree import Node
 from mdpcli.spec.variables.distributions import FAMILIES, signature
 from mdpcli.spec.variables.formulas import CALLABLE, Formula, Vocabulary, called
 from mdpcli.spec.variables.keys import ACTION_KEYS, STAGE_KEYS
 from mdpcli.spec.variables.values import Domain
+from mdpcli.wording import choices, shown
 
 
 class Bounds(NamedTuple):

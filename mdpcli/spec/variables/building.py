@@ -11,7 +11,8 @@ import numpy as np
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.model import Model, Origin, Outcomes, Rows, Start
 from mdpcli.model.arrays import INDEX, Mask, indices
-from mdpcli.model.flatten import MAX_EXACT_TRANSITIONS, UNPAID, joined, take
+from mdpcli.model.flatten import MAX_EXACT_TRANSITIONS
+from mdpcli.model.outcomes import UNPAID, joined, take, unpaid
 from mdpcli.model.stages import Stage, Stages
 from mdpcli.model.variables import Calls
 from mdpcli.spec.reading import Fields, Reading
@@ -134,7 +135,7 @@ def _as_stage(table: Table) -> Stage:
         staying = Outcomes(np.arange(len(idle) + 1), idle, one, zero if len(outcomes.reward) else UNPAID)
         return take(joined([outcomes, staying]), order)
 
-    moves = filled(Outcomes(rows.first_entry, rows.target, rows.probability, UNPAID))
+    moves = filled(unpaid(rows))
     reward, size = (np.append(own, zero)[order] for own in (rows.reward, rows.size_of_reward))
     whole = Rows(np.arange(len(order) + 1, dtype=INDEX), *moves[:3], reward, size, rows.rounding)
     return Stage(table.axes, whole, lambda: filled(table.joint()))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.model.arrays import EPSILON, Mask, Numbers
-from mdpcli.model.flatten import never_zero
+from mdpcli.model.outcomes import never_zero
 from mdpcli.spec.variables.arithmetic import UNIT, ZERO, Number
 
 TAIL = 1e-13  # An infinite tail is folded into the last value that is kept, once it is lighter than this.

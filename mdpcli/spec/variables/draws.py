@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic
-from mdpcli.formats.sums import EXACT_SUM, ROUNDED_SUM, sum_help
+from mdpcli.formats.sums import EXACT_SUM, ROUNDED_SUM, miss, sum_problem
 from mdpcli.model.arrays import EPSILON, Numbers
-from mdpcli.spec.variables.arithmetic import UNIT, Number
+from mdpcli.spec.variables.arithmetic import Number
 from mdpcli.spec.variables.blocks import ListedDraw, NamedDraw
 from mdpcli.spec.variables.distributions import FAMILIES, signature
 from mdpcli.spec.variables.evaluation import Fault, Scope
-from mdpcli.spec.variables.values import Value, element, written
+from mdpcli.spec.variables.values import Value, element
 
 
 class Drawn(NamedTuple):
@@ -75,13 +75,11 @@ def _listed(draw: ListedDraw, scope: Scope, exact: bool) -> Drawn:
 
 
 def _check_sum(draw: ListedDraw, scope: Scope, chances: list[Number], total: Number) -> None:
-    gap = abs(total - UNIT).doubles()
-    for code, tolerance in (("probability-sum", ROUNDED_SUM), ("rounded-probabilities", EXACT_SUM)):
-        if case := scope.first(gap > tolerance):
-            witness = scope.witness(case) if gap.size > 1 else ""
-            message = f"the probabilities of {draw.what} add up to {written(total, case)}, not 1{witness}"
-            shares = [element(chance.doubles(), case).item() for chance in chances]
-            problem = Diagnostic(code, message, draw.node.span, sum_help(shares))
-            if problem.severity == "error":
-                raise Fault(problem)
-            scope.words.reading.add(problem)
+    misses = miss(total.doubles())
+    if case := scope.first(misses > ROUNDED_SUM) or scope.first(misses > EXACT_SUM):
+        shares = [element(chance.doubles(), case).item() for chance in chances]
+        problem = sum_problem(f"the probabilities of {draw.what}", shares, draw.node.span)
+        problem = problem._replace(message=problem.message + (scope.witness(case) if misses.size > 1 else ""))
+        if problem.severity == "error":
+            raise Fault(problem)
+        scope.words.reading.add(problem)

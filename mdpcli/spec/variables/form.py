@@ -15,7 +15,6 @@ from mdpcli.model.arrays import Mask, indices
 from mdpcli.spec import common
 from mdpcli.spec.expressions import DECIMAL
 from mdpcli.spec.reading import Fields, Reading
-from mdpcli.spec.suggest import choices
 from mdpcli.spec.tree import Node
 from mdpcli.spec.variables.arithmetic import ZERO, Number
 from mdpcli.spec.variables.blocks import Block, read_block
@@ -25,6 +24,7 @@ from mdpcli.spec.variables.formulas import Vocabulary
 from mdpcli.spec.variables.keys import FINAL_KEYS
 from mdpcli.spec.variables.space import Space, read_domains
 from mdpcli.spec.variables.values import Domain
+from mdpcli.wording import choices
 
 FIRST_STATE = Start(indices([0]), np.array([Fraction(1)]))
 

@@ -11,10 +11,10 @@ from mdpcli.diagnostics import Span
 from mdpcli.spec.expressions import FUNCTIONS, RESERVED, ExpressionError, offsets, parse
 from mdpcli.spec.numbers import NOT_FINITE
 from mdpcli.spec.reading import Reading
-from mdpcli.spec.suggest import choices
 from mdpcli.spec.tree import Node
 from mdpcli.spec.variables.distributions import FAMILIES
 from mdpcli.spec.variables.values import Domain
+from mdpcli.wording import choices
 
 CALLABLE = {**FUNCTIONS, **dict.fromkeys(FAMILIES, (0, 99))}
 LABEL = "a named value"

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpcli.model import Outcomes, Rows
 from mdpcli.model.arrays import INDEX, Indices, indices, members, offsets, owners
-from mdpcli.model.flatten import joined
+from mdpcli.model.outcomes import joined
 from mdpcli.model.variables import embed
 from mdpcli.spec.variables.space import Space
 from mdpcli.spec.variables.tables import Table

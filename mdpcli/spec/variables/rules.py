@@ -15,7 +15,6 @@ from mdpcli.model import Deterministic, Model, Policy, Stochastic
 from mdpcli.model.arrays import NONE, Indices, Mask, Numbers, indices
 from mdpcli.model.variables import Assignments
 from mdpcli.spec.reading import Fields, Reading
-from mdpcli.spec.suggest import choices
 from mdpcli.spec.tree import Node
 from mdpcli.spec.variables.evaluation import Fault
 from mdpcli.spec.variables.form import reporting
@@ -23,6 +22,7 @@ from mdpcli.spec.variables.formulas import CALLABLE, Vocabulary, called
 from mdpcli.spec.variables.keys import RULE_KEYS
 from mdpcli.spec.variables.space import Space
 from mdpcli.spec.variables.values import Domain
+from mdpcli.wording import choices
 
 
 @np.errstate(all="ignore")

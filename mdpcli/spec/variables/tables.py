@@ -12,7 +12,7 @@ import numpy as np
 from mdpcli.diagnostics import Diagnostic
 from mdpcli.model import Outcomes, Rows
 from mdpcli.model.arrays import EPSILON, Indices, Mask, Numbers, indices, offsets
-from mdpcli.model.flatten import UNPAID, joined, merged, never_zero
+from mdpcli.model.outcomes import UNPAID, joined, merged, never_zero
 from mdpcli.progress import report
 from mdpcli.spec.variables import draws
 from mdpcli.spec.variables.arithmetic import UNIT, ZERO

@@ -11,9 +11,8 @@ from typing import TypeAlias
 import numpy as np
 
 from mdpcli.model.arrays import Indices, Mask, Numbers
-from mdpcli.spec.numbers import shown
-from mdpcli.spec.suggest import listing
 from mdpcli.spec.variables.arithmetic import Number
+from mdpcli.wording import listing, shown
 
 Value: TypeAlias = "Number | Numbers"  # Numbers in bulk, or an array of names.
 

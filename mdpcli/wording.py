@@ -1,15 +1,27 @@
-"""Works out what was probably meant."""
+"""Pieces of messages: numbers, lists of names, and what was probably meant."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
-
-import numpy as np
-
-from mdpcli.model import Names
-from mdpcli.spec.keys import Keys
+from typing import Protocol, SupportsFloat
 
 MOST_COMPARED = 2_000
 MOST_LISTED = 12
+
+
+class ManyNames(Protocol):
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[str]: ...
+    def __getitem__(self, position: int, /) -> str: ...
+
+
+def shown(number: SupportsFloat) -> str:
+    return f"{float(number):.12g}"
+
+
+def listing(names: Collection[str], most: int = MOST_LISTED) -> str:
+    """`a, b, c and 7 more`."""
+    first = ", ".join(islice(names, most))
+    return first if len(names) <= most else f"{first} and {len(names) - most:,} more"
 
 
 def closest(name: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
@@ -30,23 +42,8 @@ def choices(name: str, known: Collection[str]) -> str | None:
     return f"choose from {listing(known)}" if len(known) else None
 
 
-def listing(names: Collection[str]) -> str:
-    shown = ", ".join(islice(names, MOST_LISTED))
-    return shown if len(names) <= MOST_LISTED else f"{shown} and {len(names) - MOST_LISTED:,} more"
-
-
-def among(name: str, names: Names) -> str | None:
-    """Help for a name that is not among `names`, of which there may be millions."""
+def among(name: str, names: ManyNames) -> str | None:
+    """Like `choices`, for names of which there may be millions."""
     if len(names) > MOST_COMPARED:
         return f"the names are like {names[len(names) // 2]}"
-    return choices(name, names.take(np.arange(len(names))))
-
-
-def meaning(name: str, keys: Keys) -> str | None:
-    """The key that someone who wrote `name` had in mind."""
-    meant = {guess: key for key, definition in keys.items() for guess in definition.guesses} | {k: k for k in keys}
-    folded = name.lower().replace("-", "_").replace(" ", "_")
-    if folded in meant:
-        return meant[folded]
-    match = closest(folded, keys) or closest(folded, meant, cutoff=0.85)
-    return meant[match] if match else None
+    return choices(name, list(names))
