@@ -1,6 +1,7 @@
 """Turns a kernel into machine code with Numba, cached on disk."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -14,10 +15,10 @@ from mdpcli.kernels.jit import Kernel
 
 class _Announcer(event.Listener):
     def on_start(self, _: object) -> None:
-        progress.report("compiling the solver, which happens only once")
+        progress.report("compiling, which happens only once")
 
     def on_end(self, _: object) -> None:
-        pass
+        progress.report("working")
 
 
 event.register("numba:compile", _Announcer())
@@ -32,4 +33,7 @@ def compile_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
             scope[name] = compile_kernel(callee.function)
     rebound = FunctionType(function.__code__, scope, function.__name__)
     # Kernels never allocate, so they need no reference counts, which threads would fight over.
-    return numba.njit(rebound, cache=True, nogil=True, error_model="numpy", _nrt=False, forceinline=True)
+    compiled = numba.njit(rebound, nogil=True, error_model="numpy", _nrt=False, forceinline=True)
+    with suppress(RuntimeError):  # Neither the package's folder nor the user's cache can be written.
+        compiled.enable_caching()
+    return compiled

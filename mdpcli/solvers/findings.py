@@ -31,7 +31,7 @@ def undefined_total(model: Model, undefined: Undefined) -> Diagnostic:
         "both-infinities": "gains without end, but can be reached only by risking an endless loss",
     }[undefined.cause]
     message = (
-        f"the total {_amount(model)} from {model.states[undefined.state]} is undefined: "
+        f"the total {_amount(model)} from state {model.states[undefined.state]} is undefined: "
         f"the cycle through {_listing(model, undefined.cycle)} {why}"
     )
     return Diagnostic("undefined-total", message, model.origin.locate(int(undefined.state)), OTHER_CRITERIA)
@@ -64,6 +64,6 @@ def _amount(model: Model) -> str:
 
 def _listing(model: Model, states: Indices) -> str:
     names = model.states.take(states[:NAMES_SHOWN])
-    if len(states) > NAMES_SHOWN:
-        names[-1] = f"{len(states) - NAMES_SHOWN + 1:,} more states"
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+    separator = "; " if any("," in name for name in names) else ", "
+    more = f" and {len(states) - NAMES_SHOWN:,} more" if len(states) > NAMES_SHOWN else ""
+    return f"{'state' if len(states) == 1 else 'states'} {separator.join(names)}{more}"

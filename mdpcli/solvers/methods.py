@@ -7,6 +7,7 @@ from itertools import count
 
 import numpy as np
 
+from mdpcli import progress
 from mdpcli.kernels.jit import in_background
 from mdpcli.model.arrays import NONE, Indices, Numbers
 from mdpcli.solvers.linear import Equations
@@ -110,6 +111,7 @@ def least_upper_values(problem: Problem, label: Indices | None = None) -> Number
         matrix, cost = sparse.hstack([matrix, -gains]), np.append(np.zeros(size), np.ones(gains.shape[1]))
     bounds = np.tile([-np.inf, np.inf], (len(cost), 1))
     bounds[:size][rows.terminal] = 0
+    progress.report("solving the linear program")
     result = in_background(lambda: linprog(cost, A_ub=matrix, b_ub=-rows.reward / unit, bounds=bounds))
     if result.x is None:
         raise NotCertified(reason="HiGHS could not solve the linear program in doubles")
