@@ -13,7 +13,7 @@ from mdpcli.cli.job import running
 from mdpcli.render import reports
 
 Paths = Annotated[
-    list[str], Argument(metavar="PATH", help="Specs, folders, or - for standard input.", show_default=False)
+    list[str], Argument(metavar="PATH...", help="Specs, folders, or - for standard input.", show_default=False)
 ]
 Strict = Annotated[bool, Option("--strict", help="Fail on warnings too.")]
 OnlySpecs = Annotated[
@@ -38,7 +38,7 @@ def validate(
     Example:
       mdp validate specs/ --strict --format github
     """
-    _run(lambda: checking.validate(*paths, set=options.settings(set), only_specs=only_specs), strict, format, output)
+    _run(checking.validate, paths, strict, only_specs, set, format, output)
 
 
 def test(
@@ -52,9 +52,9 @@ def test(
     """Validate specs, then check what each one expects.
 
     Example:
-      mdp test specs/
+      mdp test specs/ --strict
     """
-    _run(lambda: checking.test(*paths, set=options.settings(set), only_specs=only_specs), strict, format, output)
+    _run(checking.test, paths, strict, only_specs, set, format, output)
 
 
 def schema(output: options.Output = None) -> None:
@@ -67,9 +67,18 @@ def schema(output: options.Output = None) -> None:
         job.write(json=checking.schema)
 
 
-def _run(check: Callable[[], checking.Report], strict: bool, format: str, output: Path | None) -> None:
+def _run(
+    check: Callable[..., checking.Report],
+    paths: list[str],
+    strict: bool,
+    only_specs: bool,
+    set: list[str] | None,
+    format: str,
+    output: Path | None,
+) -> None:
     with running("json" if format == "sarif" else format, output) as job:
-        report = check()
+        job.will_read(*paths)
+        report = check(*paths, set=options.settings(set), only_specs=only_specs)
         job.write(
             table=lambda: reports.report_text(report),
             concise=lambda: reports.report_concise(report),

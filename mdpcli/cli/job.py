@@ -43,14 +43,19 @@ class Job:
             if fault := _why_not_writable(path):
                 raise OSError(fault, os.strerror(fault), str(path))
 
+    def will_read(self, *specs: str) -> None:
+        for spec in specs:
+            if Path(spec).resolve() in self.targets:
+                raise UsageError(f"writing the result to {spec} would destroy the spec")
+
     def load(self, spec: str, assignments: list[str] | None = None) -> Model:
         from mdpcli.api.loading import load
 
-        if Path(spec).resolve() in self.targets:
-            raise UsageError(f"writing the result to {spec} would destroy the spec")
+        self.will_read(spec)
         report(f"reading {spec}")
         model = load(spec, set=settings(assignments))
         self.warn(model.origin.warnings)
+        report("working")
         return model
 
     def warn(self, diagnostics: Sequence[Diagnostic]) -> None:
@@ -122,10 +127,21 @@ def running(format: str = "table", output: Path | None = None, plot: Path | None
         job.complain(str(error))
         raise typer.Exit(2) from None
     except OSError as error:
-        job.complain(f"{error.filename or 'the output'}: {error.strerror}" if error.strerror else str(error))
+        job.complain(_in_words(error))
         raise typer.Exit(2) from None
     finally:
         job.progress.hide()
+
+
+def _in_words(error: OSError) -> str:
+    from mdpcli.api.examples import examples
+
+    if not error.strerror:
+        return str(error)
+    words, name = f"{error.filename or 'the output'}: {error.strerror}", str(error.filename).removesuffix(".yaml")
+    if error.errno == errno.ENOENT and name in examples():
+        words += f". To get the bundled spec: mdp examples {name} > {name}.yaml"
+    return words
 
 
 def _why_not_writable(path: Path) -> int | None:

@@ -7,7 +7,8 @@ from typer import Option
 from mdpcli.api import sampling
 from mdpcli.cli import options
 from mdpcli.cli.job import running
-from mdpcli.render.rollouts import episodes_csv, rollout_json, rollout_text, steps_csv
+from mdpcli.render.rollout_data import episodes_csv, rollout_json, steps_csv
+from mdpcli.render.rollouts import rollout_text
 
 SHOWN = 3
 

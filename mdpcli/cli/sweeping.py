@@ -1,4 +1,4 @@
-"""The command that solves a spec over many settings."""
+"""`mdp sweep`."""
 
 from typing import Annotated
 
@@ -40,6 +40,7 @@ def sweep(
     from mdpcli.render.insight import sweep as views
 
     with running(format, output, plot) as job:
+        job.will_read(spec)
         swept = sweeping.sweep(
             spec, options.settings(set), jobs=jobs, cluster=cluster, tolerance=tolerance, relative=relative
         )

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from mdpcli.model import Names
+from mdpcli.model import Model, Names
 from mdpcli.model.arrays import Indices
 from mdpcli.render.numbers import fraction
 from mdpcli.render.text import safe
@@ -41,6 +41,10 @@ class Keyed:
             yield ("," if position else "") + indent + ("," + indent).join(entries)
 
 
+def question_json(model: Model) -> dict[str, str]:
+    return {"criterion": model.criterion.name, "objective": "minimize" if model.minimize else "maximize"}
+
+
 def in_pieces(items: Any) -> Iterator[Any]:
     return (items[start : start + PIECE] for start in range(0, len(items), PIECE))
 
@@ -61,7 +65,7 @@ def json_numbers(values: Any) -> list[str]:
 
 
 def csv_text(blocks: Columns | Iterable[Columns]) -> Iterator[str]:
-    """Columns by their headers, or several such blocks of rows. A column is an array of numbers, or a list."""
+    """Columns by their headers, or several such blocks of rows. A column is an array, or a list."""
     for position, columns in enumerate([blocks] if isinstance(blocks, Mapping) else blocks):
         if position == 0:
             yield ",".join(_csv_cells(list(columns))) + "\n"
@@ -120,7 +124,8 @@ def _number_texts(values: Any, spell: Callable[[Any], str]) -> list[str]:
 
 def _csv_cells(column: Any) -> list[str]:
     if isinstance(column, np.ndarray):
-        return _number_texts(column, _csv_cell)
+        is_mask = column.dtype == bool
+        return np.where(column, "true", "false").tolist() if is_mask else _number_texts(column, _csv_cell)
     if set(map(type, column)) == {str} and _are_harmless(column):
         return [f'"{text}"' if "," in text else text for text in column]
     return list(map(_csv_cell, column))

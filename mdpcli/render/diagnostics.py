@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from rich.cells import cell_len
-from rich.console import Console, ConsoleOptions, RenderResult
+from rich.console import Console
 from rich.text import Text
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
-from mdpcli.render.text import safe
+from mdpcli.render.text import fitted, safe
 from mdpcli.spec.files import STDIN, read_text
 
 STYLES = {"error": "bold red", "warning": "bold yellow"}
@@ -34,24 +34,15 @@ def diagnostics_json(diagnostics: Sequence[Diagnostic]) -> dict[str, Any]:
     return {"valid": all(problem.severity != "error" for problem in diagnostics), "diagnostics": entries}
 
 
-def diagnostics_text(diagnostics: Sequence[Diagnostic]) -> Excerpts:
-    return Excerpts(diagnostics)
-
-
-class Excerpts:
-    """A rich renderable, so that a long line can be cut to the width of the terminal."""
-
-    def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
-        self.diagnostics = diagnostics
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        lines_of = cache(_source_lines)
-        for position, problem in enumerate(self.diagnostics):
-            if position:
-                yield Text()
-            heading = f"{problem.severity}[{problem.code}]"
-            yield Text.assemble((heading, STYLES[problem.severity]), (f": {safe(problem.message)}", "bold"))
-            yield from _body(problem, lines_of, console, max(options.max_width, 30))
+@fitted
+def diagnostics_text(console: Console, diagnostics: Sequence[Diagnostic]) -> Iterator[Text]:
+    lines_of = cache(_source_lines)
+    for position, problem in enumerate(diagnostics):
+        if position:
+            yield Text()
+        heading = f"{problem.severity}[{problem.code}]"
+        yield Text.assemble((heading, STYLES[problem.severity]), (f": {safe(problem.message)}", "bold"))
+        yield from _body(problem, lines_of, console, max(console.width, 30))
 
 
 def _body(problem: Diagnostic, lines_of: Callable[[str], list[str]], console: Console, width: int) -> Iterator[Text]:

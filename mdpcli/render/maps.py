@@ -3,49 +3,51 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from rich.console import Console, ConsoleOptions, RenderableType
+from rich.console import Console, RenderableType
 from rich.text import Text
 
 from mdpcli.model import Model
 from mdpcli.model.arrays import Indices
 from mdpcli.model.grid import PLAIN, GridCells
 from mdpcli.render.sheets import Paint, Sheet
-from mdpcli.render.text import safe
+from mdpcli.render.text import fitted, safe
 from mdpcli.render.view import View
 
 GLYPHS = {"left": "←", "up": "↑", "down": "↓", "right": "→", "stay": "•"}
+EVERY_WAY = "←↑↓→"
 MOST_PATH_CELLS = 18  # Along each side.
 
 
-@dataclass(frozen=True)
-class Map:
-    """Two things about each cell: side by side in one map if that fits, or else in a map each."""
+@fitted
+def paired_maps(
+    console: Console, grid: GridCells, titles: tuple[str, str, str], values: Paint, moves: Paint
+) -> Iterator[RenderableType]:
+    """Side by side in one map if that fits, or else in a map each. The `titles` are of values, moves and both."""
 
-    grid: GridCells
-    titles: tuple[str, str, str]  # Of the first, the second and both.
-    first: Paint
-    second: Paint
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
-        together = grid_sheet(self.grid, self.titles[2], self._both)
-        if together.fits(options.max_width):
-            yield together
-        else:
-            yield grid_sheet(self.grid, self.titles[0], self.first)
-            yield ""
-            yield grid_sheet(self.grid, self.titles[1], self.second)
-
-    def _both(self, states: Indices) -> list[Text]:
-        firsts, seconds = self.first(states), self.second(states)
+    def both(states: Indices) -> list[Text]:
+        firsts, seconds = values(states), moves(states)
         width = max(second.cell_len for second in seconds)
         return [
             Text(f"{first.plain} {second.plain}{' ' * (width - second.cell_len)} ", first.style)
             for first, second in zip(firsts, seconds, strict=True)
         ]
+
+    def brief(states: Indices) -> list[Text]:
+        return [Text(cell.plain.replace(EVERY_WAY, "*"), cell.style) for cell in moves(states)]
+
+    together, whole = grid_sheet(grid, titles[2], both), grid_sheet(grid, titles[1], moves)
+    shortened = grid_sheet(grid, titles[1], brief)
+    if together.fits(console.width):
+        yield together
+        return
+    yield from (grid_sheet(grid, titles[0], values), "")
+    if not whole.fits(console.width) and shortened.fits(console.width):
+        yield from (shortened, Text(f"* = {EVERY_WAY}", "dim"))
+    else:
+        yield whole
 
 
 def grid_sheet(grid: GridCells, title: str, paint: Paint, window: tuple[slice, slice] = (slice(None),) * 2) -> Sheet:
@@ -55,7 +57,6 @@ def grid_sheet(grid: GridCells, title: str, paint: Paint, window: tuple[slice, s
 
 def grid_text(view: View, grid: GridCells) -> Iterator[RenderableType]:
     model, name = view.model, view.landscape[0]
-
     values = partial(view.heat_cells, columns=grid.shape[1])
 
     def policy(states: Indices) -> list[Text]:
@@ -64,7 +65,7 @@ def grid_text(view: View, grid: GridCells) -> Iterator[RenderableType]:
 
     moves = ("best move" if view.result.is_optimal else "move") + view.at_step
     titles = (name.capitalize(), moves.capitalize(), f"{name.capitalize()} and {moves}")
-    yield Map(grid, titles, values, policy)
+    yield paired_maps(grid, titles, values, policy)
     if view.gain_varies:
         yield Text("The gain differs by cell, so the bias is not drawn: see --state or --format csv.", "dim")
 

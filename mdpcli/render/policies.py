@@ -10,15 +10,17 @@ import numpy as np
 from rich.console import RenderableType
 from rich.text import Text
 
-from mdpcli.model import Deterministic, Model, Schedule
+from mdpcli.model import Model, Schedule
 from mdpcli.model.arrays import Indices
-from mdpcli.render.tables import add_rows, bar, cut_note, kept, table
+from mdpcli.render.sheets import row_step
+from mdpcli.render.tables import MOST_ROWS, Bar, add_rows, cut_note, kept, table
 from mdpcli.render.text import glued, listing, safe
 from mdpcli.render.view import View
 
 if TYPE_CHECKING:
-    from mdpcli.model.variables import Variable
+    from mdpcli.render.slices import Slice
 
+MOST_RANGES = 5
 MOST_CHOICES = 20_000_000  # States x steps that are searched for a change of action.
 
 
@@ -61,34 +63,54 @@ def later_steps(view: View, schedule: Schedule) -> Iterator[RenderableType]:
     yield from cut_note(len(shown), total)
 
 
-def variable_ranges(
-    view: View, policy: Deterministic, states: Indices, variable: Variable, places: Indices
-) -> Iterator[RenderableType]:
-    """`n 0..3: admit`, for states in which one variable ascends, unless that would be as long as the table."""
-    actions = np.where(view.model.ends[states], -1, policy.actions[states])
+def variable_ranges(view: View, part: Slice) -> list[RenderableType]:
+    """`n 0..3: admit`, for one variable, unless that would be about as long as the table."""
+    (name, values), places, actions = part.variables[0], part.places[0], view.actions[part.states]
     stretches = runs(actions, places - np.arange(len(places)))
-    if len(stretches) > len(states) / 2 or not isinstance(variable.values, range):
-        return
+    if len(stretches) > len(actions) / 2:
+        return []
     shown = [stretches[position] for position in kept(len(stretches))]
-    spans = [span(variable.values[places[first]], variable.values[places[last]]) + ":" for first, last in shown]
-    yield Text("Policy" + view.at_step, "bold")
-    for position, (text, (first, _)) in enumerate(zip(spans, shown, strict=True)):
-        if len(shown) < len(stretches) and position == len(shown) // 2:
-            yield Text("  ...", "dim")
-        action = "(end)" if actions[first] < 0 else safe(view.model.actions[actions[first]])
-        yield Text.assemble(f"  {safe(variable.name)} {text.ljust(max(map(len, spans)))} ", (action, "cyan"))
-    yield from cut_note(len(shown), len(stretches), "ranges")
-    yield ""
+    spans = [span(values[places[first]], values[places[last]]) + ":" for first, last in shown]
+    lines = [
+        Text.assemble(f"  {safe(name)} {text:{max(map(len, spans))}} ", (view.action_name(actions[first]), "cyan"))
+        for text, (first, _) in zip(spans, shown, strict=True)
+    ]
+    if len(shown) < len(stretches):
+        lines.insert(len(shown) // 2, Text("  ...", "dim"))
+    return [Text("Policy" + view.at_step, "bold"), *lines, *cut_note(len(shown), len(stretches), "ranges")]
 
 
-def action_shares(view: View, policy: Deterministic) -> Iterator[RenderableType]:
+def row_ranges(view: View, part: Slice) -> list[RenderableType]:
+    """For two variables, each row as ranges, if they are few. Unlike a thinned sheet, this keeps thresholds exact."""
+    (down, across), box = part.variables, part.state_at
+    actions = np.append(view.actions, -2)[np.minimum(box, len(view.actions))]  # -2 where there is no state.
+    bands, step = runs(*actions.T), 1
+    if len(bands) > MOST_ROWS:
+        step = row_step(len(box))
+        bands = [(row, row) for row in range(0, len(box), step)]
+    made = table(safe(down.name), f"{safe(across.name)}: action", right=[0])
+    for top, bottom in bands:
+        texts = [
+            f"{span(across.values[first], across.values[last])}: {view.action_name(actions[top, first])}"
+            for first, last in runs(actions[top])
+            if actions[top, first] != -2
+        ]
+        if len(texts) > MOST_RANGES:
+            return []
+        if texts:
+            made.add_row(safe(span(down.values[top], down.values[bottom])), listing(list(map(glued, texts))))
+    note = f"  one row in {step:,}; --plot draws all" if step > 1 else ""
+    return [Text.assemble(("Policy" + view.at_step + part.where, "bold"), (note, "dim")), made]
+
+
+def action_shares(view: View) -> Iterator[RenderableType]:
     """How many states take each action."""
-    actions = policy.actions[view.states]
+    actions = view.actions[view.states]
     counts = np.bincount(actions[actions >= 0], minlength=1)
     used = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     made = table("action" + view.at_step, "states", "", right=[1])
     for action in used[:10].tolist():
-        made.add_row(safe(view.model.actions[action]), f"{counts[action]:,}", bar(counts[action] / counts.max(), 24))
+        made.add_row(view.action_name(action), f"{counts[action]:,}", Bar(counts[action] / counts.max(), 24))
     yield made
     yield from cut_note(len(used[:10]), len(used), "actions", "")
     yield ""

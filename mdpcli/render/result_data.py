@@ -13,7 +13,7 @@ import numpy as np
 
 from mdpcli.model import Deterministic, Model, Schedule, Stochastic
 from mdpcli.model.arrays import Indices, Mask, Numbers, members, offsets
-from mdpcli.render.data import Columns, Keyed, in_pieces, json_numbers, json_text
+from mdpcli.render.data import Columns, Keyed, in_pieces, json_numbers, json_text, question_json
 from mdpcli.render.policies import step_ranges
 from mdpcli.render.view import View
 
@@ -57,8 +57,7 @@ def result_json(view: View) -> dict[str, Any]:
     acting, actions = _acting(model, view.states), Actions(model, json.dumps)
     gamma = model.criterion.gamma
     data: dict[str, Any] = {
-        "criterion": model.criterion.name,
-        "objective": "minimize" if model.minimize else "maximize",
+        **question_json(model),
         "gamma": int(gamma) if gamma.denominator == 1 else float(gamma),
         **({} if model.criterion.horizon is None else {"horizon": model.criterion.horizon}),
         "method": result.method,
@@ -121,6 +120,7 @@ def result_csv(view: View) -> Iterator[Columns]:
                     columns["action"] = _where_acting(model, some, _rows_or_blank(actions, sweep.rows))
                 yield columns
     elif view.with_q and not model.is_chain:
+        marks = result.optimal if result.is_optimal else view.policy.weights
         for some in in_pieces(view.states):
             rows = members(model.rows.first_row, some)[1]
             states = model.rows.row_state[rows]
@@ -129,11 +129,7 @@ def result_csv(view: View) -> Iterator[Columns]:
                 value_name: result.values[states],
                 "action": actions.of_rows(rows),
                 "q": result.q[rows],
-                **(
-                    {"optimal": np.where(result.optimal[rows], "true", "false").tolist()}
-                    if result.is_optimal
-                    else {"probability": view.policy.weights[rows]}
-                ),
+                "optimal" if result.is_optimal else "probability": marks[rows],
             }
     else:
         yield _state_columns(view, actions, value_name)

@@ -8,10 +8,11 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from mdpcli.model import Listed, Schedule
-from mdpcli.render.numbers import are_long, bound, doubles, number
+from mdpcli.render.numbers import are_long, doubles, number
 from mdpcli.render.tables import add_rows, cut_note, kept, table, value_cells
-from mdpcli.render.text import count, heading
+from mdpcli.render.text import count
 from mdpcli.render.view import View
+from mdpcli.render.wording import from_start, heading, proof
 
 Parts = Iterator[RenderableType]
 
@@ -29,10 +30,9 @@ def result_text(view: View) -> Parts:
 
         yield from ("", *later_steps(view, view.result.policy))
     if view.with_q and not view.model.is_chain:
-        from mdpcli.render.q_values import QValues
+        from mdpcli.render.q_values import q_text
 
-        yield ""
-        yield QValues(view)
+        yield from ("", q_text(view))
     yield from ("", *_summary(view))
 
 
@@ -42,7 +42,7 @@ def _in_its_own_shape(view: View) -> Parts:
         from mdpcli.model.grid import GridCells
         from mdpcli.model.variables import Assignments
         from mdpcli.render.maps import grid_text
-        from mdpcli.render.slices import variables_text
+        from mdpcli.render.variables import variables_text
 
         if isinstance(view.model.states, GridCells) and view.is_whole:
             return grid_text(view, view.model.states)
@@ -70,10 +70,8 @@ def value_table(view: View) -> Parts:
 
 
 def _summary(view: View) -> Parts:
-    result, start = view.result, view.model.start
-    where = view.names(start.states)[0] if len(start.states) == 1 else f"{len(start.states):,} start states"
+    result, where = view.result, from_start(view.model, view.model.start.states)
     value = number(result.start_value, result.start_error, view.digits)
-    yield Text.assemble(f"{view.value_name.capitalize()} from {where}: ", (value, "bold"))
-    error = "gain error" if view.model.criterion.average else "error"
-    proof = f"Proven {error} at most {bound(result.error_bound)}" if result.error_bound else "Exact"
-    yield Text(f"{proof} ({result.method.replace('-', ' ')}, {count(result.iterations, 'iteration')})", "dim")
+    yield Text.assemble(f"{view.value_name.capitalize()} {where}: ", (value, "bold"))
+    work = f"{result.method.replace('-', ' ')}, {count(result.iterations, 'iteration')}"
+    yield Text(f"{proof(view.model, result.error_bound)} ({work})", "dim")

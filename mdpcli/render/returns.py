@@ -1,18 +1,24 @@
-"""A return, worked out term by term."""
+"""Returns: one worked out term by term, and the distribution of many."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from mdpcli.model import Model
+from mdpcli.model.arrays import Numbers
 from mdpcli.render.numbers import number
 from mdpcli.render.text import glued, superscript
+from mdpcli.render.wording import reward_name
 
 MOST_TERMS = 12
+QUANTILES = {"least": 0, "5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95, "most": 1}
 
 
 def return_name(model: Model) -> str:
     if model.criterion.average:
-        return f"{'cost' if model.minimize else 'reward'} per step"
+        return f"{reward_name(model)} per step"
     return "cost" if model.minimize else "return"
 
 
@@ -28,3 +34,24 @@ def worked_sum(rewards: Sequence[Any], discounted: bool, goes_on: bool = False) 
         sign = "-" if reward < 0 else "+"
         terms.append(glued(f"{sign} {size}") if terms else sign.strip("+") + size)
     return " ".join(terms or ["0"]) + (glued(" + ...") if goes_on or len(paid) > MOST_TERMS else "")
+
+
+def without_noise(returns: Numbers) -> Numbers:
+    """Rounded so that the same rewards, added in another order, make the same return."""
+    return returns.round(11 - math.floor(math.log10(max(np.abs(returns).max(), 1e-290))))
+
+
+def bins(returns: Numbers, most: int) -> Numbers:
+    """The edges of at most about `most` bins of a round width."""
+    low, high = returns.min(), returns.max()
+    rough = max((high - low) / most, abs(high) * 1e-12, 1e-300)
+    unit = 10.0 ** math.floor(math.log10(rough))
+    width = next(unit * factor for factor in (1, 2, 5, 10, 20) if unit * factor >= rough)
+    # Rounded, so that a return of 0.3 lies on the edge 3 x 0.1 and not below it.
+    edges = np.arange(math.floor(low / width) - 1, math.floor(high / width) + 3) * width
+    edges = np.array([float(f"{edge:.15g}") for edge in edges])
+    return edges[np.searchsorted(edges, low, "right") - 1 : np.searchsorted(edges, high, "right") + 1]
+
+
+def quantiles(returns: Numbers) -> list[float]:
+    return np.quantile(returns, list(QUANTILES.values()), method="inverted_cdf").tolist()

@@ -58,8 +58,8 @@ class Sheet:
         margin = max(map(cell_len, [self.corner, *beside]))
         gap = glued(" " if self.hole else "")
         hole = Text(glued((self.hole or " ") * (width + 1)), "dim")
-        inset = " " * max(width // 2 - 1, 0)  # Over the middle of a wide cell.
-        header = "".join(_right(label + inset[: width - cell_len(label)], width + 1) for label in above)
+        # Labels stand over the middle of wide cells.
+        header = "".join(_right(label + " " * ((width - cell_len(label) - 1) // 2), width + 1) for label in above)
         lines = [Text(_right(self.corner, margin) + gap + header, "dim")]
         for label, row in zip(beside, box.tolist(), strict=True):
             padded = [

@@ -36,6 +36,19 @@ def table(*headers: str, right: Iterable[int] = ()) -> Table:
     return made
 
 
+def facts_table() -> Table:
+    """An empty list of labels, each with its text."""
+    made = Table.grid(padding=(0, 2, 0, 0))
+    made.add_column(style="dim", overflow="fold")
+    made.add_column(overflow="fold")
+    return made
+
+
+def fits(made: Table, console: Console) -> bool:
+    """Whether no cell needs to be folded."""
+    return console.measure(made, options=console.options.update_width(10**6)).maximum <= console.width
+
+
 def kept(count: int, most: int = MOST_ROWS) -> Indices:
     """Which of `count` rows to show: all, or the first and the last few."""
     ends = min(END_ROWS, most // 2)
@@ -64,6 +77,13 @@ def value_cells(
     return [Text(glued(text), colour(merit)) for text, merit in zip(texts, merits(values, minimize), strict=True)]
 
 
+def starred_cells(texts: Iterable[str], stars: Iterable[bool]) -> list[Text]:
+    return [
+        Text(glued(text + "*"), "bold") if star else Text(glued(text + " "))
+        for text, star in zip(texts, stars, strict=True)
+    ]
+
+
 def heat_cells(
     values: Numbers, errors: Numbers | None, digits: int, minimize: bool, ends: Mask | None = None
 ) -> list[Text]:
@@ -76,12 +96,9 @@ def heat_cells(
     ]
 
 
-def bar(share: float, width: int) -> RenderableType:
+class Bar(NamedTuple):
     """Any share above 0 leaves a mark. A narrow terminal gets shorter bars, so that they leave room for the numbers."""
-    return _Bar(share, width)
 
-
-class _Bar(NamedTuple):
     share: float
     width: int
 

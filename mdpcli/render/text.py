@@ -1,23 +1,22 @@
-"""Words for the terminal: names that stay text, counts and headings."""
+"""Text for the terminal: names that stay text, signs with ASCII stand-ins, and layout that waits for the width."""
 
 import re
-from collections.abc import Sequence
-from fractions import Fraction
-from pathlib import PurePath
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Concatenate, NamedTuple, ParamSpec
 
+from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
-
-from mdpcli.model import Model
-from mdpcli.render.numbers import number
 
 # A space at which rich neither wraps nor trims, as it does at the no-break space. `finished` makes it a plain one.
 GLUE = "\N{BRAILLE PATTERN BLANK}"
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 
+Rest = ParamSpec("Rest")
+
 # The signs that output may use, with their stand-ins. Those in tables keep their width.
 _ASCII = str.maketrans(
-    dict(zip("↑→↓←•·×−–─│±≈█░▸…", "^>v<o.x---|~~#.>~", strict=True))
-    | {"γ": "gamma", "π": "pi", "≤": "<=", "≥": ">="}
+    dict(zip("↑→↓←•·×─±█░▸…", "^>v<o.x-~#.>~", strict=True))
+    | {"γ": "gamma", "π": "P"}
     | dict(zip(_RAISED, "0123456789", strict=True))
 )
 
@@ -32,7 +31,34 @@ def finished(text: str, ascii_only: bool) -> str:
     """Laid-out text without trailing spaces, and without anything that a CI runner would take for a command."""
     text = "\n".join(line.rstrip(" ") for line in text.replace(GLUE, " ").split("\n"))
     text = re.sub(r"(?m)^(\s*):(?=:)", r"\1:\\", text).replace("##[", "##\\[")
-    return re.sub(f"[{_RAISED}]+", r"^\g<0>", text).translate(_ASCII) if ascii_only else text
+    return _in_ascii(text) if ascii_only else text
+
+
+def _in_ascii(text: str) -> str:
+    return re.sub(f"[{_RAISED}]+", r"^\g<0>", text).translate(_ASCII)
+
+
+class _Fitted(NamedTuple):
+    parts: Callable[[Console], Iterable[RenderableType]]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterable[RenderableType]:
+        return self.parts(console)
+
+
+def fitted(parts: Callable[Concatenate[Console, Rest], Iterable[RenderableType]]) -> Callable[Rest, RenderableType]:
+    """For output that depends on the terminal. Callers leave out the console, which comes when it is printed."""
+
+    def later(*arguments: Rest.args, **keywords: Rest.kwargs) -> RenderableType:
+        return _Fitted(lambda console: parts(console, *arguments, **keywords))
+
+    return later
+
+
+@fitted
+def formula(console: Console, *parts: tuple[str, str]) -> Iterator[Text]:
+    """Styled parts with γ or powers. Their stand-ins are longer, and so must be in place before lines are wrapped."""
+    spell = _in_ascii if console.options.ascii_only else str
+    yield Text.assemble(*((spell(text), style) for text, style in parts))
 
 
 def glued(text: str) -> str:
@@ -51,36 +77,3 @@ def listing(names: Sequence[object], most: int = 6) -> str:
     """`a, b, c and 7 more`."""
     shown = ", ".join(map(safe, names[:most]))
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
-
-
-def model_title(model: Model) -> str:
-    return safe(model.name or PurePath(model.origin.file or "Model").name)
-
-
-def pays_anything(model: Model) -> bool:
-    return bool(model.rows.size_of_reward.any() or (model.final is not None and model.final.any()))
-
-
-def criterion_words(model: Model) -> str:
-    """`discounted reward, γ = 0.9`."""
-    if model.is_chain and not pays_anything(model):
-        return "no rewards"
-    gamma, horizon, average = model.criterion
-    paid = "cost" if model.minimize else "reward"
-    if average:
-        return f"average {paid} per step"
-    words = f"total {paid}" if gamma == 1 else f"discounted {paid}"
-    if horizon is not None:
-        words += f" over {count(horizon, 'step')}"
-    if gamma == 1:
-        return words
-    is_decimal = Fraction(repr(float(gamma))) == gamma
-    return f"{words}, γ = {number(float(gamma), digits=16) if is_decimal else number(gamma)}"
-
-
-def heading(model: Model, subject: str) -> Text:
-    """Two lines: what is shown of which model, then the model's size and criterion."""
-    facts = [count(len(model.states), "state"), criterion_words(model)]
-    if not model.is_chain:
-        facts.insert(1, count(len(model.actions), "action"))
-    return Text.assemble((model_title(model), "bold"), f": {safe(subject)}\n", (", ".join(facts), "dim"))

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from rich.cells import cell_len
-from rich.console import Console, ConsoleOptions, RenderableType
+from rich.console import Console, RenderableType
 from rich.text import Text
 
 from mdpcli.model.arrays import NONE, Indices, Numbers
 from mdpcli.model.grid import GridCells
-from mdpcli.render.maps import Map, arrows, grid_sheet
+from mdpcli.render.maps import arrows, grid_sheet, paired_maps
 from mdpcli.render.numbers import aligned, are_long, doubles, number
 from mdpcli.render.tables import add_rows, cut_note, heat_cells, kept, table
-from mdpcli.render.text import glued, safe
+from mdpcli.render.text import fitted, glued, safe
 from mdpcli.render.view import View
 
 if TYPE_CHECKING:
@@ -38,7 +37,7 @@ def trace_text(view: View) -> Iterator[RenderableType]:
             yield _map(view, grid, sweep)
         yield from cut_note(len(shown), len(trace), "iterations", ADVICE)
     else:
-        yield _TraceTable(view)
+        yield _trace_table(view)
 
 
 def change(before: Sweep, after: Sweep) -> float | None:
@@ -65,41 +64,38 @@ def _map(view: View, grid: GridCells, sweep: Sweep) -> RenderableType:
     def moves(states: Indices) -> list[Text]:
         return [Text("" if row == NONE else arrows(view.model, [row])) for row in rows[states].tolist()]
 
-    return Map(grid, (title, "Its moves", title), values, moves)
+    return paired_maps(grid, (title, "Its moves", title), values, moves)
 
 
-@dataclass(frozen=True)
-class _TraceTable:
+@fitted
+def _trace_table(console: Console, view: View) -> Iterator[RenderableType]:
     """A line for each iteration, and a column for as many states as fit."""
+    trace = view.result.trace
+    positions = kept(len(trace)).tolist()
+    sweeps = [trace[position] for position in positions]
+    changes = [change(trace[at - 1], trace[at]) for at in positions]
+    moved = ["" if size is None else number(size, digits=2) for size in changes]
+    columns = [("k", [f"{sweep.number:,}" for sweep in sweeps]), ("change", moved)]
+    acting = view.states[~view.model.rows.terminal[view.states]] if view.is_whole else view.states
+    for state in acting[:MOST_STATES]:
+        columns.insert(-1, (safe(view.model.states[state]), _column(view, state, sweeps)))
+        width = sum(max(map(cell_len, [header, *cells])) + 2 for header, cells in columns) - 2
+        if width > console.width and len(columns) > 3:
+            del columns[-2]
+            break
+    made = table(*(header for header, _ in columns), right=range(len(columns)))
+    add_rows(made, zip(*(cells for _, cells in columns), strict=True), len(trace))
+    yield from (Text("After k iterations", "bold"), made)
+    yield from cut_note(len(sweeps), len(trace), "iterations", ADVICE)
+    yield from cut_note(len(columns) - 2, len(acting))
 
-    view: View
 
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
-        view, trace = self.view, self.view.result.trace
-        positions = kept(len(trace)).tolist()
-        sweeps = [trace[position] for position in positions]
-        changes = [change(trace[at - 1], trace[at]) for at in positions]
-        moved = ["" if size is None else number(size, digits=2) for size in changes]
-        columns = [("k", [f"{sweep.number:,}" for sweep in sweeps]), ("change", moved)]
-        acting = view.states[~view.model.rows.terminal[view.states]] if view.is_whole else view.states
-        for state in acting[:MOST_STATES]:
-            columns.insert(-1, (safe(view.model.states[state]), self._column(state, sweeps)))
-            width = sum(max(map(cell_len, [header, *cells])) + 2 for header, cells in columns) - 2
-            if width > options.max_width and len(columns) > 3:
-                del columns[-2]
-                break
-        made = table(*(header for header, _ in columns), right=range(len(columns)))
-        add_rows(made, zip(*(cells for _, cells in columns), strict=True), len(trace))
-        yield from (Text("After k iterations", "bold"), made)
-        yield from cut_note(len(sweeps), len(trace), "iterations", ADVICE)
-        yield from cut_note(len(columns) - 2, len(acting))
-
-    def _column(self, state: int, sweeps: list[Sweep]) -> list[str]:
-        model = self.view.model
-        cells = aligned(_brief(np.array([sweep.values[state] for sweep in sweeps])), digits=self.view.digits - 1)
-        if self.view.result.is_optimal and not model.is_chain:
-            rows = [NONE if sweep.rows is None else sweep.rows[state] for sweep in sweeps]
-            names = ["" if row == NONE else safe(model.action_name(row)) for row in rows]
-            width = max(map(len, names))
-            cells = [f"{cell} {name:{width}}" for cell, name in zip(cells, names, strict=True)] if width else cells
-        return list(map(glued, cells))
+def _column(view: View, state: int, sweeps: list[Sweep]) -> list[str]:
+    model = view.model
+    cells = aligned(_brief(np.array([sweep.values[state] for sweep in sweeps])), digits=view.digits - 1)
+    if view.result.is_optimal and not model.is_chain:
+        rows = [NONE if sweep.rows is None else sweep.rows[state] for sweep in sweeps]
+        names = ["" if row == NONE else safe(model.action_name(row)) for row in rows]
+        width = max(map(len, names))
+        cells = [f"{cell} {name:{width}}" for cell, name in zip(cells, names, strict=True)] if width else cells
+    return list(map(glued, cells))

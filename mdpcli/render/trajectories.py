@@ -10,7 +10,7 @@ from mdpcli.model import Model
 from mdpcli.render.numbers import number
 from mdpcli.render.policies import runs
 from mdpcli.render.returns import return_name, worked_sum
-from mdpcli.render.text import GLUE, count, glued, safe
+from mdpcli.render.text import GLUE, count, formula, glued, safe
 from mdpcli.simulate.result import Rollout, Trajectory
 
 MOST_LINKS = 20
@@ -49,7 +49,7 @@ def _chain(model: Model, trajectory: Trajectory, pays: bool) -> Text:
     return chain
 
 
-def _working(rollout: Rollout, trajectory: Trajectory) -> Text:
+def _working(rollout: Rollout, trajectory: Trajectory) -> RenderableType:
     criterion = rollout.model.criterion
     rewards, goes_on = trajectory.rewards.tolist(), len(trajectory.rows) < trajectory.length
     if trajectory.final is not None and not goes_on:
@@ -58,4 +58,4 @@ def _working(rollout: Rollout, trajectory: Trajectory) -> Text:
     if criterion.average:
         terms = f"({terms}) / {rollout.max_steps:,}"
     working = "" if terms == value else f"{terms} ={GLUE}"
-    return Text.assemble(f"{return_name(rollout.model)} = {working}", (value, "bold"))
+    return formula((f"{return_name(rollout.model)} = {working}", ""), (value, "bold"))

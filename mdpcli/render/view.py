@@ -14,6 +14,7 @@ from mdpcli.model.arrays import NONE, Indices, Mask, Numbers
 from mdpcli.render.numbers import DIGITS, number
 from mdpcli.render.tables import heat_cells, value_cells
 from mdpcli.render.text import listing, safe
+from mdpcli.render.wording import value_name
 
 if TYPE_CHECKING:
     from mdpcli.solvers.result import Result
@@ -37,7 +38,7 @@ class View:
 
     @property
     def value_name(self) -> str:
-        return "gain" if self.model.criterion.average else "cost" if self.model.minimize else "value"
+        return value_name(self.model.criterion.average, self.model.minimize)
 
     @property
     def subject(self) -> str:
@@ -55,6 +56,15 @@ class View:
     @property
     def at_step(self) -> str:
         return " at step 0" if isinstance(self.result.policy, Schedule) else ""
+
+    @cached_property
+    def actions(self) -> Indices:
+        """What a deterministic policy does in each state, and -1 where an episode has ended."""
+        assert isinstance(self.policy, Deterministic)
+        return np.where(self.model.ends, -1, self.policy.actions)
+
+    def action_name(self, action: int) -> str:
+        return "(end)" if action < 0 else safe(self.model.actions[action])
 
     @cached_property
     def gain_varies(self) -> bool:

@@ -108,15 +108,33 @@ def test_variables_are_shown_by_how_many_vary(mdp):
     assert {"x 0..2: climb", "x 3..9: rest"} <= set(words(mdp("solve", spec(WALK % (9, 0, 0)))))
     assert "--state z=2" in mdp("solve", spec(WALK % (4, 3, 3))).out
     lines = words(mdp("solve", "spec.yaml", "--state", "z=0"))
-    assert {"Policy at z=0", "x\\y 0 1 2 3", "2 c c c c", "3 r r r r", "r = rest, c = climb"} <= set(lines)
+    assert {"Policy at z=0", "x\\y 0 1 2 3", "2 climb climb climb climb", "3 rest rest rest rest"} <= set(lines)
 
 
 def test_a_wide_policy_keeps_its_thresholds(mdp):
     wide = spec(WALK.replace("x: 0..%d, y: 0..%d, z: 0..%d", "y: 0..1, x: 0..500"))
-    assert "1 0..2: climb, 3..500: rest" in words(mdp("solve", wide))
+    assert "0..1 0..2: climb, 3..500: rest" in words(mdp("solve", wide))
+    lines = words(mdp("solve", spec(WALK % (200, 200, 0))))
+    assert {"0..2 0..200: climb", "3..200 0..200: rest"} <= set(lines)
 
 
-def test_families_of_actions_keep_their_numbers_in_a_sheet(mdp):
+def test_a_policy_without_ranges_is_folded_whole(mdp):
+    best = mdp("solve", "specs/gambler.yaml", "--format", "json").json["policy"]
+    stakes = [best[f"capital={capital}"].removeprefix("bet(stake=")[:-1] for capital in range(50, 60)]
+    assert " ".join(["50", *stakes]) in words(mdp("solve", "specs/gambler.yaml"))
+
+
+def test_a_narrow_map_keeps_every_column(mdp, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "50")
+    assert {"4 S↑" + " C*" * 10 + " G", "* = ←↑↓→"} <= set(words(mdp("solve", "specs/cliff-walking.yaml")))
+
+
+def test_rewards_that_cancel_are_shown_as_zero(mdp):
+    assert "low search 0.4 0.6 0" in words(mdp("show", "specs/recycling-robot.yaml"))
+    assert "q(low, search) = 0 + 0.9" in " ".join(words(mdp("explain", "specs/recycling-robot.yaml", "low")))
+
+
+def test_families_of_actions_keep_their_numbers_in_a_sheet(mdp, monkeypatch):
     trade = """
 gamma: 0.5
 variables: {x: -2..2, y: 0..1}
@@ -125,8 +143,10 @@ actions:
   hold: {when: x == 0, reward: 1}
   sell: {choose: {n: 1..2}, when: n == x, reward: 1}
 """
-    assert {"-2 b2 b2", "0 h h", "1 s1 s1"} <= set(words(mdp("solve", spec(trade))))
+    assert {"-2 buy(n=2) buy(n=2)", "0 hold hold"} <= set(words(mdp("solve", spec(trade))))
     assert "20 5 5 5 5 4 4 3 3 3 3 2 2 2 2 2 1 1 1 0 0 0" in words(mdp("solve", "specs/jacks-car-rental.yaml"))
+    monkeypatch.setenv("COLUMNS", "24")
+    assert {"-2 b2 b2", "0 h h", "1 s1 s1"} <= set(words(mdp("solve", "spec.yaml")))
 
 
 @pytest.mark.parametrize("sizes", [(3000, 0, 0), (60, 60, 0), (15, 15, 15)])

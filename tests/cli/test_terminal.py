@@ -38,6 +38,15 @@ def test_an_ascii_stream_gets_stand_ins(command):
     assert "\\" not in text
 
 
+@pytest.mark.parametrize(
+    "arguments", ["rollout specs/zhao-3x3.yaml", "score specs/student-mrp.yaml C1 FB FB C1 C2 C3 Pass Sleep"]
+)
+def test_stand_ins_stay_within_the_width(arguments):
+    lines = process(*arguments.split(), PYTHONIOENCODING="ascii", COLUMNS="50").stdout.splitlines()
+    assert any(b"gamma^3" in line for line in lines)
+    assert max(map(len, lines)) <= 50
+
+
 def test_colour_can_be_turned_off():
     assert b"\x1b[38;" in process("solve", STUDENT, FORCE_COLOR="1", COLORTERM="truecolor").stdout.replace(b"[1;", b"[")
     plain = process("solve", STUDENT, FORCE_COLOR="1", COLORTERM="truecolor", NO_COLOR="1").stdout
@@ -113,6 +122,9 @@ def test_long_work_shows_progress_on_a_terminal_and_can_be_interrupted():
         (f"solve {STUDENT} --save-policy policy.csv", ".yaml or .json"),
         ("evaluate specs/gambler.yaml --policy", "this spec has none"),
         ("solve own.yaml --save-policy own.yaml", "would destroy the spec"),
+        ("sweep own.yaml --set gamma=0,1 --output own.yaml", "would destroy the spec"),
+        ("validate own.yaml --output own.yaml", "would destroy the spec"),
+        ("solve queue.yaml", "mdp examples queue > queue.yaml"),
         (f"solve {STUDENT} --output same.json --save-policy same.json", "cannot both go"),
         ("sovle", "Did you mean 'solve'"),
     ],

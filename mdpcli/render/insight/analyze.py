@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from rich.console import RenderableType
+from rich.console import Console, RenderableType
 from rich.text import Text
 
 from mdpcli.model.arrays import Indices
@@ -15,8 +15,9 @@ from mdpcli.model.grid import GridCells
 from mdpcli.render.data import Columns, Keyed
 from mdpcli.render.maps import grid_sheet
 from mdpcli.render.numbers import aligned, number
-from mdpcli.render.tables import MOST_ROWS, THE_REST, add_rows, bar, cut_note, heat_cells, kept, table, value_cells
-from mdpcli.render.text import count, glued, heading, safe
+from mdpcli.render.tables import MOST_ROWS, THE_REST, Bar, add_rows, cut_note, heat_cells, kept, table, value_cells
+from mdpcli.render.text import count, fitted, glued, safe
+from mdpcli.render.wording import from_start, heading
 
 if TYPE_CHECKING:
     from mdpcli.analysis.chain import Analysis, Bounded
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 MOST_CLASSES = 8
 MOST_NAMED = 6
 LIKELIEST = 12
-MAP_WIDTH = 80
 
 
 def as_text(analysis: Analysis, policy_name: str, states: Indices, digits: int) -> Iterator[RenderableType]:
@@ -34,7 +34,7 @@ def as_text(analysis: Analysis, policy_name: str, states: Indices, digits: int) 
         kept_policy = ", with the actions of step 0" if analysis.varies_by_step and not model.is_chain else ""
         yield Text(f"The chain is followed past the horizon{kept_policy}.", "yellow")
     yield from ("", *_classes(analysis))
-    where = "from " + (safe(model.states[start.states[0]]) if len(start.states) == 1 else "the start")
+    where = from_start(model, start.states)
     settled = classes.closed[classes.of_state] & analysis.reached
     if shares := analysis.long_run:
         for title, header, among in (
@@ -47,7 +47,7 @@ def as_text(analysis: Analysis, policy_name: str, states: Indices, digits: int) 
             never = number(shares.values[endless].sum(), shares.errors[endless].sum(), digits)
             yield from ("", Text.assemble(f"The chance {where} that it never ends: ", (never, "bold")))
     if analysis.steps_to_end and model.ends.any():
-        yield from ("", *_steps(analysis, analysis.steps_to_end, states, where, digits))
+        yield from ("", _steps(analysis, analysis.steps_to_end, states, where, digits))
 
 
 def as_json(analysis: Analysis, states: Indices) -> dict[str, Any]:
@@ -76,7 +76,7 @@ def as_csv(analysis: Analysis, states: Indices) -> Columns:
     return {
         "state": analysis.model.states.take(states),
         "class": own + 1,
-        "closed": np.where(classes.closed[own], "true", "false").tolist(),
+        "closed": classes.closed[own],
         "period": [str(period or "") for period in classes.periods[own].tolist()],
         **{name: part.values[states] if part else [None] * len(states) for name, part in parts.items()},
     }
@@ -116,18 +116,23 @@ def _shares(analysis: Analysis, shares: Bounded, states: Indices, header: str, d
     made = table("state", header, *[""] * (len(shown) > 1), right=[1])
     texts = aligned(values, shares.errors[shown], digits)
     for name, text, value in zip(analysis.model.states.take(shown), texts, values, strict=True):
-        made.add_row(safe(name), glued(text), *[bar(float(value / (values.max() or 1)), 30)] * (len(shown) > 1))
+        made.add_row(safe(name), glued(text), *[Bar(float(value / (values.max() or 1)), 30)] * (len(shown) > 1))
     yield from (made, *cut_note(len(shown), len(states), "states", f"These are the largest. {THE_REST}"))
 
 
-def _steps(analysis: Analysis, steps: Bounded, states: Indices, where: str, digits: int) -> Iterator[RenderableType]:
+@fitted
+def _steps(
+    console: Console, analysis: Analysis, steps: Bounded, states: Indices, where: str, digits: int
+) -> Iterator[RenderableType]:
     model, start, title = analysis.model, analysis.start, "Expected steps to the end"
     values, errors = steps
     going = states[~model.ends[states]]
     sheet = None
     if isinstance(model.states, GridCells) and len(states) == len(model.states):
-        sheet = grid_sheet(model.states, title, lambda some: heat_cells(values[some], errors[some], digits - 3, True))
-    if sheet and sheet.fits(MAP_WIDTH):
+        sheet = grid_sheet(
+            model.states, title, lambda some: heat_cells(values[some], errors[some], digits - 3, True, model.ends[some])
+        )
+    if sheet and sheet.fits(console.width):
         yield sheet
     elif len(going):
         shown = going[kept(len(going))]

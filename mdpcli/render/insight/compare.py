@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from rich.console import Console, ConsoleOptions, RenderableType
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from mdpcli.analysis.comparison import Comparison, Standing
 from mdpcli.model.arrays import Indices, Numbers
-from mdpcli.render.data import Columns, Keyed
-from mdpcli.render.numbers import aligned, bound, number
-from mdpcli.render.tables import add_rows, cut_note, kept, table, value_cells
-from mdpcli.render.text import count, glued, heading, safe
+from mdpcli.render.data import Columns, Keyed, question_json
+from mdpcli.render.numbers import aligned, number
+from mdpcli.render.tables import add_rows, cut_note, kept, starred_cells, table, value_cells
+from mdpcli.render.text import count, fitted, glued, safe
+from mdpcli.render.wording import from_start, heading, proof, value_name
 
 WORST_SHOWN = 3
 WORST_IN_JSON = 10
@@ -29,9 +30,9 @@ def as_text(comparison: Comparison, states: Indices, digits: int) -> Iterator[Re
     for name, refusal in comparison.refused.items():
         yield Text.assemble((f"{safe(name)} has no value: ", "yellow"), safe(refusal.diagnostics[0].message))
     if not all(_is_level(own.result.values, own.result.errors) for own in standings.values()):
-        yield from ("", _ByState(comparison, states, digits), *cut_note(len(kept(len(states))), len(states)))
+        yield from ("", _by_state(comparison, states, digits))
     error = max(result.error_bound for result in [comparison.optimum, *(own.result for own in standings.values())])
-    yield from ("", Text(f"Proven error at most {bound(error)}" if error else "Exact", "dim"))
+    yield from ("", Text(proof(model, error), "dim"))
 
 
 def as_json(comparison: Comparison, states: Indices) -> dict[str, Any]:
@@ -57,8 +58,7 @@ def as_json(comparison: Comparison, states: Indices) -> dict[str, Any]:
         for name, error in comparison.refused.items()
     }
     return {
-        "criterion": model.criterion.name,
-        "objective": "minimize" if model.minimize else "maximize",
+        **question_json(model),
         "optimal_value": comparison.optimum.start_value,
         "policies": {name: standing_json(own) for name, own in comparison.policies.items()} | refused,
     }
@@ -76,13 +76,12 @@ def as_csv(comparison: Comparison, states: Indices) -> Iterator[Columns]:
 
 
 def _ranking(comparison: Comparison, digits: int) -> Table:
-    model, start = comparison.optimum.model, comparison.optimum.model.start
+    model = comparison.optimum.model
     names = sorted(comparison.policies, key=lambda name: comparison.policies[name].gap)
     ranked = [comparison.policies[name] for name in names]
-    where = safe(model.states[start.states[0]]) if len(start.states) == 1 else "the start"
     values = [own.start_value for own in ranked], [own.result.start_error for own in ranked]
     gaps = aligned([own.gap for own in ranked], [own.gap_error for own in ranked], digits)
-    made = table("policy", f"from {where}", "gap", "loses most in", right=[1, 2])
+    made = table("policy", from_start(model, model.start.states), "gap", "loses most in", right=[1, 2])
     for name, own, value, gap in zip(names, ranked, value_cells(*values, digits, model.minimize), gaps, strict=True):
         losses = [
             glued(f"{safe(model.states[state])} ({number(own.gaps[state], own.gap_errors[state], 3)})")
@@ -99,28 +98,22 @@ def _is_level(values: Numbers, errors: Numbers) -> bool:
     return bool(values.min() == values.max() or values.max() - values.min() <= 2 * errors.max())
 
 
-class _ByState:
+@fitted
+def _by_state(console: Console, comparison: Comparison, states: Indices, digits: int) -> Iterator[RenderableType]:
     """A column for each policy, in as many tables as the terminal's width needs."""
-
-    def __init__(self, comparison: Comparison, states: Indices, digits: int) -> None:
-        self.model, self.count, shown = comparison.optimum.model, len(states), states[kept(len(states))]
-        self.names = [Text(safe(name)) for name in self.model.states.take(shown)]
-        self.columns: list[tuple[str, list[Text]]] = []
-        for name, own in sorted(comparison.policies.items(), key=lambda policy: policy[1].gap):
-            texts = aligned(own.result.values[shown], own.result.errors[shown], digits)
-            cells = [
-                Text(glued(text + " ")) if gap else Text(glued(text + "*"), "bold")
-                for text, gap in zip(texts, own.gaps[shown], strict=True)
-            ]
-            self.columns.append((glued(safe(name) + " "), cells))
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
-        kind = "Gain" if self.model.criterion.average else "Cost" if self.model.minimize else "Value"
-        yield Text.assemble((f"{kind} by state", "bold"), ("  * marks an optimal one", "dim"))
-        widest = max(max(len(name), cells[0].cell_len) for name, cells in self.columns) + 2
-        together = max((options.max_width - max(5, *(name.cell_len for name in self.names))) // widest, 1)
-        for first in range(0, len(self.columns), together):
-            headers, cells = zip(*self.columns[first : first + together], strict=True)
-            made = table("state", *headers, right=range(1, together + 1))
-            add_rows(made, zip(self.names, *cells, strict=True), self.count)
-            yield from ("", made) if first else (made,)
+    model, shown = comparison.optimum.model, states[kept(len(states))]
+    names = [Text(safe(name)) for name in model.states.take(shown)]
+    columns = []
+    for name, own in sorted(comparison.policies.items(), key=lambda policy: policy[1].gap):
+        texts = aligned(own.result.values[shown], own.result.errors[shown], digits)
+        columns.append((glued(safe(name) + " "), starred_cells(texts, own.gaps[shown] == 0)))
+    kind = value_name(model.criterion.average, model.minimize).capitalize()
+    yield Text.assemble((f"{kind} by state", "bold"), ("  * marks an optimal one", "dim"))
+    widest = max(max(len(name), cells[0].cell_len) for name, cells in columns) + 2
+    together = max((console.width - max(5, *(name.cell_len for name in names))) // widest, 1)
+    for first in range(0, len(columns), together):
+        headers, cells = zip(*columns[first : first + together], strict=True)
+        made = table("state", *headers, right=range(1, together + 1))
+        add_rows(made, zip(names, *cells, strict=True), len(states))
+        yield from ("", made) if first else (made,)
+    yield from cut_note(len(shown), len(states))

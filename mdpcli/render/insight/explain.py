@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from rich.console import RenderableType
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from mdpcli.analysis.equation import Backup, Equation
-from mdpcli.render.data import Columns
-from mdpcli.render.numbers import bound, number
+from mdpcli.render.data import Columns, question_json
+from mdpcli.render.numbers import doubles, number
 from mdpcli.render.tables import cut_note
-from mdpcli.render.text import glued, heading, safe
+from mdpcli.render.text import fitted, formula, glued, safe
+from mdpcli.render.wording import heading, proof
 
 MOST_ACTIONS = 12
 MOST_TERMS = 48  # Shared among the actions.
@@ -29,13 +30,12 @@ def as_text(equation: Equation, policy_name: str, digits: int) -> Iterator[Rende
         yield Text(f"The episode has ended, so v({writer.name}) = {number(equation.value)}.")
         return
     shown = writer.shown()
-    yield Text(writer.formula() + "\n", "dim")
-    yield writer.lines(shown)
+    yield formula((writer.in_general() + "\n", "dim"))
+    yield _lines(writer, shown)
     yield from cut_note(len(shown), len(equation.backups), "actions", "--format csv gives all.")
     yield ""
     yield from writer.legend(shown)
-    proof = f"Proven error at most {bound(result.error_bound)}" if result.error_bound else "Exact"
-    yield Text(proof + (" in the gain" if model.criterion.average and result.error_bound else ""), "dim")
+    yield Text(proof(model, result.error_bound), "dim")
 
 
 def as_json(equation: Equation) -> dict[str, Any]:
@@ -55,8 +55,7 @@ def as_json(equation: Equation) -> dict[str, Any]:
     return {
         "state": model.states[equation.state],
         "equation": "optimality" if result.is_optimal else "expectation",
-        "criterion": model.criterion.name,
-        "objective": "minimize" if model.minimize else "maximize",
+        **question_json(model),
         "gamma": gamma if model.rows.is_exact else float(gamma),
         "error_bound": result.error_bound,
         "value": equation.value,
@@ -70,6 +69,13 @@ def as_csv(equation: Equation) -> Columns:
     return {field: [getattr(backup, field) for backup in equation.backups] for field in fields}
 
 
+@fitted
+def _lines(console: Console, writer: _Writer, backups: list[Backup]) -> Iterator[Table]:
+    """The heading names the state, so `s` can stand for it where its name would crowd out the numbers."""
+    widest = max(len(f"  q({writer.name}, {backup.action}) = ") for backup in backups)
+    yield writer.lines(backups, writer.name if widest <= console.width // 2 else "s")
+
+
 class _Writer:
     def __init__(self, equation: Equation, digits: int) -> None:
         self.equation, self.model, self.result, self.digits = equation, equation.model, equation.result, digits
@@ -78,6 +84,9 @@ class _Writer:
         self.own = "h" if self.is_average else "v"
         self.later = "v'" if self.model.criterion.horizon else self.own
         self.best = "min" if self.model.minimize else "max"
+        rows = self.model.rows
+        errors = rows.rounding * doubles(rows.size_of_reward[list(rows.of_state(equation.state))])
+        self.reward_errors = {backup.action: error for backup, error in zip(equation.backups, errors, strict=True)}
         self.most_terms = MOST_TERMS // max(min(len(equation.backups), MOST_ACTIONS), 2)
 
     def shown(self) -> list[Backup]:
@@ -87,7 +96,7 @@ class _Writer:
         ranked = sorted(range(len(backups)), key=merits.__getitem__, reverse=True)
         return [backups[position] for position in sorted(ranked[:MOST_ACTIONS])]
 
-    def formula(self) -> str:
+    def in_general(self) -> str:
         given = "s" if self.model.is_chain else "s,a"
         paid = f"{'c' if self.model.minimize else 'r'}({given}) {'- g + ' if self.is_average else '+ γ × '}"
         backup = f"{paid}sum of p(s'|{given}) × {self.later}(s')"
@@ -96,14 +105,14 @@ class _Writer:
         combined = f"{self.best} of q(s,a)" if self.result.is_optimal else "sum of π(a|s) × q(s,a)"
         return f"q(s,a) = {backup}\n{self.own}(s) = {combined}"
 
-    def lines(self, backups: list[Backup]) -> Table:
+    def lines(self, backups: list[Backup], name: str) -> Table:
         made = Table.grid(padding=(0, 1, 0, 0))
         for _ in range(4):
             made.add_column(overflow="fold")
-        whole = f"{self.own}({self.name})"
+        whole = f"{self.own}({name})"
         for backup in backups:
             marked = not self.model.is_chain and (backup.best if self.result.is_optimal else bool(backup.weight))
-            left = whole if self.model.is_chain else f"q({self.name}, {safe(backup.action)})"
+            left = whole if self.model.is_chain else f"q({name}, {safe(backup.action)})"
             right = Text.assemble(self._backup(backup), glued(" = "), (self._q(backup), "bold"))
             made.add_row(Text("▸" * marked, "cyan"), Text(glued(left), "bold cyan" * marked), "=", right)
         if not self.model.is_chain:
@@ -137,11 +146,12 @@ class _Writer:
             future = f"({_sum(list(map(_times, backup.probability, map(self._next_value, states))))})"
         else:
             future = _bracketed(self._next_value(states[0]))
+        reward = number(backup.reward, self.reward_errors[backup.action], self.digits)
         if self.is_average:
-            return f"{number(backup.reward)} - {_bracketed(self._value())} + {future}"
+            return f"{reward} - {_bracketed(self._value())} + {future}"
         gamma = self.model.criterion.gamma
         factor = number(gamma) if self.model.rows.is_exact else number(float(gamma), digits=16)
-        return f"{number(backup.reward, digits=self.digits)} + {factor} × {future}"
+        return f"{reward} + {factor} × {future}"
 
     def _combined(self, backups: list[Backup]) -> str:
         if self.result.is_optimal:

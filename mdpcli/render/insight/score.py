@@ -14,14 +14,15 @@ from mdpcli.analysis.scoring import Score
 from mdpcli.render.data import Columns
 from mdpcli.render.numbers import aligned, number
 from mdpcli.render.returns import worked_sum
-from mdpcli.render.tables import add_rows, cut_note, kept, table
-from mdpcli.render.text import count, glued, heading, safe
+from mdpcli.render.tables import add_rows, cut_note, facts_table, kept, table
+from mdpcli.render.text import count, formula, glued, safe
+from mdpcli.render.wording import heading, reward_name
 
 FIELDS = ("state", "action", "reward", "next", "probability")
 
 
 def as_text(score: Score) -> Iterator[RenderableType]:
-    model, paid = score.model, "cost" if score.model.minimize else "reward"
+    model, paid = score.model, reward_name(score.model)
     positions = kept(len(score.steps))
     steps = [score.steps[position] for position in positions]
     yield from (heading(model, f"a trajectory of {count(len(score.steps), 'step')}"), "")
@@ -60,13 +61,11 @@ def as_csv(score: Score) -> Columns:
 
 def _summary(score: Score, paid: str) -> Table:
     criterion = score.model.criterion
-    made = Table.grid(padding=(0, 2, 0, 0))
-    made.add_column(style="dim", overflow="fold")
-    made.add_column(overflow="fold")
+    made = facts_table()
 
     def add(label: str, working: str, value: str, note: str = "") -> None:
         made.add_row(
-            label, Text.assemble(f"{working} = " * (working not in ("", value)), (value, "bold"), (note, "dim"))
+            label, formula((f"{working} = " * (working not in ("", value)), ""), (value, "bold"), (note, "dim"))
         )
 
     if score.final is not None:

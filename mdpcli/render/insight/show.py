@@ -1,25 +1,24 @@
-"""A model's tables."""
+"""A model's tables, for the terminal."""
 
 from __future__ import annotations
 
 import heapq
-import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from rich.console import Console, ConsoleOptions, RenderableType
+from rich.console import Console, RenderableType
+from rich.table import Table
 from rich.text import Text
 
-from mdpcli.analysis.tables import Pair, StateTable, Tables, step_outcomes
+from mdpcli.analysis.tables import Pair, StateTable, Tables
 from mdpcli.model import Model
-from mdpcli.model.arrays import Indices, owners
-from mdpcli.render.data import Columns, Keyed, in_pieces
-from mdpcli.render.numbers import aligned, fraction, number
-from mdpcli.render.tables import add_rows, cut_note, kept, table
-from mdpcli.render.text import glued, heading, listing, safe
+from mdpcli.model.arrays import Indices
+from mdpcli.render.numbers import aligned, doubles, number
+from mdpcli.render.tables import add_rows, cut_note, fits, kept, table
+from mdpcli.render.text import fitted, glued, listing, safe
+from mdpcli.render.wording import heading, reward_name
 
 MOST_PAIRS = 50
 MOST_MATRIX_COLUMNS = 16
@@ -35,18 +34,18 @@ def as_text(tables: Tables, policy_name: str) -> Iterator[RenderableType]:
     yield from (heading(model, "the chain" if model.is_chain else "the model"), *_facts(model))
     if pairs:
         yield from ("", _title("Transitions", f"p(s'|{given})"))
-        yield _Transitions(model, _labels(model, pairs), pairs, len(rows))
+        yield _transitions(model, _labels(model, pairs), pairs, len(rows))
         yield from cut_note(len(pairs), len(rows), "states" if model.is_chain else "pairs")
     if random := [pair for pair in pairs if len(pair.rewards) > 1]:
         first = random[:MOST_DETAIL_LINES]
         labels = _labels(model, first)
-        made = table(*labels, f"{_paid(model)}: probability")
+        made = table(*labels, f"{reward_name(model)}: probability")
         for pair, *names in zip(first, *labels.values(), strict=True):
             made.add_row(*names, _spread({number(reward): p for reward, p in pair.rewards.items()}))
-        yield from ("", _title(f"Random {_paid(model)}s", f"p(r|{given})"), made)
+        yield from ("", _title(f"Random {reward_name(model)}s", f"p(r|{given})"), made)
         yield from cut_note(len(first), len(random), "such pairs above")
     if dependent := [pair for pair in pairs if pair.joint]:
-        yield from ("", _title(f"{_paid(model).capitalize()}s tied to the next state", f"p(s',r|{given})"))
+        yield from ("", _title(f"{reward_name(model).capitalize()}s tied to the next state", f"p(s',r|{given})"))
         yield from _joint(model, dependent)
     if model.final is not None:
         yield from ("", *_final(tables, model.as_written(model.final)))
@@ -54,71 +53,39 @@ def as_text(tables: Tables, policy_name: str) -> Iterator[RenderableType]:
         yield from _policy(tables, policy_name)
 
 
-def as_json(tables: Tables) -> dict[str, Any]:
-    model, start = tables.model, tables.model.start
-
-    def encode(states: Indices) -> Iterator[str]:
-        return (json.dumps(_state_json(own, tables), default=fraction) for own in tables.of_states(states))
-
-    data = {
-        "criterion": model.criterion.name,
-        "objective": "minimize" if model.minimize else "maximize",
-        "start": dict(zip(model.states.take(start.states), start.probability.tolist(), strict=True)),
-        "terminal": model.states.take(np.flatnonzero(model.rows.terminal)),
-        "states": Keyed(model.states, tables.states, encode),
-    }
-    if model.final is not None:
-        data["final"] = Keyed.numbers(model.states, tables.states, model.as_written(model.final))
-    return data
-
-
-def as_csv(tables: Tables) -> Iterator[Columns]:
-    """One line for each outcome, in the columns that a CSV model has."""
-    model = tables.model
-    for rows in list(in_pieces(tables.rows)) or [tables.rows]:
-        outcomes = step_outcomes(model, rows)
-        for begin, end in pairwise([*range(0, max(len(outcomes.target), 1), 200_000), len(outcomes.target)]):
-            row = rows[owners(outcomes.first)[begin:end]]
-            yield {
-                "state": model.states.take(model.rows.row_state[row]),
-                "action": model.actions.take(model.row_action[row]),
-                "next": model.states.take(outcomes.target[begin:end]),
-                "probability": outcomes.probability[begin:end],
-                _paid(model): outcomes.reward[begin:end],
-            }
-
-
-@dataclass(frozen=True)
-class _Transitions:
+@fitted
+def _transitions(
+    console: Console, model: Model, labels: dict[str, list[str]], lines: Sequence[Pair | StateTable], count: int
+) -> Iterator[Table]:
     """A matrix if the terminal is wide enough, else a list of next states for each line."""
 
-    model: Model
-    labels: dict[str, list[str]]
-    lines: Sequence[Pair | StateTable]
-    count: int
+    def around(middle: dict[str, list[Text]], numeric: bool) -> Table:
+        headers, columns = [*labels, *map(safe, middle)], [*labels.values(), *middle.values()]
+        right = list(range(len(labels), len(headers))) if numeric else []
+        if model.rows.size_of_reward.any():
+            errors = [model.rows.rounding * _largest_reward(line) for line in lines]
+            right.append(len(headers))
+            headers.append(glued(f" {reward_name(model)}"))
+            columns.append(list(map(glued, aligned([line.mean_reward for line in lines], errors, DIGITS + 1))))
+        made = table(*headers, right=right)
+        add_rows(made, zip(*columns, strict=True), count)
+        return made
 
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
-        if len(self.model.states) <= MOST_MATRIX_COLUMNS:
-            matrix = self._table({name: self._column(name) for name in self.model.states}, numeric=True)
-            if console.measure(matrix, options=options.update_width(1000)).maximum <= options.max_width:
-                yield matrix
-                return
-        yield self._table({"next state": [_spread(line.next) for line in self.lines]}, numeric=False)
-
-    def _column(self, name: str) -> list[Text]:
-        chances = [line.next.get(name) for line in self.lines]
+    def column(name: str) -> list[Text]:
+        chances = [line.next.get(name) for line in lines]
         return [Text(number(p, digits=DIGITS)) if p else Text("·", "dim") for p in chances]
 
-    def _table(self, middle: dict[str, list[Text]], numeric: bool) -> RenderableType:
-        headers, columns = [*self.labels, *map(safe, middle)], [*self.labels.values(), *middle.values()]
-        right = list(range(len(self.labels), len(headers))) if numeric else []
-        if self.model.rows.size_of_reward.any():
-            right.append(len(headers))
-            headers.append(glued(f" {_paid(self.model)}"))
-            columns.append(list(map(glued, aligned([line.mean_reward for line in self.lines], digits=DIGITS + 1))))
-        made = table(*headers, right=right)
-        add_rows(made, zip(*columns, strict=True), self.count)
-        return made
+    is_small = len(model.states) <= MOST_MATRIX_COLUMNS
+    if is_small and fits(matrix := around({name: column(name) for name in model.states}, numeric=True), console):
+        yield matrix
+    else:
+        yield around({"next state": [_spread(line.next) for line in lines]}, numeric=False)
+
+
+def _largest_reward(line: Pair | StateTable) -> float:
+    """The scale of the rounding in its mean, which must not pass for a reward when gains and losses cancel."""
+    pairs = [line] if isinstance(line, Pair) else line.pairs
+    return float(np.abs(doubles([reward for pair in pairs for reward in pair.rewards])).max(initial=0))
 
 
 def _facts(model: Model) -> Iterator[Text]:
@@ -144,13 +111,19 @@ def _policy(tables: Tables, policy_name: str) -> Iterator[RenderableType]:
     }
     at_step = " at step 0" if tables.varies_by_step else ""
     yield from ("", _title(f"Under {safe(policy_name)}{at_step}", "p(s'|s)"))
-    yield _Transitions(model, labels, lines, len(acting))
+    yield _transitions(model, labels, lines, len(acting))
     yield from cut_note(len(lines), len(acting), advice="Choose with --state; --format json gives all.")
 
 
 def _joint(model: Model, pairs: list[Pair]) -> Iterator[RenderableType]:
     """The first few pairs, each with its likeliest outcomes."""
-    made = table(*_labels(model, []), "next state", _paid(model), "probability", right=np.r_[1:3] + 2 - model.is_chain)
+    made = table(
+        *_labels(model, []),
+        "next state",
+        reward_name(model),
+        "probability",
+        right=[3 - model.is_chain, 4 - model.is_chain],
+    )
     shown = 0
     while shown < len(pairs) and made.row_count < MOST_DETAIL_LINES:
         pair, shown = pairs[shown], shown + 1
@@ -168,7 +141,7 @@ def _joint(model: Model, pairs: list[Pair]) -> Iterator[RenderableType]:
 
 def _final(tables: Tables, final: Any) -> Iterator[RenderableType]:
     shown = tables.states[_kept(len(tables.states))]
-    made = table("state", _paid(tables.model), right=[1])
+    made = table("state", reward_name(tables.model), right=[1])
     cells = zip(map(safe, tables.model.states.take(shown)), map(glued, aligned(final[shown])), strict=True)
     add_rows(made, cells, len(tables.states))
     yield from (_title("Paid at the horizon", ""), made)
@@ -205,27 +178,3 @@ def _kept(count: int) -> Indices:
 
 def _title(words: str, formula: str) -> Text:
     return Text.assemble((words, "bold"), (f"  {formula}", "dim"))
-
-
-def _paid(model: Model) -> str:
-    return "cost" if model.minimize else "reward"
-
-
-def _state_json(own: StateTable, tables: Tables) -> dict[str, Any]:
-    def pair_json(pair: Pair) -> dict[str, Any]:
-        data = {"next": pair.next, "mean_reward": pair.mean_reward}
-        if not tables.means_only:
-            data["rewards"] = [{"p": p, "reward": reward} for reward, p in pair.rewards.items()]
-        if pair.joint:
-            data["joint"] = [{"p": p, "next": name, "reward": reward} for (name, reward), p in pair.joint.items()]
-        return data
-
-    if not own.pairs:
-        return {}
-    if tables.model.is_chain:
-        return pair_json(own.pairs[0])
-    data: dict[str, Any] = {"actions": {pair.action: pair_json(pair) for pair in own.pairs}}
-    if tables.weights is not None:
-        policy = {pair.action: pair.weight for pair in own.pairs if pair.weight}
-        data |= {"policy": policy, "next": own.next, "mean_reward": own.mean_reward}
-    return data

@@ -15,14 +15,15 @@ from mdpcli.render.data import Columns
 from mdpcli.render.diagnostics import diagnostics_json
 from mdpcli.render.numbers import aligned
 from mdpcli.render.tables import END_ROWS, MOST_ROWS, add_rows, cut_note, kept, table, value_cells
-from mdpcli.render.text import count, glued, safe
+from mdpcli.render.text import GLUE, count, glued, safe
+from mdpcli.render.wording import value_name
 
 MOST_SWITCHES = 2
 
 
 def as_text(sweep: Sweep, digits: int) -> Iterator[RenderableType]:
     rows, names = sweep.rows, sweep.varied or list(sweep.rows[0].set)
-    measure = "gain" if sweep.average else "cost" if sweep.minimize else "value"
+    measure = value_name(sweep.average, sweep.minimize)
     fixed = {name: value for name, value in rows[0].set.items() if name not in names}
     facts = [count(len(rows), "point"), *([_settings(fixed)] if fixed else [])]
     yield Text.assemble(
@@ -123,7 +124,7 @@ def _change(point: Point) -> Text:
     if not point.switches:
         return Text.assemble(("▸ ", "cyan"), "changes at later steps, or among ties")
     shown = point.switches[: MOST_SWITCHES if point.switch_count <= MOST_SWITCHES else 1]
-    switches = ", ".join(glued(f"{safe(state)}: {safe(before)} → {safe(after)}") for state, before, after in shown)
+    switches = ", ".join(f"{safe(state)}: {safe(before)} →{GLUE}{safe(after)}" for state, before, after in shown)
     rest = point.switch_count - len(shown)
     return Text.assemble(
         ("▸" + glued(" "), "cyan"), switches, (" " + glued(f"and {rest:,} more") if rest else "", "dim")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import Colormap, ListedColormap, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
@@ -14,6 +14,7 @@ from mdpcli.model import Deterministic
 from mdpcli.model.arrays import NONE, Indices, Numbers
 from mdpcli.model.grid import MOVES, PLAIN, GridCells
 from mdpcli.model.variables import Assignments, Variable
+from mdpcli.render.action_cells import families_of
 from mdpcli.render.numbers import number
 from mdpcli.render.plots.series import trace_figure
 from mdpcli.render.plots.style import BLUE, ORANGE, PALETTE, drawable, new_figure, styled, title_for
@@ -101,8 +102,8 @@ def _curves(view: View, part: Slice) -> Figure:
 
 
 def _images(view: View, part: Slice) -> Figure:
-    policy, (down, across) = view.policy, part.variables
-    has_policy = isinstance(policy, Deterministic)
+    down, across = part.variables
+    has_policy = isinstance(view.policy, Deterministic)
     figure = new_figure(title_for(view.model, view.subject + part.where), 11.5 if has_policy else 6.5)
     panels = figure.subplots(1, 1 + has_policy, squeeze=False)[0]
     for axes in panels:
@@ -110,17 +111,29 @@ def _images(view: View, part: Slice) -> Figure:
         axes.set(xlabel=safe(across.name), ylabel=safe(down.name))
     layout = {"extent": (x[0] - 0.5, x[-1] + 0.5, y[0] - 0.5, y[-1] + 0.5), "origin": "lower", "aspect": "auto"}
     _heat(view, panels[0], part.state_at, **layout)
-    if isinstance(policy, Deterministic):
-        actions = np.where(view.model.ends, -1, policy.actions)
+    if has_policy:
+        actions = view.actions
         used = np.setdiff1d(actions[part.states], [-1])
         levels = _laid_out(np.where(actions < 0, np.nan, np.searchsorted(used, actions)), part.state_at)
         names = view.model.actions.take(used)
-        few = len(used) < len(PALETTE)
-        colours = ListedColormap(PALETTE[: len(used) or 1]) if few else colormaps["RdYlBu"].resampled(len(used))
+        colours = _action_colours(view, used.tolist())
         limits = {"vmin": -0.5, "vmax": len(used) - 0.5, "interpolation": "nearest"}
         image = panels[1].imshow(levels, cmap=colours.with_extremes(bad="lightgrey"), **limits, **layout)
         _name_ticks(figure.colorbar(image, label="action" + view.at_step).ax.yaxis, names)
     return figure
+
+
+def _action_colours(view: View, actions: list[int]) -> Colormap:
+    """A hue for each family of actions, paler for its smaller choices; or one scale, if hues would not help."""
+    families = families_of(view, actions).values()
+    if len(families) >= len(PALETTE) or (len(families) == 1 and len(actions) > 2):
+        return colormaps["RdYlBu"].resampled(len(actions))
+    shades = {
+        action: 1 - (1 - np.array(to_rgb(hue))) * (0.2 + 0.8 * rank / len(members))
+        for hue, members in zip(PALETTE, families, strict=False)
+        for rank, action in enumerate(members, 1)
+    }
+    return ListedColormap([shades[action] for action in actions] or [BLUE])
 
 
 def _bars(view: View) -> Figure:

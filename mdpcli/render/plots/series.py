@@ -12,11 +12,12 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from mdpcli.render.numbers import number
 from mdpcli.render.plots.style import ORANGE, PALETTE, drawable, new_figure, styled, title_for
-from mdpcli.render.returns import return_name
-from mdpcli.render.rollouts import bins, episodes_subject, without_noise
-from mdpcli.render.text import pays_anything, safe
+from mdpcli.render.returns import bins, return_name, without_noise
+from mdpcli.render.rollouts import episodes_subject
+from mdpcli.render.text import safe
 from mdpcli.render.traces import change
 from mdpcli.render.view import View
+from mdpcli.render.wording import pays_anything, value_name
 
 if TYPE_CHECKING:
     from mdpcli.analysis.sweep import Point, Sweep
@@ -78,8 +79,10 @@ def sweep_figure(sweep: Sweep) -> Figure:
     curves: dict[str, list[Point]] = {}
     for point in sweep.rows:
         curves.setdefault(safe(", ".join(f"{name}={point.set[name]}" for name in others)), []).append(point)
-    measure = "gain" if sweep.average else "cost" if sweep.minimize else "value"
-    figure = new_figure(f"{safe(sweep.name or 'Sweep')}: optimal {measure} by {safe(along)}")
+    measure = value_name(sweep.average, sweep.minimize)
+    figure = new_figure(
+        f"{safe(sweep.name or 'Sweep')}: {'' if sweep.is_chain else 'optimal '}{measure} by {safe(along)}"
+    )
     axes = figure.subplots()
     as_text = any(isinstance(point.set[along], str) for point in sweep.rows)
 

@@ -1,0 +1,57 @@
+"""Episodes as JSON and CSV."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mdpcli.model import Model
+from mdpcli.render.data import Columns
+from mdpcli.render.returns import QUANTILES, quantiles
+from mdpcli.simulate.result import Rollout, Trajectory
+
+
+def rollout_json(rollout: Rollout, show: int) -> dict[str, Any]:
+    def trajectory_json(trajectory: Trajectory) -> dict[str, Any]:
+        steps = _steps(rollout.model, trajectory)
+        return {
+            "return": trajectory.value,
+            "truncated": trajectory.truncated,
+            **({} if trajectory.final is None else {"final": trajectory.final}),
+            "steps": (dict(zip(steps, step, strict=True)) for step in zip(*steps.values(), strict=True)),
+        }
+
+    return {
+        "seed": rollout.seed,
+        "episodes": rollout.episodes,
+        "max_steps": rollout.max_steps,
+        "mean_return": rollout.mean_return,
+        "std_error": rollout.std_error,
+        "interval": rollout.interval,
+        "exact_value": rollout.exact_value,
+        "truncated": rollout.truncated,
+        "mean_steps": rollout.lengths.mean(),
+        "quantiles": dict(zip(map(str, QUANTILES.values()), quantiles(rollout.returns), strict=True)),
+        "trajectories": map(trajectory_json, rollout.trajectories(show)),
+    }
+
+
+def episodes_csv(rollout: Rollout) -> Columns:
+    return {
+        "episode": np.arange(1, rollout.episodes + 1),
+        "return": rollout.returns,
+        "steps": rollout.lengths,
+        "truncated": rollout.cut_short,
+    }
+
+
+def steps_csv(rollout: Rollout, show: int) -> Iterator[Columns]:
+    for position, trajectory in enumerate(rollout.trajectories(show)):
+        steps = np.arange(len(trajectory.rows))
+        yield {"episode": np.full_like(steps, position + 1), "step": steps, **_steps(rollout.model, trajectory)}
+
+
+def _steps(model: Model, trajectory: Trajectory) -> dict[str, list[Any]]:
+    names = model.states.take(trajectory.states)
+    actions = [None] * len(trajectory.rows) if model.is_chain else model.actions.take(model.row_action[trajectory.rows])
+    return {"state": names[:-1], "action": actions, "reward": trajectory.rewards.tolist(), "next": names[1:]}

@@ -1,0 +1,61 @@
+"""The words that every command uses for a model and its results."""
+
+from fractions import Fraction
+from pathlib import PurePath
+
+from rich.console import RenderableType
+
+from mdpcli.model import Model
+from mdpcli.model.arrays import Indices
+from mdpcli.render.numbers import bound, number
+from mdpcli.render.text import count, formula, safe
+
+
+def model_title(model: Model) -> str:
+    return safe(model.name or PurePath(model.origin.file or "Model").name)
+
+
+def pays_anything(model: Model) -> bool:
+    return bool(model.rows.size_of_reward.any() or (model.final is not None and model.final.any()))
+
+
+def criterion_words(model: Model) -> str:
+    """`discounted reward, γ = 0.9`."""
+    if model.is_chain and not pays_anything(model):
+        return "no rewards"
+    gamma, horizon, average = model.criterion
+    paid = reward_name(model)
+    if average:
+        return f"average {paid} per step"
+    words = f"total {paid}" if gamma == 1 else f"discounted {paid}"
+    if horizon is not None:
+        words += f" over {count(horizon, 'step')}"
+    if gamma == 1:
+        return words
+    is_decimal = Fraction(repr(float(gamma))) == gamma
+    return f"{words}, γ = {number(float(gamma), digits=16) if is_decimal else number(gamma)}"
+
+
+def heading(model: Model, subject: str) -> RenderableType:
+    """Two lines: what is shown of which model, then the model's size and criterion."""
+    facts = [count(len(model.states), "state"), criterion_words(model)]
+    if not model.is_chain:
+        facts.insert(1, count(len(model.actions), "action"))
+    return formula((model_title(model), "bold"), (f": {safe(subject)}\n", ""), (", ".join(facts), "dim"))
+
+
+def reward_name(model: Model) -> str:
+    return "cost" if model.minimize else "reward"
+
+
+def value_name(average: bool, minimize: bool) -> str:
+    return "gain" if average else "cost" if minimize else "value"
+
+
+def from_start(model: Model, starts: Indices) -> str:
+    return "from " + (safe(model.states[starts[0]]) if len(starts) == 1 else f"{len(starts):,} start states")
+
+
+def proof(model: Model, error_bound: float) -> str:
+    error = "gain error" if model.criterion.average else "error"
+    return f"Proven {error} at most {bound(error_bound)}" if error_bound else "Exact"
