@@ -12,6 +12,7 @@ from mdpcli.model import Rows
 from mdpcli.model.arrays import EPSILON, Indices, Numbers, indices, offsets
 from mdpcli.solvers.linear import Equations, Factors
 from mdpcli.solvers.problem import Problem
+from mdpcli.solvers.run import NotCertified
 from mdpcli.solvers.selection import Packed
 
 
@@ -68,5 +69,8 @@ def eliminated(edges: Edges, exits: Numbers, order: Indices, drop: float = 0.0) 
         np.zeros(size + 1, kind),
     )
     problem = Problem(Rows(indices(np.arange(size + 2)), *chain), Fraction(1))
-    factors = Equations(problem, patient=True).factor(chain, drop)
+    try:
+        factors = Equations(problem).factor(chain, drop)
+    except NotCertified:
+        return None
     return factors and Elimination(factors, order)

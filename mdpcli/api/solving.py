@@ -11,7 +11,7 @@ from mdpcli.diagnostics import Diagnostic, SpecError, UsageError
 from mdpcli.model import Deterministic, Model, Policy
 from mdpcli.solvers.methods import METHODS
 from mdpcli.solvers.result import Result
-from mdpcli.solvers.run import Run
+from mdpcli.solvers.run import Allowance, Run
 
 METHOD_NAMES = ("auto", *METHODS)
 
@@ -72,7 +72,7 @@ def _run(model: Model, tolerance: float, relative: bool, exact: bool, method: st
             raise UsageError(f"{method} does not fit a finite horizon, which value-iteration solves in one pass")
     elif exact and method not in ("auto", "policy-iteration"):
         raise UsageError(f"{method} only approaches the values; exact ones come from policy-iteration")
-    return Run(tolerance, relative, method, tracing=trace, patient=exact)
+    return Run(tolerance, relative, method, tracing=trace, allowance=Allowance(asked=exact))
 
 
 def in_fractions(model: Model) -> Model:

@@ -65,6 +65,8 @@ class Rows:
         """Rows for `outcomes.rescaled()`, given the relative error of the numbers before rescaling."""
         first, target, probability, reward = outcomes
         paid = probability * reward
+        # A product that underflows must not pass for a row that never pays.
+        size = np.abs(paid) if paid.dtype == object else np.maximum(np.abs(paid), 1e-290 * (reward != 0))
         longest = int(np.diff(first).max(initial=0))
         return cls(
             first_row,
@@ -72,7 +74,7 @@ class Rows:
             target,
             probability,
             reward=reduce_groups(np.add, paid, first),
-            reward_size=reduce_groups(np.add, np.abs(paid), first),
+            reward_size=reduce_groups(np.add, size, first),
             rounding=3 * rounding + (longest + 2) * EPSILON,
         )
 

@@ -17,7 +17,7 @@ from mdpcli.solvers.gains import Gains, Inside, narrowing_gains
 from mdpcli.solvers.methods import iterate
 from mdpcli.solvers.mixing import iterate_while_quick
 from mdpcli.solvers.problem import Backup, Problem
-from mdpcli.solvers.run import FULL_PRECISION, Answer, NotCertified, Run
+from mdpcli.solvers.run import FULL_PRECISION, Answer, NotCertified, Run, flat
 from mdpcli.solvers.selection import filled, first_marked, keep
 
 BIAS_TOLERANCE = 1e-10
@@ -34,7 +34,7 @@ def solve_average(model: Model, run: Run) -> Answer:
 
 def bias_of(chain: Model, run: Run) -> Numbers:
     """The bias of a model with one row a state: any h with h = r - g + P h, less its own long-run mean."""
-    rows, aside = chain.rows, Run(1e-6, patient=run.patient)
+    rows, aside = chain.rows, Run(1e-6, allowance=run.allowance)
     values = _solve(chain, aside, min(run.tolerance, BIAS_TOLERANCE)).relative_values
     if values is None:
         raise NotCertified
@@ -51,6 +51,7 @@ def _solve(model: Model, run: Run, aim: float) -> _Solution:
         solution = _with_one_gain(problem, run, aim)
         if solution.answer.bound <= min(run.tolerance, max(aim, BIAS_TOLERANCE * 100)):
             return solution
+        model = flat(model, solution.answer.bound)
     run.method_used = "ordered-policy-iteration" if run.method == "auto" else run.method
     return _by_components(Problem.of(model.flat), run, aim)
 
@@ -123,6 +124,6 @@ def _on_the_way(
     passing, source = keep(problem.paying(problem.q(settled) - gain[rows.row_state]).rows, on_course)
     # The gain is proven whichever of these rows is taken, so this choice needs no proof.
     with suppress(NotCertified):
-        found = solve_contracting(Problem(passing, Fraction(1)), Run(1e-6, patient=run.patient))
+        found = solve_contracting(Problem(passing, Fraction(1)), Run(1e-6, allowance=run.allowance))
         return look_up(source, first_marked(passing, found.tight)), settled + found.values
     return first_marked(rows, on_course), None

@@ -24,6 +24,7 @@ from mdpcli.solvers.problem import Backup, Problem
 from mdpcli.solvers.run import FULL_PRECISION, NotCertified, Run, is_small
 
 ROUNDS = 4
+TIE = 1e-11  # Rounding in a direct solve can part tied rows by this share of their value.
 # Whether all states are overcharged alike, and by how many times the residual that is then allowed.
 ATTEMPTS = ((True, 1.1), (False, 4.0), (False, 1e4))
 
@@ -65,9 +66,10 @@ def certify(problem: Problem, run: Run, values: Numbers, share: float, search: S
     rows = problem.rows
     doubt = _Doubt(rows.reward if rows.reward_size is None else rows.reward_size, rows.rounding)
     correction, summing_error, best = values, 0.0, np.inf
+    margin = max(4 * share, min(TIE, run.tolerance * (problem.leak or 1) / 16))
     for _ in range(ROUNDS):
         scale = run.scale(values)
-        errors, tight, worst = _enclose(problem, run.aside(), correction, doubt, scale, share)
+        errors, tight, worst = _enclose(problem, run.aside(), correction, doubt, scale, margin)
         errors += summing_error
         bound = run.bound(values, errors)
         if bound <= run.tolerance:
@@ -76,7 +78,7 @@ def certify(problem: Problem, run: Run, values: Numbers, share: float, search: S
             break
         best, run.tracing = min(best, bound), False
         share = min(share, worst) * min(1e-3, max(1e-9, run.tolerance / bound / 100))
-        doubt = _Doubt(doubt.unit * np.abs(doubt.amount), 1.0)
+        margin, doubt = 4 * share, _Doubt(doubt.unit * np.abs(doubt.amount), 1.0)
         problem = problem.shaped(correction, doubt.amount)
         correction = search(problem, run, share * scale, FULL_PRECISION)
         values = values + correction
@@ -92,7 +94,7 @@ class _Doubt(NamedTuple):
 
 
 def _enclose(
-    problem: Problem, run: Run, values: Numbers, doubt: _Doubt, scale: Numbers, share: float
+    problem: Problem, run: Run, values: Numbers, doubt: _Doubt, scale: Numbers, margin: float
 ) -> tuple[Numbers, Mask, float]:
     """The e and the tight rows of the module's docstring, and the largest residual's share of its scale.
 
@@ -100,7 +102,7 @@ def _enclose(
     """
     rows, work = problem.rows, 2 * problem.work
     tight, charge, slack = np.empty(rows.row_count, bool), np.empty(rows.row_count), np.empty(problem.size)
-    charging = problem.equation, values, *doubt, scale, 4 * share, tight, charge, slack
+    charging = problem.equation, values, *doubt, scale, margin, tight, charge, slack
     charged = problem.paying(charge)
     # Overcharging leaves room for a rough solution. It is quickest by one large share everywhere, and closest by
     # each state's own charge.

@@ -14,7 +14,7 @@ from mdpcli.solvers.methods import METHODS, iterate
 from mdpcli.solvers.mixing import iterate_while_quick
 from mdpcli.solvers.ordered import solve_in_order
 from mdpcli.solvers.problem import Backup, Problem
-from mdpcli.solvers.run import FULL_PRECISION, Answer, NotCertified, Run
+from mdpcli.solvers.run import FULL_PRECISION, Answer, NotCertified, Run, flat
 from mdpcli.solvers.selection import first_marked
 from mdpcli.solvers.zeros import rows_worth_zero, without_states
 
@@ -24,6 +24,8 @@ MATRIX_METHODS = ("policy-iteration", "linear-program")
 def solve_discounted(model: Model, run: Run) -> Answer:
     """Try for the span bound, which one backup gives, and failing that bound each state by itself."""
     problem, start = Problem.of(model.flat if run.method in MATRIX_METHODS else model), None
+    if not problem.leak:  # Gamma is too near 1 for a double.
+        raise NotCertified
     small = run.polishes(problem.work)
     if not problem.rows.is_exact and run.method not in MATRIX_METHODS and (problem.stages or not small):
         goal = _SpanGoal(problem, run, min(run.tolerance, 100 * FULL_PRECISION) if small else run.tolerance)
@@ -33,6 +35,7 @@ def solve_discounted(model: Model, run: Run) -> Answer:
             errors = np.broadcast_to(error, problem.size)
             answer = Answer(step.improved + shift, errors, step.policy, error and error / scale)
             return answer if scale > 1 and not run.relative else _with_exact_zeros(model, problem, answer)
+        model = flat(model, error / scale if scale else np.inf)
         start = step.improved + (0 if run.method == "auto" else shift)
     return _state_by_state(Problem.of(model.flat), run, start)
 
@@ -69,7 +72,8 @@ def _by_named_method(goal: _SpanGoal) -> Backup:
     step, given_up = iterate(METHODS[run.method](problem, run), problem.size, goal.shortfall)
     if given_up and not run.relative:
         raise NotCertified(goal.shortfall(step) * tolerance, TOO_SLOW)
-    return step
+    first_of_ties = problem.backup(step.values, goal.wanted_span(step) / 2)
+    return first_of_ties if goal.shortfall(first_of_ties) <= 1 else step
 
 
 def _with_exact_zeros(model: Model, problem: Problem, answer: Answer) -> Answer:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 import numpy as np
@@ -20,7 +20,7 @@ from mdpcli.solvers.details import action_values, average_action_values
 from mdpcli.solvers.discounted import solve_discounted
 from mdpcli.solvers.horizon import Induction
 from mdpcli.solvers.result import Details, Result, Sweep
-from mdpcli.solvers.run import NotCertified, Run
+from mdpcli.solvers.run import NotCertified, Run, flat
 from mdpcli.solvers.total import diagnose_total, solve_total
 
 EXACT_ENTRIES = 200_000  # The most transitions for which Fractions are tried unasked.
@@ -52,7 +52,7 @@ def _proven(model: Model, run: Run, work: Callable[[Model, Run], Found]) -> Foun
             with np.errstate(all="ignore"):
                 return work(model, run)
         except NotCertified as failure:
-            if failure.reason or model.rows.is_exact or len(model.flat.rows.target) > EXACT_ENTRIES:
+            if failure.reason or model.rows.is_exact or len(flat(model, failure.bound).rows.target) > EXACT_ENTRIES:
                 raise
             run.trace.clear()
             try:
@@ -90,7 +90,6 @@ def _solve(model: Model, run: Run, given: Policy | None) -> Result:
     """The best values, or those of the `given` policy, in the model's own kind of number."""
     criterion, schedule = model.criterion.name, given if isinstance(given, Schedule) else None
     asked = model if given is None or isinstance(given, Schedule) else induced_chain(model, given)
-    find_bias = None
     if criterion == "finite-horizon":
         induction = Induction(asked, schedule)
         answer = induction.solve(run)
@@ -105,7 +104,8 @@ def _solve(model: Model, run: Run, given: Policy | None) -> Result:
     @cache
     def stored_bias() -> Numbers:
         chain = asked if given is not None else induced_chain(model, Deterministic(model, answer.policy))
-        return _proven(chain, run.aside(), bias_of).astype(answer.values.dtype)
+        bias = _proven(chain, run.aside(), bias_of)
+        return bias if model.rows.is_exact or bias.dtype != object else _rounded(model, run, bias)[0]
 
     def find_details() -> Details:
         if criterion == "average":
@@ -115,8 +115,6 @@ def _solve(model: Model, run: Run, given: Policy | None) -> Result:
     def find_warnings() -> list[Diagnostic]:
         return [found for found in answer.find_warnings(asked) if given is None or found.code != "endless-policy"]
 
-    if criterion == "average":
-        find_bias = lambda: model.as_written(stored_bias())  # noqa: E731
     return Result(
         model=model,
         values=model.as_written(answer.values),
@@ -127,7 +125,7 @@ def _solve(model: Model, run: Run, given: Policy | None) -> Result:
         iterations=run.iterations,
         is_optimal=given is None,
         find_details=find_details,
-        find_bias=find_bias,
+        find_bias=(lambda: model.as_written(stored_bias())) if criterion == "average" else None,
         find_warnings=find_warnings,
         trace=_as_written(model, run.trace, given),
     )
@@ -136,12 +134,7 @@ def _solve(model: Model, run: Run, given: Policy | None) -> Result:
 def _in_doubles(model: Model, exact: Result, run: Run) -> Result:
     """An exact result, rounded once."""
 
-    def rounded(numbers: Numbers) -> tuple[Numbers, Numbers]:
-        try:
-            doubles = numbers.astype(float)
-        except OverflowError:
-            raise NotCertified(reason="a value is too large for a double; --exact gives it as a fraction") from None
-        return doubles, np.where(doubles == numbers, 0, np.abs(np.spacing(doubles)))
+    rounded = partial(_rounded, model, run)
 
     def find_details() -> Details:
         return Details(*rounded(exact.q), exact.optimal)
@@ -161,3 +154,13 @@ def _in_doubles(model: Model, exact: Result, run: Run) -> Result:
         find_bias=find_bias and (lambda: rounded(find_bias())[0]),
         trace=tuple(sweep._replace(values=rounded(sweep.values)[0]) for sweep in exact.trace),
     )
+
+
+def _rounded(model: Model, run: Run, fractions: Numbers) -> tuple[Numbers, Numbers]:
+    """The nearest doubles, and how far off they may be."""
+    try:
+        doubles = fractions.astype(float)
+    except OverflowError:
+        failure = NotCertified(reason="a value is too large for a double; --exact gives it as a fraction")
+        raise PrecisionError(findings.precision_not_reached(model, run, failure)) from None
+    return doubles, np.where(doubles == fractions, 0, np.abs(np.spacing(doubles)))

@@ -114,7 +114,7 @@ def _damped_sweeps(policy_sweeps: int) -> Callable[..., Numbers]:
 def _policy_iteration(inside: Inside, problem: Problem, run: Run) -> tuple[Numbers, Numbers, Indices]:
     """Keep each component's best closed class, steer its other states there, evaluate, and improve."""
     rows, graph, label = problem.rows, problem.graph, inside.components.label
-    equations, policy = Equations(problem, run.patient), first_marked(rows, np.ones(rows.row_count, bool))
+    equations, policy = Equations(problem, run.allowance), first_marked(rows, np.ones(rows.row_count, bool))
     seen = set()
 
     def until(anchors: Indices, reward: Numbers) -> tuple[Numbers, Numbers]:

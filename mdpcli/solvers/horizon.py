@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import repeat
+from operator import attrgetter
 
 import numpy as np
 
@@ -12,8 +13,6 @@ from mdpcli.model import Model, Schedule
 from mdpcli.model.arrays import EPSILON, Indices, Numbers, reduce_groups
 from mdpcli.solvers.problem import Backup, Problem
 from mdpcli.solvers.run import Answer, NotCertified, Run
-
-EXACT_WORK = 2e9  # Entries x steps x steps, as each step makes the Fractions longer.
 
 
 class Induction:
@@ -28,10 +27,6 @@ class Induction:
 
     def solve(self, run: Run) -> Answer:
         problem, values, policy = self.problem, self.final, self.problem.rows.first_row[:-1]
-        if problem.rows.is_exact and problem.work * self.steps * (self.steps + 2000) > EXACT_WORK * (
-            1 + 30 * run.patient
-        ):
-            raise NotCertified(reason="the model is too large for exact arithmetic")
         run.method_used = "backward-induction"
         error = previous_error = 0.0 if problem.rows.is_exact else float(self._final_errors().max())
         for done, step in enumerate(self._backward()):
@@ -40,6 +35,8 @@ class Induction:
                 error,
                 float(problem.discount) * error * (1 + 4 * EPSILON) + step.noise + step.margin,
             )
+            if problem.rows.is_exact:
+                run.allowance.spend(2 * problem.work, max(values, key=attrgetter("denominator")))
             run.record(values, policy)
             progress.report("solving", done / self.steps)
         errors, self.next_errors = error * ~problem.rows.terminal, np.full(problem.size, previous_error)
@@ -55,7 +52,10 @@ class Induction:
         return (step.policy for step in self._backward())
 
     def _backward(self) -> Iterator[Backup]:
-        values, margin = self.final, 0.0
+        values = self.final
+        margin = (
+            0.0 if self.problem.rows.is_exact else self.problem.backup(values).noise
+        )  # Rounding must not break ties.
         for policy in self.schedule.backward() if self.schedule else repeat(None, self.steps):
             if policy is None:
                 step = self.problem.backup(values, margin)

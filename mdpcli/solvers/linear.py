@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from mdpcli.kernels.elimination import eliminate, substitute
 from mdpcli.model.arrays import EPSILON, INDEX, Indices, Numbers, owners
 from mdpcli.solvers.krylov import krylov
 from mdpcli.solvers.problem import Problem
-from mdpcli.solvers.run import NotCertified
+from mdpcli.solvers.run import Allowance
 from mdpcli.solvers.selection import Packed
 
 DENSE_STATES = 99  # Above this, LAPACK starts threads that cost more than they save.
@@ -23,8 +24,6 @@ ITERATIONS = 8  # Before fuller factors are first considered.
 MOST_ITERATIONS = 2000
 CHEAP_WORK = 12  # Complete factors that take this many operations an entry beat any iteration.
 FACTOR_WORK = 500_000_000
-EXACT_WORK = 3_000_000  # Operations on short Fractions: some seconds' worth.
-PATIENT_EXACT_WORK = 100_000_000
 
 
 class Factors(NamedTuple):
@@ -42,9 +41,9 @@ class Factors(NamedTuple):
 class Equations:
     """Solves for one policy of a problem after another, and remembers how full the factors had to be."""
 
-    def __init__(self, problem: Problem, patient: bool = False) -> None:
+    def __init__(self, problem: Problem, allowance: Allowance | None = None) -> None:
         self.problem = problem
-        self.exact_work = PATIENT_EXACT_WORK if patient else EXACT_WORK
+        self.allowance = allowance or Allowance(asked=True)
         self.level = 0  # In DROPS.
         self.fills_in = False  # Whether complete factors have proved dear.
         self.complete = True  # Whether the last factors left nothing out.
@@ -54,9 +53,14 @@ class Equations:
         """The values of a policy's rows. An iterative way stops once the guess's residual has shrunk by `reduction`."""
         problem, self.stuck = self.problem, False
         if problem.rows.is_exact:
-            if factors := self.factor(chain, 0.0, np.inf):
-                return factors.solve(chain.reward)
-            raise NotCertified(reason="the model is too large for exact arithmetic")
+            factors = self.factor(chain, 0.0)
+            assert factors is not None
+            values = factors.solve(chain.reward)
+            # For that, and for the improvement that follows.
+            self.allowance.spend(
+                2 * (int(factors.first[-1]) + problem.work), max(values, key=attrgetter("denominator"))
+            )
+            return values
         if problem.size <= DENSE_STATES:
             with suppress(np.linalg.LinAlgError):  # Elimination without subtraction copes with those.
                 return np.linalg.solve(self._dense(chain), chain.reward)
@@ -95,7 +99,10 @@ class Equations:
         return factors.solve(chain.reward)
 
     def factor(self, chain: Packed, drop: float, budget: float = FACTOR_WORK) -> Factors | None:
-        """None as soon as the rows done so far show that all would take more than `budget` operations."""
+        """None as soon as the rows done so far show that all would take more than `budget` operations.
+
+        Fractions are limited by the allowance instead, which raises NotCertified.
+        """
         problem, exact, size = self.problem, self.problem.rows.is_exact, self.problem.size
         room, kind = 2 * len(chain.target) + 4 * size, chain.probability.dtype
         factors = Factors(np.zeros(2 * size + 1, INDEX), np.empty(room, INDEX), np.empty(room, kind), problem.zeros())
@@ -115,10 +122,9 @@ class Equations:
             done, work, dropped = eliminate(done, *chain[:3], *settings, *factors, *scratch, work=10 * room)
             progress.report("solving")
             if exact:
-                # Arithmetic on long Fractions costs about the square of their length.
-                self.exact_work -= int(work * (1 + factors.pivot[done - 1].denominator.bit_length() / 1000) ** 2)
+                self.allowance.spend(work, factors.pivot[done - 1])
             spent, complete = spent + work, complete and not dropped
-            if self.exact_work < 0 or (done < size and spent > budget * max(done / size, 0.1)):
+            if not exact and done < size and spent > budget * max(done / size, 0.1):
                 return None
         self.complete = complete
         return factors

@@ -31,7 +31,7 @@ def value_iteration(problem: Problem, run: Run) -> Iterator[Backup]:
 
 def policy_iteration(problem: Problem, run: Run) -> Iterator[Backup]:
     """Alternate evaluation and improvement until no action is strictly better."""
-    equations, policy = Equations(problem, run.patient), _first_policy(problem)
+    equations, policy = Equations(problem, run.allowance), _first_policy(problem)
     while True:
         values = equations.solve(problem.chain(policy))
         run.record(values, policy)

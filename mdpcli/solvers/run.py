@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpcli import progress
-from mdpcli.diagnostics import Diagnostic
+from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.model import Model
 from mdpcli.model.arrays import NONE, Indices, Numbers, look_up
 from mdpcli.solvers.result import Sweep
 
 SMALL_WORK = 20_000  # Up to here, all the digits that doubles hold cost next to nothing.
 FULL_PRECISION = 1e-14
+EXACT_WORK = 4_000_000  # Operations on short Fractions: some seconds' worth.
+ASKED_EXACT_WORK = 120_000_000
 TRACED_SWEEPS = 1000
 TRACED_VALUES = 10_000_000
 
@@ -28,6 +31,27 @@ class NotCertified(Exception):
 
     def __init__(self, bound: float = np.inf, reason: str | None = None) -> None:
         self.bound, self.reason = bound, reason
+
+
+class Allowance:
+    """How much more arithmetic on Fractions may be done: more if they were asked for than as a last resort."""
+
+    def __init__(self, asked: bool = False) -> None:
+        self.left = ASKED_EXACT_WORK if asked else EXACT_WORK
+
+    def spend(self, operations: int, typical: Fraction) -> None:
+        """Arithmetic on long Fractions costs about the square of their length."""
+        self.left -= int(operations * (1 + typical.denominator.bit_length() / 1000) ** 2)
+        if self.left < 0:
+            raise NotCertified(reason="the model is too large for exact arithmetic")
+
+
+def flat(model: Model, bound: float) -> Model:
+    """The model with its stages multiplied out, to improve on a bound."""
+    try:
+        return model.flat
+    except SpecError:
+        raise NotCertified(bound, "a closer bound needs the stages multiplied out, which would not fit") from None
 
 
 class Answer(NamedTuple):
@@ -47,10 +71,10 @@ class Run:
         relative: bool = False,
         method: str = "auto",
         tracing: bool = False,
-        patient: bool = False,
+        allowance: Allowance | None = None,
     ) -> None:
         self.tolerance, self.relative, self.method, self.tracing = tolerance, relative, method, tracing
-        self.patient = patient  # Fractions were asked for, and are not just a last resort.
+        self.allowance = allowance or Allowance()
         self.floor = 0.0 if relative else 1.0
         self.method_used = method
         self.iterations = 0
@@ -58,7 +82,7 @@ class Run:
 
     def aside(self, tolerance: float | None = None) -> Run:
         """A run for a question on the way, which leaves no record in this one."""
-        return Run(tolerance or self.tolerance, self.relative, patient=self.patient)
+        return Run(tolerance or self.tolerance, self.relative, allowance=self.allowance)
 
     def scale(self, values: Numbers) -> Numbers:
         """What the tolerance multiplies."""
