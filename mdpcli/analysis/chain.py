@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli import progress
-from mdpcli.analysis.classes import Classes
+from mdpcli.analysis.classes import Classes, Graph
 from mdpcli.analysis.factors import Edges
 from mdpcli.analysis.passage import Passage, totals
+from mdpcli.analysis.unrolling import unrolled
 from mdpcli.diagnostics import Diagnostic
 from mdpcli.model import Model, Rows, Start
 from mdpcli.model.arrays import Indices, Mask, Numbers, mask_of, owners
@@ -71,9 +72,12 @@ class Analysis:
         return f"<Analysis: {len(self.classes):,} classes, {self.classes.closed.sum():,} of them closed>"
 
 
-def analyze_chain(model: Model, rows: Rows, start: Start, tolerance: float, varies_by_step: bool) -> Analysis:
-    """`rows` are those of the chain that a policy induces on `model`."""
-    chain = _Chain(rows, start)
+def analyze_chain(model: Model, induced: Model, start: Start, tolerance: float, varies_by_step: bool) -> Analysis:
+    """`induced` is the chain that a policy induces on `model`."""
+    if induced.stages:
+        chain = _Chain(unrolled(induced, induced.stages), start, len(model.states), 1 + len(induced.stages.sequence))
+    else:
+        chain = _Chain(induced.rows, start, len(model.states), pace=1)
     problems: list[Diagnostic] = []
 
     def proven(subject: str, find: Callable[[bool], Bounded]) -> Bounded | None:
@@ -91,19 +95,25 @@ def analyze_chain(model: Model, rows: Rows, start: Start, tolerance: float, vari
 
     long_run = proven("long-run shares", chain.long_run)
     steps = proven("steps to the end", partial(chain.steps_to, model.ends))
-    return Analysis(model, start, chain.classes, chain.reached, long_run, steps, tuple(problems), varies_by_step)
+    classes, reached = chain.classes.of_first(chain.own, chain.pace), chain.reached[: chain.own]
+    return Analysis(model, start, classes, reached, long_run, steps, tuple(problems), varies_by_step)
 
 
 class _Chain:
-    def __init__(self, rows: Rows, start: Start) -> None:
+    """The first `own` states are the model's. One of its steps is `pace` moves, through the others."""
+
+    def __init__(self, rows: Rows, start: Start, own: int, pace: int) -> None:
+        self.own, self.pace = own, pace
         progress.report("finding the classes")
-        self.rows, self.size, self.classes = rows, rows.state_count, Classes(rows)
+        self.rows, self.size, self.graph = rows, rows.state_count, Graph(rows)
+        self.classes = self.graph.classes()
         self.kind = object if rows.is_exact else np.longdouble
+        self.one = Fraction(1) if rows.is_exact else 1
         source = rows.row_state[owners(rows.first_entry)]
         moves = source != rows.target
         self.edges = Edges(source[moves], rows.target[moves], rows.probability[moves].astype(self.kind))
         self.start = totals(start.states, start.probability.astype(self.kind), self.size)
-        self.reached = self.classes.reached_from(start.states)
+        self.reached = self.graph.reached_from(start.states)
         self.recurrent = self.classes.closed[self.classes.of_state]
 
     def long_run(self, by_residual: bool) -> Bounded:
@@ -111,21 +121,24 @@ class _Chain:
         entered, missed = (part[self.classes.of_state] for part in self._entered(by_residual))
         shares, errors = self._stationary(by_residual)
         errors = np.where(self.recurrent & self.reached, missed * (shares + errors) + entered * errors, 0)
-        return self._rounded(np.clip(entered * shares, 0, 1), errors)
+        scale = np.where(self.rows.terminal, 1, self.pace).astype(self.kind)
+        return self._rounded(np.clip(entered * shares * scale, 0, 1), errors * scale)
 
     def steps_to(self, ends: Mask, by_residual: bool) -> Bounded:
-        endless = self.classes.leading_to(np.flatnonzero(self.recurrent & ~ends))
+        ends = mask_of(np.flatnonzero(ends), self.size)
+        endless = self.graph.leading_to(np.flatnonzero(self.recurrent & ~ends))
         inside = ~endless & ~ends
         steps, errors = np.zeros(self.size, self.kind), np.zeros(self.size, self.kind)
         steps[inside], errors[inside] = _times(Passage(self.edges, inside, by_residual))
-        found = self._rounded(steps, errors)
-        found.values[endless] = np.inf
+        found = self._rounded(steps * self.one / self.pace, errors / self.pace)
+        found.values[endless[: self.own]] = np.inf
         return found
 
     def _rounded(self, values: Numbers, errors: Numbers) -> Bounded:
-        """In doubles, allowing for the rounding of the model's own probabilities."""
+        """For the model's own states, in doubles, allowing for the rounding of its probabilities."""
+        values, errors = values[: self.own], errors[: self.own]
         if self.rows.is_exact:
-            return Bounded(values + Fraction(), np.zeros(self.size))
+            return Bounded(values + Fraction(), np.zeros(self.own))
         values = values.astype(float)
         return Bounded(values, errors.astype(float) + 8 * self.size * self.rows.rounding * np.abs(values))
 
@@ -164,7 +177,7 @@ class _Chain:
             if misplaced.max() < WELL_PINNED or np.abs(visits).max() <= 10:
                 break
             guess = np.abs(visits)
-        shares = visits * (Fraction(1) if self.rows.is_exact else 1) / sums[of_state]
+        shares = visits * self.one / sums[of_state]
         return Bounded(shares, 2 * (misplaced[of_state] + rounding * np.abs(shares)))
 
     def _settled(self, states: Mask) -> Numbers:

@@ -13,36 +13,49 @@ from mdpcli.model.arrays import Indices, Mask, offsets, owners
 
 
 class Classes:
-    """Classes are numbered in the order of their first states. A terminal state counts as looping to itself."""
+    """Classes are numbered in the order of their first states. A period is 0 for a state that never returns."""
+
+    def __init__(self, of_state: Indices, closed: Mask, periods: Indices) -> None:
+        self.of_state, self.closed, self.periods = of_state, closed, periods
+        self.first = offsets(np.bincount(of_state))
+        self.members = np.argsort(of_state, kind="stable")
+        self.leaders = self.members[self.first[:-1]]
+
+    def __len__(self) -> int:
+        return len(self.closed)
+
+    def states(self, number: int) -> Indices:
+        return self.members[self.first[number] : self.first[number + 1]]
+
+    def of_first(self, count: int, pace: int) -> Classes:
+        """The classes of the first states alone, when a step between two of these is `pace` moves."""
+        kept = np.count_nonzero(self.leaders < count)
+        # Rounded up for terminals, whose loop is one move.
+        return Classes(self.of_state[:count], self.closed[:kept], -(-self.periods[:kept] // pace))
+
+
+class Graph:
+    """A chain's moves. A terminal state counts as looping to itself."""
 
     def __init__(self, rows: Rows) -> None:
         terminals = np.flatnonzero(rows.terminal)
         self._source = np.append(rows.row_state[owners(rows.first_entry)], terminals)
         self._target = np.append(rows.target, terminals)
         self._size = rows.state_count
+
+    def classes(self) -> Classes:
         _, labels = csgraph.connected_components(self._graph, connection="strong")
         firsts = np.unique(labels, return_index=True)[1]
-        self.leaders = np.sort(firsts)
-        self.of_state: Indices = np.searchsorted(self.leaders, firsts)[labels]
-        self._within = self.of_state[self._source] == self.of_state[self._target]
-        self.closed: Mask = np.bincount(self.of_state[self._source[~self._within]], minlength=len(self)) == 0
-        self.first = offsets(np.bincount(self.of_state))
-        self.members = np.argsort(self.of_state, kind="stable")
-
-    def __len__(self) -> int:
-        return len(self.leaders)
-
-    def states(self, number: int) -> Indices:
-        return self.members[self.first[number] : self.first[number + 1]]
-
-    @cached_property
-    def periods(self) -> Indices:
-        """0 for a state that never returns. Every cycle's length is a sum of its moves' departures from the levels."""
-        source, target = self._source[self._within], self._target[self._within]
-        level = _distances(self._graph_of(source, target), self.leaders).astype(np.int64)
-        periods = np.zeros(len(self), np.int64)
-        np.gcd.at(periods, self.of_state[source], level[source] + 1 - level[target])
-        return periods
+        leaders = np.sort(firsts)
+        of_state = np.searchsorted(leaders, firsts)[labels]
+        within = of_state[self._source] == of_state[self._target]
+        closed = np.bincount(of_state[self._source[~within]], minlength=len(leaders)) == 0
+        # Every cycle's length is a sum of its moves' departures from the levels.
+        source, target = self._source[within], self._target[within]
+        level = _distances(self._graph_of(source, target), leaders).astype(np.int64)
+        periods = np.zeros(len(leaders), np.int64)
+        np.gcd.at(periods, of_state[source], level[source] + 1 - level[target])
+        return Classes(of_state, closed, periods)
 
     def reached_from(self, states: Indices) -> Mask:
         return np.isfinite(_distances(self._graph, states))

@@ -101,8 +101,8 @@ def analyze(
     studied = in_fractions(model) if exact else model
     first = find_start(studied, start)
     chosen = resolve_policy(model, policy, tolerance=tolerance, exact=exact)
-    chain = induced_chain(studied, chosen.first if isinstance(chosen, Schedule) else chosen).flat
-    return analyze_chain(studied, chain.rows, first, tolerance, isinstance(chosen, Schedule))
+    chain = induced_chain(studied, chosen.first if isinstance(chosen, Schedule) else chosen)
+    return analyze_chain(studied, chain, first, tolerance, isinstance(chosen, Schedule))
 
 
 def _values_after_a_step(model: Model, result: Result, accuracy: dict[str, Any]) -> tuple[Numbers, Numbers]:

@@ -146,3 +146,21 @@ def test_staged_and_flattened_models_have_the_same_values():
             assert flat.values == pytest.approx(true, rel=1e-6, abs=1e-6)
             compared += 1
     assert compared > 15
+
+
+def test_staged_and_flattened_models_have_the_same_analysis():
+    compared = 0
+    for seed in range(1000, 1060):
+        try:
+            model = load_text(json.dumps(random_spec(seed)))
+        except SpecError:
+            continue
+        if model.stages:
+            staged, true = mdpcli.analyze(model, "uniform"), mdpcli.analyze(model.flat, "uniform")
+            for part in ("of_state", "closed", "periods"):
+                assert getattr(staged.classes, part).tolist() == getattr(true.classes, part).tolist()
+            assert staged.reached.tolist() == true.reached.tolist()
+            assert staged.long_run.values == pytest.approx(true.long_run.values, abs=1e-9)
+            assert staged.steps_to_end.values == pytest.approx(true.steps_to_end.values)
+            compared += 1
+    assert compared > 15
