@@ -33,6 +33,7 @@ SPELLINGS = {
 MEANINGS = {spelling: name for name, spellings in SPELLINGS.items() for spelling in spellings.split()}
 NAMING = ("state", "action", "next")
 REQUIRED = {"state", "next", "probability"}
+ENDINGS = {"done", "terminal", "terminated", "is_terminal"}  # Passing over such a column would change the model.
 HEADER_HELP = "the columns are state, action, next, probability, and reward or cost"
 MOST_TITLE_LINES = 100
 LONGEST_LINE = 1 << 20
@@ -94,6 +95,10 @@ def _check_columns(cells: list[str], names: list[str | None], span: Span) -> Non
             refuse("duplicate-key", f"there are two columns for {name}", span)
     if "reward" in names and "cost" in names:
         refuse("mixed-objective", "there is a column of rewards and one of costs", span, "keep one of them")
+    for cell in cells:
+        if cell.strip().lower() in ENDINGS:
+            fix = "remove it, lead those rows to a state of their own, and let that stay where it is for 0"
+            refuse("unknown-key", f"the column {cell.strip()} cannot end episodes", span, fix)
     # A column of notes does no harm, but one that may be a misspelt action or reward cannot be passed over.
     if "action" not in names or not ("reward" in names or "cost" in names):
         for cell, meaning in zip(cells, names, strict=True):

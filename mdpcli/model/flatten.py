@@ -118,6 +118,6 @@ def _check_size(transitions: int, limit: int) -> None:
     if transitions > limit:
         memory = transitions * BYTES_PER_TRANSITION / 1e9
         size = f"some {transitions:.2g} outcomes" + f" ({memory:,.0f} GB)" * (memory >= 1)
-        message = f"this needs the stages multiplied out, into {size} or more; the limit is {limit:,}"
+        message = f"this needs the stages multiplied out, into {size}, which is past the limit of {limit:,}"
         help = "make the ranges smaller; solving with a gamma below 1 or a horizon keeps the stages apart"
         raise SpecError(Diagnostic("too-large", message, help=help))

@@ -73,7 +73,9 @@ class Rollout:
         """The standard error of the mean; None for a single episode."""
         if self.episodes == 1:
             return None
-        return float((self.returns - self.returns[0]).std(ddof=1)) / math.sqrt(self.episodes)
+        offsets = self.returns - self.returns[0]
+        scale = 2.0 ** (math.frexp(abs(offsets).max())[1] - 1)  # Or squares could leave the range of doubles.
+        return float((offsets / scale).std(ddof=1)) / math.sqrt(self.episodes) * scale
 
     @property
     def interval(self) -> tuple[float, float] | None:

@@ -28,6 +28,8 @@ DECIMAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE](?P<exponent>[-+]
 
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
 _INSTEAD = {ast.BitXor: ("^", "**"), ast.BitAnd: ("&", "and"), ast.BitOr: ("|", "or")}
+_PERCENTAGE_IN_A_SUM = re.compile(r"\b\d+%\s*[-+]|%\s*[-+]\s")  # Python would read `5% + x` as the remainder 5 % +x.
+_LONE_PERCENTAGE = "% is a percentage only after a lone number; write 0.25 for 25%"
 _HINTS = {
     r"\bin\b": "write `n == 1 or n == 2`, or `1 <= n <= 2`",
     r"\bis\b": "compare with == or !=",
@@ -37,18 +39,20 @@ _HINTS = {
     r"(?<![<>=!])=(?!=)|=[<>]": "compare with ==, <= or >=",
     r"\?|\bthen\b": "write `x if condition else y`",
     r"\bif\b(?!.*\belse\b)": "an `if` needs its `else`",
-    r"%\s*($|[-+*/)])": "% is a percentage only after a lone number; write 0.25 for 25%",
+    r"%\s*($|[-+*/)])": _LONE_PERCENTAGE,
     r"\b\d+ ?(?!if|else|and|or|e\d)[^\W\d]|[\d)] ?\(": "write * to multiply",
     r"[−–×·÷≤≥]": "write operators in ASCII: - * / <= >=",
 }
 
 
 class ExpressionError(Exception):
-    """What is wrong with `text[start:end]`; `part` gives those offsets."""
+    """What is wrong with `text[start:end]`; `part` gives those offsets. `cause` is as for `Problems.report`."""
 
-    def __init__(self, code: str, message: str, part: ast.expr | None = None, help: str | None = None) -> None:
+    def __init__(
+        self, code: str, message: str, part: ast.expr | None = None, help: str | None = None, cause: str | None = None
+    ) -> None:
         super().__init__(message)
-        self.code, self.message, self.help = code, message, help
+        self.code, self.message, self.help, self.cause = code, message, help, cause
         self.offsets = offsets(part) if part else None
 
 
@@ -80,6 +84,8 @@ def parse(text: str, functions: dict[str, tuple[int, int]] = FUNCTIONS) -> ast.e
     if number is not None:
         value = number / 100 if lone.endswith("%") else number
         return ast.Constant(value, col_offset=0, end_col_offset=len(text))  # type: ignore[arg-type]
+    if _PERCENTAGE_IN_A_SUM.search(text):
+        raise ExpressionError("bad-expression", f"cannot read {lone} as an expression", help=_LONE_PERCENTAGE)
     indent = len(text) - len(text.lstrip())
     try:
         with warnings.catch_warnings(action="ignore"):

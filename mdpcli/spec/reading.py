@@ -1,4 +1,4 @@
-"""Gives nodes their types, and collects the problems of one file.
+"""Gives nodes their types.
 
 A method that finds a problem reports it and returns None. Its caller skips whatever needed that value, so one run
 finds every problem, and none that merely follows from another.
@@ -7,27 +7,28 @@ finds every problem, and none that merely follows from another.
 from __future__ import annotations
 
 import ast
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+import re
+from collections.abc import Collection, Mapping
 from fractions import Fraction
 from pathlib import Path
 from typing import TypeAlias
 
-from mdpcli.diagnostics import WARNINGS, Diagnostic, Span, SpecError
 from mdpcli.formats.sums import EXACT_SUM, ROUNDED_SUM, sum_help
 from mdpcli.model import Criterion, Names
-from mdpcli.spec import expressions, limits
+from mdpcli.spec import expressions
 from mdpcli.spec.expressions import ExpressionError
 from mdpcli.spec.keys import Keys, meaning
 from mdpcli.spec.numbers import AlreadyReported, Calculator, Param
+from mdpcli.spec.problems import Problems
 from mdpcli.spec.tree import Node
 from mdpcli.wording import among, listing, shown
 
 Fields: TypeAlias = dict[str, Node]
 
 
-class Reading:
+class Reading(Problems):
     def __init__(self, file: str, folder: Path = Path(), params: Mapping[str, Param | None] | None = None) -> None:
+        super().__init__()
         self.file = file
         self.folder = folder  # That other files are relative to.
         self.params = dict(params or {})  # None for one that is wrong.
@@ -38,47 +39,8 @@ class Reading:
         self.first_payoff: Node | None = None
         self.minimize = False
         self.unsure: set[int] = set()  # States whose actions could not be read.
-        self.has_errors = False
-        self._problems: dict[Diagnostic, None] = {}
-        self._counts: Counter[str] = Counter()
         self._guessed: set[Node] = set()  # Values under a guessed key, whose help has shown their shape.
         self._numbers: dict[str, Fraction] = {}
-
-    # Problems
-
-    def report(
-        self, code: str, message: str, where: Node | Span | None, help: str | Callable[[], str | None] | None = None
-    ) -> None:
-        """`help` may be a function, which is not called for repeats that will not be shown."""
-        self.has_errors |= code not in WARNINGS
-        if not self.is_capped(code):
-            span = where.span if isinstance(where, Node) else where
-            advice = help() if callable(help) else help
-            problem = Diagnostic(code, _shortened(message), span, advice and _shortened(advice))
-            if problem in self._problems:
-                return
-            self._problems[problem] = None
-        self._counts[code] += 1
-
-    def is_capped(self, code: str) -> bool:
-        """Whether further problems of this code are only counted."""
-        return self._counts[code] >= limits.REPEATS
-
-    def add(self, *problems: Diagnostic) -> None:
-        for problem in problems:
-            self.report(*problem)
-
-    def finish(self) -> tuple[Diagnostic, ...]:
-        """The warnings, in the order of the file. Raises `SpecError` if there are errors too."""
-        problems = sorted(self._problems, key=lambda problem: problem.span or Span("", 0, 0, 0, 0))
-        for code, count in self._counts.items():
-            if count > limits.REPEATS:
-                last = max(i for i, problem in enumerate(problems) if problem.code == code)
-                message = f"{problems[last].message} (and {count - limits.REPEATS:,} more of this kind)"
-                problems[last] = problems[last]._replace(message=message)
-        if self.has_errors:
-            raise SpecError(*problems)
-        return tuple(problems)
 
     # Shapes. `what` names the node in a message, as in "the start" or "the reward of C1 under study".
 
@@ -173,7 +135,8 @@ class Reading:
 
     def report_expression(self, error: ExpressionError, node: Node, what: str) -> None:
         where = node.within(*error.offsets) if error.offsets and not self.is_capped(error.code) else node
-        self.report(error.code, f"in {what}: {error.message}", where, error.help)
+        cause = None if self.is_capped(error.code) or not node.span else (node.span, error.message)
+        self.report(error.code, f"in {what}: {error.message}", where, error.help, error.cause or cause)
 
     # Distributions
 
@@ -182,7 +145,8 @@ class Reading:
         if number is None or 0 <= number <= 1 + EXACT_SUM:
             return number
         help = f"for a percentage, write {shown(number)}%" if 2 < number <= 100 else None
-        self.report("probability-range", f"{what} is {shown(number)}, which is not between 0 and 1", node, help)
+        message, params = f"{what} is {shown(number)}, which is not between 0 and 1", self._params_in(node)
+        self.report("probability-range", message, node, self._values_of(params) or help, cause=params)
         return None
 
     def distribution(self, node: Node, what: str) -> list[tuple[Node, Fraction]] | None:
@@ -205,10 +169,20 @@ class Reading:
         total = sum(known, Fraction(0))
         if abs(total - 1) > EXACT_SUM:
             code = "rounded-probabilities" if abs(total - 1) <= ROUNDED_SUM else "probability-sum"
-            self.report(code, f"{what} add up to {shown(total)}, not 1", node, lambda: sum_help(known))
+            params = self._params_in(node)
+            message, cause = f"{what} add up to {shown(total)}, not 1", params and (params, total)
+            self.report(code, message, node, lambda: sum_help(known), cause)
             if code == "probability-sum":
                 return None
         return known if total == 1 else [share / total for share in known]
+
+    def _params_in(self, node: Node) -> tuple[str, ...]:
+        """The params that are numbers and are named in a number, or in the probabilities of a distribution."""
+        words = set(re.findall(r"\w+", str(list(node.value.values()) if node.is_mapping else node.value)))
+        return tuple(sorted(word for word in words if isinstance(self.params.get(word), Fraction)))
+
+    def _values_of(self, params: tuple[str, ...]) -> str:
+        return " and ".join(f"{name} is {shown(self.calculator.number(name))}" for name in params)
 
     # Names, rewards and costs
 
@@ -244,8 +218,3 @@ class Reading:
                 help = f"use {other} throughout, and change the sign here"
                 self.report("mixed-objective", f"{name} in a spec that has {other}", node.key, help)
         return found
-
-
-def _shortened(text: str) -> str:
-    """A name can be as long as its file."""
-    return text if len(text) <= 600 else f"{text[:300]} ... {text[-300:]}"

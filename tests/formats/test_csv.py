@@ -95,3 +95,8 @@ def test_separators_in_numbers(tmp_path, content, cell, number):
 def test_accents_are_the_same_however_they_are_composed(tmp_path):
     content = ROBOT.replace("low", "le\u0301ger", 2).replace("low", "léger")
     assert list(load(tmp_path, content).states) == ["high", "léger"]
+
+
+def test_a_column_that_would_end_episodes_is_not_passed_over(tmp_path):
+    path = written(tmp_path, "gym.csv", "state,action,next,probability,reward,Done\na,go,a,1,1,True\n")
+    assert problems(mdpcli.load, path, set={"gamma": 0.9}) == [("unknown-key", 1)]

@@ -143,3 +143,41 @@ def test_rounded_probabilities_are_rescaled_with_a_warning():
     model = model_of(paying("d", "{1: 0.333333, 2: 0.333333, 3: 0.333333}"))
     assert [warning.code for warning in model.origin.warnings] == ["rounded-probabilities"]
     assert model.in_fractions.rows.reward[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("floor(log(1000) / log(10))", 3),
+        ("floor(1000 ** (1/3))", 10),
+        ("ceil(sqrt(2) * sqrt(2))", 2),
+        ("log(1000) // log(10) + log(1000) % log(10)", 3),
+        ("log(6) - log(2) - log(3)", 0),
+        ("1 if sqrt(2) ** 2 == 2 else 5", 1),
+        ("1 if 0 < 0 < 1 / 0 else 5", 5),
+        ("0.999 ** 10000", float(Fraction(999, 1000) ** 10000)),
+    ],
+)
+def test_a_number_is_the_same_in_a_table_and_in_a_formula(text, value):
+    table = model_of(f"chain: {{a: a}}\nrewards:\n  a: {text}")
+    for model in (table, model_of(paying(text))):
+        assert model.rows.reward[0] == pytest.approx(value, rel=2e-15, abs=0)
+
+
+def test_a_long_power_is_taken_at_double_precision():
+    model = model_of("variables: {n: 0..20000}\nactions: {wait: {reward: 3 * 0.999 ** n}}")
+    for n in (0, 4001, 20000):
+        assert model.rows.reward[n] == pytest.approx(float(3 * Fraction(999, 1000) ** n), rel=1e-14)
+    with pytest.raises(SpecError, match="not-rational"):
+        mdpcli.solve(model, exact=True)
+
+
+@pytest.mark.parametrize("text", ["5% + n", "5% - 1", "100%-n", "5 % + n"])
+def test_a_percentage_in_a_sum_is_no_remainder(text):
+    only_problem(paying(text), "bad-expression", text, "cannot read")
+
+
+def test_a_probability_too_small_for_a_double_is_within_the_bound():
+    rows = model_of(paying("1e308 if d < 50 else 0", "binomial(2000, 0.5)")).rows
+    true = 10**308 * sum(math.comb(2000, d) for d in range(50)) / 2**2000
+    assert abs(rows.reward[0] - true) <= rows.rounding * rows.size_of_reward[0]

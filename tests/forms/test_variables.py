@@ -198,3 +198,16 @@ def test_a_rule_may_toss_a_coin():
 )
 def test_a_wrong_rule(rules, code, part, saying):
     only_problem(RULED + rules, code, part, saying)
+
+
+def test_a_step_that_leaves_where_is_shown_with_its_draws():
+    text = """\
+variables: {a: 0..2, b: 0..2}
+where: a + b <= 2
+actions:
+  wait: {}
+  go: {when: a + b < 2, random: {d: bernoulli(0.5)}, next: {a: a + d}}
+then:
+  - {random: {e: bernoulli(0.5)}, next: {b: b + e if a == 2 else b}}
+terminal: a == 2"""
+    only_problem(text, "out-of-range", "a + b <= 2", "state a=1,b=0 under go with d=1, e=1 can lead to a=2,b=1")

@@ -156,3 +156,10 @@ def test_starting_elsewhere():
 def test_bad_arguments(wrong):
     with pytest.raises(mdpcli.UsageError):
         mdpcli.rollout(bundled("recycling-robot"), **wrong)
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_the_standard_error_scales_with_the_rewards(size):
+    text = "horizon: 1\nchain: {{a: a}}\nrewards: {{a: {{0: 0.5, {}: 0.5}}}}"
+    plain, scaled = (mdpcli.rollout(spec(text.format(reward)), seed=1).std_error for reward in (1, size))
+    assert scaled / size == pytest.approx(plain)

@@ -14,6 +14,7 @@ from mdpcli.spec.reading import Reading
 from mdpcli.spec.tree import Node
 
 MAX_CELLS = 16_000_000
+_WALL_AND_CELLS = re.compile(r" +#( +\S)* *$", re.MULTILINE)
 
 
 class Line(NamedTuple):
@@ -54,6 +55,9 @@ def read_drawing(reading: Reading, node: Node, what: str) -> Drawing | None:
     if len(rows) == 1 and (span := lines[0].span) and span.end_line > span.line:
         reading.report("bad-map", f"YAML joins the rows of {what} into one", node.key, help)
         return None
+    if cut := next((part for part in parts if _is_cut_at_a_wall(part)), None):
+        reading.report("bad-map", f"YAML takes the rest of this row of {what} for a comment", cut, help)
+        return None
     lengths = np.array(list(map(len, rows)))
     if lengths.sum() > MAX_CELLS:
         reading.report("too-large", f"{what} has {lengths.sum():,} cells; the limit is {MAX_CELLS:,}", node.key)
@@ -66,3 +70,9 @@ def read_drawing(reading: Reading, node: Node, what: str) -> Drawing | None:
         )
         reading.report("bad-map", message, lines[row].span, "a cell is one character, and spaces are ignored")
     return None if len(uneven) else Drawing(lines, np.array(rows).view("U1").reshape(len(rows), -1))
+
+
+def _is_cut_at_a_wall(row: Node) -> bool:
+    """Whether the row has no quotes, and what follows it on its line looks more like cells than like words."""
+    text = row.value
+    return getattr(text, "plain", False) and bool(_WALL_AND_CELLS.match(row.document.source, text.end))

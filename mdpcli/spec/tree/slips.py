@@ -10,6 +10,8 @@ from mdpcli.spec.tree.located import Fault, Text, text_at
 
 SIGNS = re.compile(r"\(|\d,\d|:\S|=")  # Without one of these there is no slip to look for.
 _ASSIGNMENT = re.compile(r"\w+=-?\w+")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
+_ONE_NUMBER = re.compile(r"-?[1-9]\d{0,2},\d{3}|-?0,\d{2,}")
 _DIGITS = re.compile(r"-?\d+%?")
 
 
@@ -22,6 +24,9 @@ def rejoined(source: str, items: list[Any], in_pairs: bool, faults: list[Fault])
             written = source[item.start : items[last].end]
             meant = written.replace(",", ".") if item.lstrip("-").isdigit() else written
             help = f'put it in quotes: "{meant}"' if meant == written else f"write {meant}"
+            if _THOUSANDS.fullmatch(written):
+                meant = written.replace(",", "")
+                help = f"write {meant}" + f", or {written.replace(',', '.')} for a decimal" * (written.count(",") == 1)
             item = text_at(meant, item.start, items[last].end)
             faults.append(Fault("syntax", f"YAML splits {written} at the comma", item.start, item.end, help))
             # The pieces after a value became keys, and the last of them has an empty value too.
@@ -47,7 +52,7 @@ def _last_piece(items: list[Any], position: int, in_pairs: bool) -> int:
     if not _is_plain(first):
         return position
     if "(" not in first:
-        return _last_touching(items, position) if in_pairs else position
+        return _last_touching(items, position) if in_pairs else _last_of_number(items, position)
     depth = 0
     for last, piece in enumerate(items[position : position + 40], position):
         # Only the last piece of a key can have a value.
@@ -73,6 +78,17 @@ def _last_touching(items: list[Any], position: int) -> int:
             break
         last = key
     return last
+
+
+def _last_of_number(items: list[Any], position: int) -> int:
+    """The same in a list such as `[1,500, 2,000]`, where only the spaces tell which commas part its elements."""
+    pair = items[position : position + 2]
+    if len(pair) < 2 or not all(map(_is_plain, pair)) or pair[1].start != pair[0].end + 1:
+        return position
+    before, after = items[max(position - 1, 0) : position], items[position + 2 : position + 3]
+    gaps = [pair[0].start - item.end for item in before] + [item.start - pair[1].end for item in after]
+    is_set_off = bool(gaps) and min(gaps) > 1
+    return position + (is_set_off and bool(_ONE_NUMBER.fullmatch(",".join(pair))))
 
 
 def _is_plain(item: Any) -> bool:

@@ -17,11 +17,11 @@ from typing import Any
 
 import numpy as np
 
-from mdpcli.model.arrays import EPSILON, Mask, Numbers
+from mdpcli.model.arrays import Mask, Numbers
+from mdpcli.spec.numbers import NOISE
 
 MAX_BITS = 40_000  # Of one numerator or denominator.
 MAX_ARRAY_BITS = 2**32
-NOISE = 8 * EPSILON
 ONE = np.ones(1, np.int64)  # Arrays here have at least one axis, as NumPy turns those without into scalars.
 
 
@@ -69,6 +69,16 @@ class Number:
     def real(self, exact: bool) -> Numbers:
         return self.fractions() if exact else self.doubles()
 
+    def rounded_power(self, exponent: Number) -> Number:
+        """A double, 0 only for a base of 0. Long doubles keep a high exponent from magnifying the base's noise."""
+        power = (self._long_doubles() ** exponent._long_doubles()).astype(float)
+        return Number.plain(np.where((power == 0) & (self.top != 0), np.copysign(5e-324, power), power))
+
+    def _long_doubles(self) -> Numbers:
+        if self.top.dtype == object or self.bottom.dtype == object:
+            return self.doubles().astype(np.longdouble)
+        return self.top.astype(np.longdouble) / self.bottom
+
     def __neg__(self) -> Number:
         return Number(-self.top, self.bottom)
 
@@ -103,7 +113,7 @@ class Number:
 
     def __pow__(self, other: Number) -> Number:
         if not (self.is_exact and other.is_exact and other.is_whole().all()):
-            return Number.plain(self.doubles() ** other.doubles())
+            return self.rounded_power(other)
         exponent = other.floor().top
         common = np.gcd(self.top, self.bottom) if self.top.size == 1 else ONE
         top, bottom = (_power(part // common, np.abs(exponent)) for part in (self.top, self.bottom))

@@ -10,13 +10,13 @@ import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.model import Model, Origin, Outcomes, Rows, Start
-from mdpcli.model.arrays import INDEX, Mask, indices
+from mdpcli.model.arrays import INDEX, indices
 from mdpcli.model.flatten import MAX_EXACT_TRANSITIONS
 from mdpcli.model.outcomes import UNPAID, joined, take, unpaid
 from mdpcli.model.stages import Stage, Stages
 from mdpcli.model.variables import Calls
 from mdpcli.spec.reading import Fields, Reading
-from mdpcli.spec.variables import layout
+from mdpcli.spec.variables import layout, witnesses
 from mdpcli.spec.variables.arithmetic import UNIT, ZERO, Number
 from mdpcli.spec.variables.blocks import Block
 from mdpcli.spec.variables.cases import MAX_OUTCOMES
@@ -41,10 +41,11 @@ class Plan:
 @np.errstate(all="ignore")
 def build(plan: Plan, exact: bool = False) -> Model:
     """Raises `SpecError` with all that it finds; with nothing, if all has been reported before."""
-    space, problems, tables = plan.space, [], []
+    space, problems, tables, sound = plan.space, [], [], []
     for block in filter(None, plan.actions):
         try:
-            tables.append(tabulate(block, space, space.is_acting, partial(_in_state, space, block), exact))
+            tables.append(tabulate(block, space, space.is_acting, partial(witnesses.in_state, space, block), exact))
+            sound.append(block)
         except SpecError as error:
             problems += error.diagnostics
     if not tables:
@@ -69,7 +70,7 @@ def build(plan: Plan, exact: bool = False) -> Model:
         problems += _dead_ends(plan, model)
     stages = _tabulate_stages(plan, model, problems, exact)
     if len(stages) == len(plan.stages):
-        problems += _escapes(plan, model, stages)
+        problems += _escapes(plan, model, sound, stages)
     if problems or None in (*plan.actions, *plan.stages):
         raise SpecError(*problems)
     if stages:
@@ -112,8 +113,8 @@ def _tabulate_stages(plan: Plan, model: Model, problems: list[Diagnostic], exact
             table = tabulate(block, space, Space.of(space.domains).is_state, lambda combination: "", exact)
         except SpecError:
             try:
-                whence = partial(_after_action, space, model, stages, space.axes(block.words))
-                table = tabulate(block, space, _reached(space, model, stages), whence, exact)
+                whence = partial(witnesses.after_action, space, model, stages, space.axes(block.words))
+                table = tabulate(block, space, witnesses.reached(space, model, stages), whence, exact)
             except SpecError as error:
                 problems += error.diagnostics
                 unknown |= set(block.next)
@@ -141,42 +142,6 @@ def _as_stage(table: Table) -> Stage:
     return Stage(table.axes, whole, lambda: filled(table.joint()))
 
 
-def _reached(space: Space, model: Model, stages: Sequence[Stage]) -> Mask:
-    """The cells that play can be in after an action and these stages."""
-    box = np.zeros(space.shape, bool)
-    box.ravel()[model.rows.target] = True
-    for stage in stages:
-        box = stage.reach(box)
-    return box
-
-
-def _first_pair(model: Model, stages: Sequence[Stage], box: Mask) -> str:
-    """The first state and action from which these stages can lead into `box`."""
-    for stage in reversed(stages):
-        box = stage.expect(box.astype(float)) > 0
-    row = int(np.searchsorted(model.rows.first_entry, box.ravel()[model.rows.target].argmax(), side="right")) - 1
-    return f"state {model.states[model.rows.row_state[row]]}" + (
-        "" if model.is_chain else f" under {model.action_name(row)}"
-    )
-
-
-def _having(space: Space, axes: tuple[int, ...], combination: int) -> Mask:
-    own = np.arange(np.prod([space.shape[axis] for axis in axes], dtype=int)) == combination
-    return space.full(space.along(axes, own))
-
-
-def _in_state(space: Space, block: Block, combination: int) -> str:
-    cell = (_having(space, space.axes(block.words), combination) & space.is_acting).argmax()
-    return f", in state {space.name(int(cell))}"
-
-
-def _after_action(space: Space, model: Model, stages: Sequence[Stage], axes: tuple[int, ...], combination: int) -> str:
-    box = _having(space, axes, combination)
-    values = space.name(int(box.argmax())).split(",")
-    at = ", when the stage starts from " + ",".join(values[axis] for axis in axes) if axes else ","
-    return f", after {_first_pair(model, stages, box)}{at}"
-
-
 def _dead_ends(plan: Plan, model: Model) -> list[Diagnostic]:
     stuck = np.flatnonzero(model.rows.terminal & plan.space.by_state(plan.space.is_acting))
     if not len(stuck):
@@ -187,13 +152,12 @@ def _dead_ends(plan: Plan, model: Model) -> list[Diagnostic]:
     return [Diagnostic("dead-end", message, plan.top["actions"].key.span, help)]
 
 
-def _escapes(plan: Plan, model: Model, stages: Sequence[Stage]) -> list[Diagnostic]:
+def _escapes(plan: Plan, model: Model, actions: Sequence[Block], stages: Sequence[Stage]) -> list[Diagnostic]:
     """Steps that end in a combination that `where` leaves out."""
-    space = plan.space
-    if space.states.state_cell is None or not (outside := _reached(space, model, stages) & ~space.is_state).any():
+    if plan.space.states.state_cell is None:
         return []
-    cell = int(outside.argmax())
-    pair = _first_pair(model, stages, _having(space, tuple(range(len(space.shape))), cell))
-    message = f"{pair} can lead to {space.name(cell)}, which `where` leaves out"
+    step = witnesses.escape(plan.space, model, actions, list(zip(filter(None, plan.stages), stages, strict=True)))
     help = "exclude this case with `when`, or change `next`"
-    return [Diagnostic("out-of-range", message, plan.top["where"].span, help)]
+    return (
+        [Diagnostic("out-of-range", f"{step}, which `where` leaves out", plan.top["where"].span, help)] if step else []
+    )

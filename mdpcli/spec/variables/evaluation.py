@@ -16,7 +16,7 @@ import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.model.arrays import Indices, Mask, offsets
-from mdpcli.spec.numbers import OPERATORS, Param
+from mdpcli.spec.numbers import OPERATORS, TOO_MANY_DIGITS, Param
 from mdpcli.spec.variables.arithmetic import UNIT, ZERO, Number
 from mdpcli.spec.variables.formulas import Formula, Vocabulary
 from mdpcli.spec.variables.values import Domain, Value, written
@@ -131,8 +131,7 @@ class Evaluation:
         try:
             value = self._compute(part, live)
         except OverflowError:
-            help = "for a power at double precision, write exp(n * log(x))"
-            raise self._fault("too-large", "has too many digits to work out exactly", part, help) from None
+            raise self._fault("too-large", "has too many digits to work out exactly", part) from None
         if isinstance(value, Number) and not value.is_exact and not (is_finite := np.isfinite(value.top)).all():
             self.require(is_finite, "bad-number", "has no finite value", part=part, live=live)
             return value.where(is_finite, UNIT)
@@ -189,8 +188,18 @@ class Evaluation:
             right = right.where(_needed(live & is_defined, left, right), ZERO)
             if not right.is_whole().all():
                 self.reading.calculator.irrational = "a fractional power"
-            return left**right
-        return OPERATORS[type(part.op)](left, right)
+        operation = OPERATORS[type(part.op)]
+        try:
+            return operation(left, right)
+        except OverflowError:  # As 0.999 ** 10000 does, which a double holds well.
+            if isinstance(part.op, ast.FloorDiv | ast.Mod):
+                raise
+            is_power = isinstance(part.op, ast.Pow)
+            rounded = left.rounded_power(right) if is_power else operation(Number.plain(left.doubles()), right)
+            if self.scope.first(~np.isfinite(rounded.top), live):
+                raise
+            self.reading.calculator.irrational = TOO_MANY_DIGITS
+            return rounded
 
     def _comparison(self, part: ast.Compare, live: Mask) -> Number:
         left, holds = self._value(part.left, live), ALL

@@ -12,7 +12,8 @@ import numpy as np
 from mdpcli.diagnostics import Diagnostic
 from mdpcli.model import Outcomes, Rows
 from mdpcli.model.arrays import EPSILON, Indices, Mask, Numbers, indices, offsets
-from mdpcli.model.outcomes import UNPAID, joined, merged, never_zero
+from mdpcli.model.outcomes import TINY, UNPAID, joined, merged, never_zero
+from mdpcli.model.variables import embed, project
 from mdpcli.progress import report
 from mdpcli.spec.variables import draws
 from mdpcli.spec.variables.arithmetic import UNIT, ZERO
@@ -20,7 +21,7 @@ from mdpcli.spec.variables.blocks import Block
 from mdpcli.spec.variables.cases import MAX_ACTIONS, Cases, action_name, pieces, too_large
 from mdpcli.spec.variables.evaluation import ALL, Fault
 from mdpcli.spec.variables.space import Space
-from mdpcli.spec.variables.values import rearranged
+from mdpcli.spec.variables.values import Value, rearranged, written
 
 
 class Table(NamedTuple):
@@ -42,6 +43,7 @@ class _Evaluated(NamedTuple):
     probability: Numbers
     reward: Numbers
     rounding: float
+    drawn: dict[str, Value]
 
     def outcomes(self, paid: bool) -> Outcomes:
         def spread(array: Numbers) -> Numbers:
@@ -60,9 +62,21 @@ class _Evaluated(NamedTuple):
     def pays_its_mean(self) -> bool:
         return prod(self.reward.shape[1:]) == 1
 
-    def mean(self, values: Numbers) -> Numbers:
+    @property
+    def mean_reward(self) -> Numbers:
+        return self._weighted(self.reward, self.probability)
+
+    @property
+    def reward_size(self) -> Numbers:
+        """A probability that was too small for a double is off by up to `TINY`, which the size has to cover."""
+        weights = self.probability
+        if weights.dtype != object and weights.min(initial=1, where=weights > 0) < TINY / EPSILON:
+            weights = weights + (weights > 0) * (TINY / EPSILON)
+        return self._weighted(np.abs(self.reward), weights)
+
+    def _weighted(self, values: Numbers, weights: Numbers) -> Numbers:
         if not self.pays_its_mean:
-            values = (values * self.probability).sum(axis=tuple(range(1, len(self.shape))))
+            values = (values * weights).sum(axis=tuple(range(1, len(self.shape))))
         return np.broadcast_to(values.ravel(), self.shape[0])
 
 
@@ -82,8 +96,8 @@ def tabulate(block: Block, space: Space, live: Mask, whence: Callable[[int], str
     moves, rewards, sizes, rounding, pays_its_mean = [nothing], [no_numbers], [no_numbers], 0.0, True
     for piece in evaluated():
         moves.append(piece.outcomes(paid=False))
-        rewards.append(piece.mean(piece.reward))
-        sizes.append(piece.mean(np.abs(piece.reward)))
+        rewards.append(piece.mean_reward)
+        sizes.append(piece.reward_size)
         rounding, pays_its_mean = max(rounding, piece.rounding), pays_its_mean and piece.pays_its_mean
     combination = np.concatenate([np.zeros(0, int), *(cases.combination for cases in parts)])
     first_row = offsets(np.bincount(combination, minlength=len(occurs)))
@@ -93,6 +107,20 @@ def tabulate(block: Block, space: Space, live: Mask, whence: Callable[[int], str
         return rows.outcomes() if pays_its_mean else joined([nothing, *(p.outcomes(paid=True) for p in evaluated())])
 
     return Table(axes, rows, *_actions(block, parts, rows.row_count), joint, pays_its_mean)
+
+
+def find_draw(block: Block, space: Space, cell: int, goal: Mask) -> tuple[list[str], int] | None:
+    """The first draws, such as `d=3`, with which a block leads from a cell into `goal`, and the cell reached."""
+    axes = space.axes(block.words)
+    combination = project(space.shape, axes, np.array([cell]))
+    for cases in pieces(Cases(block, space, lambda _: "", combination), exact=False):
+        piece = _evaluate(cases, exact=False)
+        cells = cell - embed(space.shape, axes, combination) + embed(space.shape, axes, piece.target)
+        cells, is_possible = (np.broadcast_to(part, piece.shape) for part in (cells, piece.probability > 0))
+        if len(hits := np.argwhere(goal.ravel()[cells] & is_possible)):
+            case = tuple(hits[0])
+            return [f"{name}={written(value, case)}" for name, value in piece.drawn.items()], int(cells[case])
+    return None
 
 
 @np.errstate(all="ignore")
@@ -131,7 +159,7 @@ def _evaluate(cases: Cases, exact: bool) -> _Evaluated:
         raise Fault(*problems)
     shape = (len(cases), *probability.shape[1:])
     paid = 0 - reward.real(exact) if block.words.reading.minimize else reward.real(exact)
-    return _Evaluated(shape, target, probability, paid, rounding + prod(shape[1:]) * EPSILON)
+    return _Evaluated(shape, target, probability, paid, rounding + prod(shape[1:]) * EPSILON, drawn)
 
 
 def _actions(block: Block, parts: list[Cases], row_count: int) -> tuple[Indices, list[str]]:
