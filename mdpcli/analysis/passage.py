@@ -5,12 +5,14 @@ With Q the moves between different states of the set, and D each state's chance 
 relative error e in the probabilities changes these by at most about 2 n e, however slowly the chain leaves.
 
 The bandwidth, after reordering, picks the way. A small or banded set is eliminated without subtraction, which is
-accurate in every number. A grid-like one gets sparse LU. A well-connected one, where LU would fill in, gets
-BiCGSTAB. These two are refined in long doubles, and trusted only as far as their residual goes.
+accurate in every number. A grid-like one gets sparse LU, though a large one only if BiCGSTAB stalls. A
+well-connected one, where LU would fill in, gets BiCGSTAB alone.
+These two are refined in long doubles, and trusted only as far as their residual goes.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -26,11 +28,12 @@ from mdpcli.solvers.linear import DROPS, FACTOR_WORK
 
 LONG_EPSILON = float(np.finfo(np.longdouble).eps)
 UNDERFLOW = 1e-300  # More than a probability can lose by being too small for a double.
+CHEAP_FOR_LU = 400
 WIDEST_FOR_LU = 1_200
 HUB_DEGREE = 1_000
 MOST_REFINEMENTS = 12
 REDUCTION = 1e-8
-PLAIN_PATIENCE = 150
+SHORT_PATIENCE = 150
 PATIENCE = 500
 
 
@@ -59,7 +62,6 @@ class Passage:
         within, leaving = inside[source] & inside[target], inside[source] & ~inside[target]
         self.edges = Edges(position[source[within]], position[target[within]], probability[within])
         self.exits = totals(position[source[leaving]], probability[leaving], self.size)
-        self.mixes_quickly = True  # Until iteration without factors stalls.
 
     def times(self) -> Solved:
         return self._solve(np.ones(self.size, self.exits.dtype), transposed=False)
@@ -103,16 +105,33 @@ class Passage:
         return eliminated(self.edges, self.exits, order) if self.size * width**2 <= 2 * FACTOR_WORK else None
 
     def _approximate(self, given: Numbers, transposed: bool) -> Numbers:
-        if self._band[1] <= WIDEST_FOR_LU:
-            return self._lu.solve(given, "T" if transposed else "N") if self._lu else np.zeros_like(given)
+        """By the first way that does not stall, or else by the last."""
+        while True:
+            values, converged = self._ways[0](given, transposed)
+            if converged or len(self._ways) == 1:
+                return values
+            del self._ways[0]
+
+    @cached_property
+    def _ways(self) -> list[Callable[[Numbers, bool], tuple[Numbers, bool]]]:
+        width = self._band[1]
+        if width > WIDEST_FOR_LU:
+            return [self._iterate_plainly, partial(self._iterate, PATIENCE)]
+        return [self._by_lu] if width <= CHEAP_FOR_LU else [partial(self._iterate, SHORT_PATIENCE), self._by_lu]
+
+    def _by_lu(self, given: Numbers, transposed: bool) -> tuple[Numbers, bool]:
+        return (self._lu.solve(given, "T" if transposed else "N"), True) if self._lu else (np.zeros_like(given), False)
+
+    def _iterate_plainly(self, given: Numbers, transposed: bool) -> tuple[Numbers, bool]:
+        matrix, diagonal = self._doubles.T if transposed else self._doubles, self._doubles.diagonal()
+        values, _, converged = krylov(matrix.dot, given, REDUCTION, SHORT_PATIENCE, lambda x: x / diagonal)
+        return values, converged
+
+    def _iterate(self, patience: int, given: Numbers, transposed: bool) -> tuple[Numbers, bool]:
         matrix = self._doubles.T if transposed else self._doubles
-        if self.mixes_quickly:
-            diagonal = matrix.diagonal()
-            x, _, self.mixes_quickly = krylov(matrix.dot, given, REDUCTION, PLAIN_PATIENCE, lambda x: x / diagonal)
-            if self.mixes_quickly:
-                return x
         precondition = partial(self._rough.solve, transposed=transposed) if self._rough else None
-        return krylov(matrix.dot, given, REDUCTION, PATIENCE, precondition)[0]
+        values, _, converged = krylov(matrix.dot, given, REDUCTION, patience, precondition)
+        return values, converged
 
     @cached_property
     def _lu(self) -> Any:
