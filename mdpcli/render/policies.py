@@ -63,6 +63,10 @@ def later_steps(view: View, schedule: Schedule) -> Iterator[RenderableType]:
     yield from cut_note(len(shown), total)
 
 
+def policy_title(view: View, part: Slice) -> str:
+    return "Policy" + view.at_step + part.where
+
+
 def variable_ranges(view: View, part: Slice) -> list[RenderableType]:
     """`n 0..3: admit`, for one variable, unless that would be about as long as the table."""
     (name, values), places, actions = part.variables[0], part.places[0], view.actions[part.states]
@@ -77,7 +81,7 @@ def variable_ranges(view: View, part: Slice) -> list[RenderableType]:
     ]
     if len(shown) < len(stretches):
         lines.insert(len(shown) // 2, Text("  ...", "dim"))
-    return [Text("Policy" + view.at_step, "bold"), *lines, *cut_note(len(shown), len(stretches), "ranges")]
+    return [Text(policy_title(view, part), "bold"), *lines, *cut_note(len(shown), len(stretches), "ranges")]
 
 
 def row_ranges(view: View, part: Slice) -> list[RenderableType]:
@@ -100,7 +104,7 @@ def row_ranges(view: View, part: Slice) -> list[RenderableType]:
         if texts:
             made.add_row(safe(span(down.values[top], down.values[bottom])), listing(list(map(glued, texts))))
     note = f"  one row in {step:,}; --plot draws all" if step > 1 else ""
-    return [Text.assemble(("Policy" + view.at_step + part.where, "bold"), (note, "dim")), made]
+    return [Text.assemble((policy_title(view, part), "bold"), (note, "dim")), made]
 
 
 def action_shares(view: View) -> Iterator[RenderableType]:

@@ -9,10 +9,10 @@ from rich.text import Text
 
 from mdpcli.model import Listed, Schedule
 from mdpcli.render.numbers import are_long, doubles, number
+from mdpcli.render.phrases import from_start, heading, proof
 from mdpcli.render.tables import add_rows, cut_note, kept, table, value_cells
 from mdpcli.render.text import count
 from mdpcli.render.view import View
-from mdpcli.render.wording import from_start, heading, proof
 
 Parts = Iterator[RenderableType]
 

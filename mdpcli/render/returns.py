@@ -9,8 +9,8 @@ import numpy as np
 from mdpcli.model import Model
 from mdpcli.model.arrays import Numbers
 from mdpcli.render.numbers import number
+from mdpcli.render.phrases import reward_name
 from mdpcli.render.text import glued, superscript
-from mdpcli.render.wording import reward_name
 
 MOST_TERMS = 12
 QUANTILES = {"least": 0, "5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95, "most": 1}

@@ -14,11 +14,11 @@ from mdpcli.model.arrays import Numbers
 from mdpcli.model.grid import GridCells
 from mdpcli.render.maps import path_text
 from mdpcli.render.numbers import aligned, number, numbers
+from mdpcli.render.phrases import heading, pays_anything
 from mdpcli.render.returns import QUANTILES, bins, quantiles, return_name, without_noise
 from mdpcli.render.tables import Bar, facts_table, table
 from mdpcli.render.text import count, glued, safe
 from mdpcli.render.trajectories import trajectory_text
-from mdpcli.render.wording import heading, pays_anything
 from mdpcli.simulate.result import Rollout
 
 Parts = Iterator[RenderableType]

@@ -7,6 +7,8 @@ from typing import Concatenate, NamedTuple, ParamSpec
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
+from mdpcli import wording
+
 # A space at which rich neither wraps nor trims, as it does at the no-break space. `finished` makes it a plain one.
 GLUE = "\N{BRAILLE PATTERN BLANK}"
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
@@ -74,6 +76,4 @@ def count(amount: int, noun: str, plural: str | None = None) -> str:
 
 
 def listing(names: Sequence[object], most: int = 6) -> str:
-    """`a, b, c and 7 more`."""
-    shown = ", ".join(map(safe, names[:most]))
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+    return safe(wording.listing(list(map(str, names)), most))

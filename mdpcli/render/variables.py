@@ -13,7 +13,7 @@ from mdpcli.model import Deterministic
 from mdpcli.model.arrays import NONE, Indices
 from mdpcli.model.variables import Assignments
 from mdpcli.render.action_cells import long_cells, short_cells
-from mdpcli.render.policies import action_shares, row_ranges, variable_ranges
+from mdpcli.render.policies import action_shares, policy_title, row_ranges, variable_ranges
 from mdpcli.render.sheets import MOST_LINES, Sheet
 from mdpcli.render.slices import Slice
 from mdpcli.render.tables import MOST_ROWS
@@ -78,7 +78,7 @@ def _policy_sheet(console: Console, view: View, part: Slice, box: Indices, *fram
     """With the actions' names if those fit, else with short cells and their key."""
 
     def sheet(cells: dict[int, Text]) -> Sheet:
-        title = "Policy" + view.at_step + part.where
+        title = policy_title(view, part)
         return Sheet(title, box, lambda states: [cells[action] for action in view.actions[states].tolist()], *frame)
 
     used = np.unique(view.actions[part.states]).tolist()

@@ -12,9 +12,9 @@ from rich.text import Text
 from mdpcli.model import Deterministic, Model, Schedule, Stochastic
 from mdpcli.model.arrays import NONE, Indices, Mask, Numbers
 from mdpcli.render.numbers import DIGITS, number
+from mdpcli.render.phrases import value_name
 from mdpcli.render.tables import heat_cells, value_cells
 from mdpcli.render.text import listing, safe
-from mdpcli.render.wording import value_name
 
 if TYPE_CHECKING:
     from mdpcli.solvers.result import Result

@@ -223,6 +223,8 @@ def test_names_are_kept_in_json_and_disarmed_in_csv(mdp):
         ("solve specs/student.yaml", "Sleep"),
         ("solve specs/russell-4x3.yaml", "column"),
         ("solve specs/gambler.yaml", "capital"),
+        ("solve specs/battery.yaml", "sell(n=3)"),
+        ("solve specs/jacks-car-rental.yaml", "move(n=0)"),
         ("solve spec.yaml --state z=1", "climb"),
         ("solve spec.yaml", "spec.yaml: optimal values and policy at z=2"),
         ("evaluate specs/student.yaml --trace", "iteration"),

@@ -15,9 +15,9 @@ from mdpcli.model.grid import GridCells
 from mdpcli.render.data import Columns, Keyed
 from mdpcli.render.maps import grid_sheet
 from mdpcli.render.numbers import aligned, number
+from mdpcli.render.phrases import from_start, heading
 from mdpcli.render.tables import MOST_ROWS, THE_REST, Bar, add_rows, cut_note, heat_cells, kept, table, value_cells
 from mdpcli.render.text import count, fitted, glued, safe
-from mdpcli.render.wording import from_start, heading
 
 if TYPE_CHECKING:
     from mdpcli.analysis.chain import Analysis, Bounded
@@ -94,12 +94,13 @@ def _classes(analysis: Analysis) -> Iterator[RenderableType]:
         shown = len(ranked) if len(ranked) <= MOST_CLASSES else MOST_CLASSES // 2
         for own in ranked[:shown]:
             states = classes.states(own)
-            names = ", ".join(glued(safe(name)) for name in model.states.take(states[:MOST_NAMED]))
+            names = [glued(safe(name)) for name in model.states.take(states[:MOST_NAMED])]
+            separator = "; " if any("," in name for name in names) else ", "
             made.add_row(
                 Text("end" if model.ends[states[0]] else kind, "cyan" if kind == "closed" else ""),
                 str(classes.periods[own] or "-"),
                 f"{len(states):,}",
-                names + (", ..." if len(states) > MOST_NAMED else ""),
+                separator.join(names + ["..."] * (len(states) > MOST_NAMED)),
             )
         if len(rest := ranked[shown:]):
             made.add_row(

@@ -13,9 +13,9 @@ from mdpcli.analysis.comparison import Comparison, Standing
 from mdpcli.model.arrays import Indices, Numbers
 from mdpcli.render.data import Columns, Keyed, question_json
 from mdpcli.render.numbers import aligned, number
+from mdpcli.render.phrases import from_start, heading, proof, value_name
 from mdpcli.render.tables import add_rows, cut_note, kept, starred_cells, table, value_cells
 from mdpcli.render.text import count, fitted, glued, safe
-from mdpcli.render.wording import from_start, heading, proof, value_name
 
 WORST_SHOWN = 3
 WORST_IN_JSON = 10

@@ -12,9 +12,9 @@ from rich.text import Text
 from mdpcli.analysis.equation import Backup, Equation
 from mdpcli.render.data import Columns, question_json
 from mdpcli.render.numbers import doubles, number
+from mdpcli.render.phrases import heading, proof
 from mdpcli.render.tables import cut_note
 from mdpcli.render.text import fitted, formula, glued, safe
-from mdpcli.render.wording import heading, proof
 
 MOST_ACTIONS = 12
 MOST_TERMS = 48  # Shared among the actions.

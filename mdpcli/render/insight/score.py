@@ -13,10 +13,10 @@ from rich.text import Text
 from mdpcli.analysis.scoring import Score
 from mdpcli.render.data import Columns
 from mdpcli.render.numbers import aligned, number
+from mdpcli.render.phrases import heading, reward_name
 from mdpcli.render.returns import worked_sum
 from mdpcli.render.tables import add_rows, cut_note, facts_table, kept, table
 from mdpcli.render.text import count, formula, glued, safe
-from mdpcli.render.wording import heading, reward_name
 
 FIELDS = ("state", "action", "reward", "next", "probability")
 

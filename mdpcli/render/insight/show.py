@@ -16,9 +16,9 @@ from mdpcli.analysis.tables import Pair, StateTable, Tables
 from mdpcli.model import Model
 from mdpcli.model.arrays import Indices
 from mdpcli.render.numbers import aligned, doubles, number
+from mdpcli.render.phrases import heading, reward_name
 from mdpcli.render.tables import add_rows, cut_note, fits, kept, table
 from mdpcli.render.text import fitted, glued, listing, safe
-from mdpcli.render.wording import heading, reward_name
 
 MOST_PAIRS = 50
 MOST_MATRIX_COLUMNS = 16

@@ -11,7 +11,7 @@ from mdpcli.analysis.tables import Pair, StateTable, Tables, step_outcomes
 from mdpcli.model.arrays import Indices, owners
 from mdpcli.render.data import Columns, Keyed, in_pieces, question_json
 from mdpcli.render.numbers import fraction
-from mdpcli.render.wording import reward_name
+from mdpcli.render.phrases import reward_name
 
 
 def as_json(tables: Tables) -> dict[str, Any]:

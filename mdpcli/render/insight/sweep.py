@@ -14,9 +14,9 @@ from mdpcli.diagnostics import Diagnostic
 from mdpcli.render.data import Columns
 from mdpcli.render.diagnostics import diagnostics_json
 from mdpcli.render.numbers import aligned
+from mdpcli.render.phrases import value_name
 from mdpcli.render.tables import END_ROWS, MOST_ROWS, add_rows, cut_note, kept, table, value_cells
 from mdpcli.render.text import GLUE, count, glued, safe
-from mdpcli.render.wording import value_name
 
 MOST_SWITCHES = 2
 

@@ -129,9 +129,9 @@ def _action_colours(view: View, actions: list[int]) -> Colormap:
     if len(families) >= len(PALETTE) or (len(families) == 1 and len(actions) > 2):
         return colormaps["RdYlBu"].resampled(len(actions))
     shades = {
-        action: 1 - (1 - np.array(to_rgb(hue))) * (0.2 + 0.8 * rank / len(members))
+        action: 1 - (1 - np.array(to_rgb(hue))) * (1 - 0.8 * rank / len(members))
         for hue, members in zip(PALETTE, families, strict=False)
-        for rank, action in enumerate(members, 1)
+        for rank, action in enumerate(reversed(members))
     }
     return ListedColormap([shades[action] for action in actions] or [BLUE])
 

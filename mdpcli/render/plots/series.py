@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from mdpcli.render.numbers import number
+from mdpcli.render.phrases import pays_anything, value_name
 from mdpcli.render.plots.style import ORANGE, PALETTE, drawable, new_figure, styled, title_for
 from mdpcli.render.returns import bins, return_name, without_noise
 from mdpcli.render.rollouts import episodes_subject
 from mdpcli.render.text import safe
 from mdpcli.render.traces import change
 from mdpcli.render.view import View
-from mdpcli.render.wording import pays_anything, value_name
 
 if TYPE_CHECKING:
     from mdpcli.analysis.sweep import Point, Sweep

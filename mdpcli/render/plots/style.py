@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from mdpcli.model import Model
 from mdpcli.model.arrays import Numbers
 from mdpcli.render.numbers import doubles
+from mdpcli.render.phrases import criterion_words, model_title
 from mdpcli.render.text import safe
-from mdpcli.render.wording import criterion_words, model_title
 
 # Okabe and Ito's palette, and viridis, are told apart with any colour vision.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000"]
