@@ -29,8 +29,11 @@ class Block:
         settings = problem.discount, problem.leak, allowed, sweeping.share
         self.sweeping = Sweeping(*problem.arrays, *settings, self.values, self.policy)
 
-    def improve(self, run: Run, rounds: int, afresh: bool) -> bool:
-        """Whether the values settled, or came as near to it as they will, within so many rounds."""
+    def improve(self, run: Run, rounds: int, afresh: bool, limit: float) -> bool:
+        """Whether the values settled, or came as near to it as they will, within so many rounds.
+
+        They also count as done once one is past the `limit`.
+        """
         problem, values, setbacks, least = self.problem, self.values, 0, np.inf
         if afresh and problem.gamma == 1 and values.min() < 0:  # Sweeps would have to count up every step of a loss.
             first_guess(self.sweeping, work=problem.work)
@@ -48,7 +51,7 @@ class Block:
             # Values rise from round to round, unless evaluations are too rough or rounding has the last word.
             setbacks += excess >= least and (evaluated - values).sum() <= 1000 * EPSILON * np.abs(values).sum()
             values[:], least = evaluated, min(least, excess)
-            if setbacks >= SETBACKS or self.equations.stuck:
+            if setbacks >= SETBACKS or self.equations.stuck or values.max() > limit:
                 return True
         return False
 

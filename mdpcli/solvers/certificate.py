@@ -24,6 +24,7 @@ from mdpcli.solvers.problem import Backup, Problem
 from mdpcli.solvers.run import FULL_PRECISION, NotCertified, Run, is_small
 
 ROUNDS = 4
+USELESS = 0.1  # A bound this wide is not worth finding.
 TIE = 1e-11  # Rounding in a direct solve can part tied rows by this share of their value.
 # Whether all states are overcharged alike, and by how many times the residual that is then allowed.
 ATTEMPTS = ((True, 1.1), (False, 4.0), (False, 1e4))
@@ -37,6 +38,10 @@ class Certified(NamedTuple):
     errors: Numbers
     tight: Mask  # Any policy of these rows attains the values.
     bound: float
+
+
+# Tried once, if residuals seem to add up without bound.
+OtherProof = Callable[[], Certified | None]
 
 
 class SpanBound(NamedTuple):
@@ -57,7 +62,9 @@ def span_bound(problem: Problem, run: Run, step: Backup) -> SpanBound:
     return SpanBound(shift, error, max(run.floor, step.least + shift - error, -(step.greatest + shift + error)))
 
 
-def certify(problem: Problem, run: Run, values: Numbers, share: float, search: Search) -> Certified:
+def certify(
+    problem: Problem, run: Run, values: Numbers, share: float, search: Search, other_proof: OtherProof | None = None
+) -> Certified:
     """Bound each of `values`, found to `share`, and correct them for as long as that is needed and helps.
 
     A correction solves the problem whose rewards are the advantages. It has the same best policies, and all the
@@ -65,7 +72,7 @@ def certify(problem: Problem, run: Run, values: Numbers, share: float, search: S
     """
     rows = problem.rows
     doubt = _Doubt(rows.reward if rows.reward_size is None else rows.reward_size, rows.rounding)
-    correction, summing_error, best = values, 0.0, np.inf
+    correction, summing_error, best, largest = values, 0.0, np.inf, np.inf
     margin = max(4 * share, min(TIE, run.tolerance * (problem.leak or 1) / 16))
     for _ in range(ROUNDS):
         scale = run.scale(values)
@@ -74,9 +81,13 @@ def certify(problem: Problem, run: Run, values: Numbers, share: float, search: S
         bound = run.bound(values, errors)
         if bound <= run.tolerance:
             return Certified(values, errors, tight, bound)
-        if np.inf > bound > best / 2 or not np.isfinite(values).all():
+        if other_proof and bound == np.inf:
+            if found := other_proof():
+                return found
+            other_proof = None
+        if not (bound < best / 2 or worst < largest / 1000) or not np.isfinite(values).all():
             break
-        best, run.tracing = min(best, bound), False
+        best, largest, run.tracing = min(best, bound), worst, False
         share = min(share, worst) * min(1e-3, max(1e-9, run.tolerance / bound / 100))
         margin, doubt = 4 * share, _Doubt(doubt.unit * np.abs(doubt.amount), 1.0)
         problem = problem.shaped(correction, doubt.amount)
@@ -103,7 +114,7 @@ def _enclose(
     rows, work = problem.rows, 2 * problem.work
     tight, charge, slack = np.empty(rows.row_count, bool), np.empty(rows.row_count), np.empty(problem.size)
     charging = problem.equation, values, *doubt, scale, margin, tight, charge, slack
-    charged = problem.paying(charge)
+    charged, limit = problem.paying(charge), max(run.tolerance, USELESS) * scale.max()
     # Overcharging leaves room for a rough solution. It is quickest by one large share everywhere, and closest by
     # each state's own charge.
     for alike, times in ATTEMPTS[is_small(problem.work) :]:
@@ -116,7 +127,9 @@ def _enclose(
             slack += scale * (slack / (scale + UNDERFLOW)).mean()
             slack /= times
         overcharge(rows.first_row, slack, times, charge, work=rows.row_count)
-        errors = solve_in_order(charged, run, slack, 4 * EPSILON)
+        errors = solve_in_order(charged, run, slack, 4 * EPSILON, limit=limit)
+        if not (alike or errors.max() <= limit):
+            break
         close = not alike or (errors <= run.tolerance / 2 * scale).all()
         if close and all(covers.over(problem.size, charged.equation, errors, slack, times, work=work)):
             return errors, tight, worst

@@ -7,7 +7,7 @@ from collections import deque
 import numpy as np
 
 from mdpcli.model.arrays import Numbers
-from mdpcli.solvers.certificate import Certified, certify
+from mdpcli.solvers.certificate import Certified, OtherProof, Search, certify
 from mdpcli.solvers.methods import METHODS, iterate, policy_iteration
 from mdpcli.solvers.ordered import solve_in_order
 from mdpcli.solvers.problem import Backup, Problem
@@ -17,7 +17,9 @@ USUAL_LENGTH = 1e4  # A first guess at the steps over which residuals add up, wh
 TOO_SLOW = "the method converges too slowly on this model"
 
 
-def solve_contracting(problem: Problem, run: Run, start: Numbers | None = None) -> Certified:
+def solve_contracting(
+    problem: Problem, run: Run, start: Numbers | None = None, other_proof: OtherProof | None = None
+) -> Certified:
     """`start` is what a named method has found so far, or a hint for `auto`."""
     if problem.rows.is_exact:
         return _solve_exactly(problem, run)
@@ -25,11 +27,13 @@ def solve_contracting(problem: Problem, run: Run, start: Numbers | None = None) 
     if run.polishes(problem.work):
         share = FULL_PRECISION
     allowed = np.full(problem.size, share * run.floor)
+    search: Search = solve_in_order if run.method == "auto" else _by_named_method
     if run.method == "auto":
         run.method_used = "ordered-policy-iteration"
-        return certify(problem, run, solve_in_order(problem, run, allowed, share, start), share, solve_in_order)
-    values = _by_named_method(problem, run, allowed, share) if start is None else start
-    return certify(problem, run, values, share, _by_named_method)
+        values = solve_in_order(problem, run, allowed, share, start)
+    else:
+        values = search(problem, run, allowed, share) if start is None else start
+    return certify(problem, run, values, share, search, other_proof)
 
 
 def _solve_exactly(problem: Problem, run: Run) -> Certified:

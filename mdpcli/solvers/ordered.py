@@ -21,10 +21,13 @@ ROUNDS = 16  # Of policy iteration, before a block is sorted anew.
 ATTEMPTS = 6
 
 
-def solve_in_order(problem: Problem, run: Run, allowed: Numbers, share: float, start: Numbers | None = None) -> Numbers:
+def solve_in_order(
+    problem: Problem, run: Run, allowed: Numbers, share: float, start: Numbers | None = None, limit: float = np.inf
+) -> Numbers:
     """Values whose residual is within `allowed`, or `share` of the value, as far as doubles permit.
 
-    Without a discount, some policy must end from every state, and all others lose without bound.
+    Without a discount, some policy must end from every state, and all others lose without bound. Values above
+    the `limit` are of no use, and are not worked out.
     """
     graph, values = problem.graph, problem.zeros() if start is None else start.copy()
     _, order, first = graph.components
@@ -45,7 +48,7 @@ def solve_in_order(problem: Problem, run: Run, allowed: Numbers, share: float, s
             block = Block(problem, nearest_first[begin : first[component]], sweeping)
             if attempt and problem.gamma < 1:
                 block.try_heading_for_the_best()
-            finished = block.improve(run, ROUNDS << 2 * attempt, afresh=not attempt)
+            finished = block.improve(run, ROUNDS << 2 * attempt, not attempt, limit)
             values[block.states] = block.values[1:]
             if finished:
                 break
