@@ -8,5 +8,17 @@ EXPRESSION_LENGTH = 2_000
 EXPRESSION_DEPTH = 100
 NUMBER_BITS = 20_000  # Of an exact numerator or denominator.
 HORIZON = 10**7
-TABLE_OUTCOMES = 20_000_000
 REPEATS = 20  # Diagnostics shown for one code in one file.
+
+TABLE_OUTCOMES = 20_000_000
+MAP_CELLS = 16_000_000
+
+# The `variables` form.
+COMBINATIONS = 50_000_000  # Of the variables, before `where`.
+AXES = 30  # Variables in a spec, and draws in a block.
+RANGE_END = 10**15
+BLOCK_OUTCOMES = 200_000_000  # Also the transitions of all actions.
+CHOICES = 1_000_000  # Of one action.
+EXACT_DRAW_VALUES = 5_000  # Values of a draw, whose Fractions can be as many digits long.
+FORMULA_BITS = 40_000  # Of one numerator or denominator.
+FORMULA_ARRAY_BITS = 2**32  # Of all the cases that are worked out at a time.

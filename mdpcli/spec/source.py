@@ -153,6 +153,8 @@ def _option(reading: Reading, node: Node, key: str) -> Any:
     """Typed by its key: to an environment, any text where it expects a switch would mean true."""
     if key.startswith("is_") or key == "fickle_passenger":
         return reading.boolean(node, key)
+    if key == "desc" and node.is_text and node.parent and node.parent.is_mapping:
+        return node.value.split()  # A block of text, with a line for each row.
     if node.is_list:
         return [_option(reading, element, key) for element in node.elements()]
     if key in ("desc", "map_name", "render_mode"):

@@ -20,6 +20,7 @@ def load(folder, source, gamma=1):
         ("CliffWalking-v1", 0.99, -100 * (1 - 0.99**13)),
         ("FrozenLake-v1", 1, 14 / 17),
         ("FrozenLake-v1, options: {is_slippery: no}", 0.5, 0.5**5),
+        (r'FrozenLake-v1, options: {desc: "SF\nHG\n", is_slippery: no}', 0.5, 0.5),
         ("FrozenLake-v1, options: {desc: [SFG], is_slippery: false, reward_schedule: [10, 0, -1/2]}", 1, 9.5),
     ],
 )

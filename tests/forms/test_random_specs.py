@@ -2,6 +2,7 @@
 
 import json
 import random
+from contextlib import suppress
 from fractions import Fraction
 
 import numpy as np
@@ -132,35 +133,30 @@ def test_models_match_a_state_by_state_reading():
     assert 40 < sum(map(check, range(120))) < 110
 
 
-def test_staged_and_flattened_models_have_the_same_values():
-    compared = 0
+@pytest.fixture(scope="module")
+def staged_models():
+    models = []
     for seed in range(1000, 1060):
-        try:
-            model = load_text(json.dumps(random_spec(seed)))
-        except SpecError:
-            continue
-        if model.stages:
-            staged, flat = mdpcli.solve(model), mdpcli.solve(model.flat)
-            true = mdpcli.solve(model, exact=True).values.astype(float)
-            assert staged.values == pytest.approx(true, rel=1e-6, abs=1e-6)
-            assert flat.values == pytest.approx(true, rel=1e-6, abs=1e-6)
-            compared += 1
-    assert compared > 15
+        with suppress(SpecError):
+            models.append(load_text(json.dumps(random_spec(seed))))
+    staged = [model for model in models if model.stages]
+    assert len(staged) > 15
+    return staged
 
 
-def test_staged_and_flattened_models_have_the_same_analysis():
-    compared = 0
-    for seed in range(1000, 1060):
-        try:
-            model = load_text(json.dumps(random_spec(seed)))
-        except SpecError:
-            continue
-        if model.stages:
-            staged, true = mdpcli.analyze(model, "uniform"), mdpcli.analyze(model.flat, "uniform")
-            for part in ("of_state", "closed", "periods"):
-                assert getattr(staged.classes, part).tolist() == getattr(true.classes, part).tolist()
-            assert staged.reached.tolist() == true.reached.tolist()
-            assert staged.long_run.values == pytest.approx(true.long_run.values, abs=1e-9)
-            assert staged.steps_to_end.values == pytest.approx(true.steps_to_end.values)
-            compared += 1
-    assert compared > 15
+def test_staged_and_flattened_models_have_the_same_values(staged_models):
+    for model in staged_models:
+        staged, flat = mdpcli.solve(model), mdpcli.solve(model.flat)
+        true = mdpcli.solve(model, exact=True).values.astype(float)
+        assert staged.values == pytest.approx(true, rel=1e-6, abs=1e-6)
+        assert flat.values == pytest.approx(true, rel=1e-6, abs=1e-6)
+
+
+def test_staged_and_flattened_models_have_the_same_analysis(staged_models):
+    for model in staged_models:
+        staged, true = mdpcli.analyze(model, "uniform"), mdpcli.analyze(model.flat, "uniform")
+        for part in ("of_state", "closed", "periods"):
+            assert getattr(staged.classes, part).tolist() == getattr(true.classes, part).tolist()
+        assert staged.reached.tolist() == true.reached.tolist()
+        assert staged.long_run.values == pytest.approx(true.long_run.values, abs=1e-9)
+        assert staged.steps_to_end.values == pytest.approx(true.steps_to_end.values)

@@ -211,3 +211,14 @@ then:
   - {random: {e: bernoulli(0.5)}, next: {b: b + e if a == 2 else b}}
 terminal: a == 2"""
     only_problem(text, "out-of-range", "a + b <= 2", "state a=1,b=0 under go with d=1, e=1 can lead to a=2,b=1")
+
+
+@pytest.mark.parametrize(
+    ("actions", "code"),
+    [
+        ("{a: {reward: fee}, b: {reward: 2 * fee}}", "unknown-name"),
+        ("{a: &up {next: {n: n + 1}}, b: *up}", "out-of-range"),
+    ],
+)
+def test_one_mistake_is_reported_once(actions, code):
+    assert [problem[0] for problem in problems(f"variables: {{n: 0..3}}\nactions: {actions}")] == [code]

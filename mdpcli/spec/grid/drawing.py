@@ -10,10 +10,10 @@ import numpy as np
 
 from mdpcli.diagnostics import Span
 from mdpcli.model.arrays import Mask
+from mdpcli.spec import limits
 from mdpcli.spec.reading import Reading
 from mdpcli.spec.tree import Node
 
-MAX_CELLS = 16_000_000
 _WALL_AND_CELLS = re.compile(r" +#( +\S)* *$", re.MULTILINE)
 
 
@@ -59,8 +59,8 @@ def read_drawing(reading: Reading, node: Node, what: str) -> Drawing | None:
         reading.report("bad-map", f"YAML takes the rest of this row of {what} for a comment", cut, help)
         return None
     lengths = np.array(list(map(len, rows)))
-    if lengths.sum() > MAX_CELLS:
-        reading.report("too-large", f"{what} has {lengths.sum():,} cells; the limit is {MAX_CELLS:,}", node.key)
+    if lengths.sum() > limits.MAP_CELLS:
+        reading.report("too-large", f"{what} has {lengths.sum():,} cells; the limit is {limits.MAP_CELLS:,}", node.key)
         return None
     usual = lengths[np.bincount(lengths)[lengths].argmax()]
     uneven = np.flatnonzero(lengths != usual)

@@ -18,10 +18,9 @@ from typing import Any
 import numpy as np
 
 from mdpcli.model.arrays import Mask, Numbers
+from mdpcli.spec import limits
 from mdpcli.spec.numbers import NOISE
 
-MAX_BITS = 40_000  # Of one numerator or denominator.
-MAX_ARRAY_BITS = 2**32
 ONE = np.ones(1, np.int64)  # Arrays here have at least one axis, as NumPy turns those without into scalars.
 
 
@@ -113,7 +112,7 @@ class Number:
 
     def __pow__(self, other: Number) -> Number:
         if not (self.is_exact and other.is_exact and other.is_whole().all()):
-            return self.rounded_power(other)
+            return Number.plain(self.doubles() ** other.doubles())
         exponent = other.floor().top
         common = np.gcd(self.top, self.bottom) if self.top.size == 1 else ONE
         top, bottom = (_power(part // common, np.abs(exponent)) for part in (self.top, self.bottom))
@@ -199,7 +198,7 @@ def _widened(operation: np.ufunc, left: Numbers, right: Numbers, bound: int) -> 
 
 
 def _check_size(bits: int, left: Numbers, right: Numbers) -> None:
-    if bits > 62 and (bits > MAX_BITS or bits * np.broadcast(left, right).size > MAX_ARRAY_BITS):
+    if bits > 62 and (bits > limits.FORMULA_BITS or bits * np.broadcast(left, right).size > limits.FORMULA_ARRAY_BITS):
         raise OverflowError
 
 

@@ -15,11 +15,11 @@ from mdpcli.model.flatten import MAX_EXACT_TRANSITIONS
 from mdpcli.model.outcomes import UNPAID, joined, take, unpaid
 from mdpcli.model.stages import Stage, Stages
 from mdpcli.model.variables import Calls
+from mdpcli.spec import limits
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.variables import layout, witnesses
 from mdpcli.spec.variables.arithmetic import UNIT, ZERO, Number
 from mdpcli.spec.variables.blocks import Block
-from mdpcli.spec.variables.cases import MAX_OUTCOMES
 from mdpcli.spec.variables.rewards import with_stage_rewards, without_cancelled
 from mdpcli.spec.variables.space import Space
 from mdpcli.spec.variables.tables import Table, tabulate
@@ -89,7 +89,7 @@ def build(plan: Plan, exact: bool = False) -> Model:
 
 
 def _check_size(plan: Plan, tables: list[Table], exact: bool) -> None:
-    size, limit = layout.size(plan.space, tables), MAX_EXACT_TRANSITIONS if exact else MAX_OUTCOMES
+    size, limit = layout.size(plan.space, tables), MAX_EXACT_TRANSITIONS if exact else limits.BLOCK_OUTCOMES
     if size > limit:
         message = (
             f"{len(plan.space.states):,} states with their actions make {size:,} transitions; the limit is {limit:,}"

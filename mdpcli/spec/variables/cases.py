@@ -12,16 +12,14 @@ import numpy as np
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.model.arrays import Indices, Mask
 from mdpcli.model.flatten import MAX_EXACT_TRANSITIONS, spread_sample
+from mdpcli.spec import limits
 from mdpcli.spec.variables import draws
 from mdpcli.spec.variables.arithmetic import Number
 from mdpcli.spec.variables.blocks import Block, Bounds
 from mdpcli.spec.variables.evaluation import Case, Fault, Scope
-from mdpcli.spec.variables.space import MAX_AXES, Space, whole_bound
+from mdpcli.spec.variables.space import Space, whole_bound
 from mdpcli.spec.variables.values import Domain, Value, written
 
-MAX_OUTCOMES = 200_000_000
-MAX_ACTIONS = 1_000_000
-MAX_EXACT_WIDTH = 5_000  # Values of a draw, whose Fractions can be as many digits long.
 PIECE = 250_000  # Outcomes evaluated at a time: enough to hide the interpreter, few enough to stay in the cache.
 SAMPLE = 256
 
@@ -83,9 +81,9 @@ def pieces(start: Cases, exact: bool) -> list[Cases]:
 
 def _pieces(start: Cases, exact: bool, scale: float) -> list[Cases]:
     block, found, outcomes = start.block, [], 0.0
-    limit = MAX_EXACT_TRANSITIONS if exact else MAX_OUTCOMES
-    if len(block.random) > MAX_AXES:
-        raise too_large(block, len(block.random), "draws", MAX_AXES)
+    limit = MAX_EXACT_TRANSITIONS if exact else limits.BLOCK_OUTCOMES
+    if len(block.random) > limits.AXES:
+        raise too_large(block, len(block.random), "draws", limits.AXES)
     for at in range(0, len(start), PIECE):
         part = start[at : at + PIECE]
         for cases in _with_choices(part, scale * len(start) / len(part)):
@@ -94,8 +92,8 @@ def _pieces(start: Cases, exact: bool, scale: float) -> list[Cases]:
             if not len(cases):
                 continue
             widths = [draws.width(draw, cases.scope()) for draw in block.random.values()]
-            if exact and max(widths, default=0) > MAX_EXACT_WIDTH:
-                raise too_large(block, max(widths), "values of one draw", MAX_EXACT_WIDTH)
+            if exact and max(widths, default=0) > limits.EXACT_DRAW_VALUES:
+                raise too_large(block, max(widths), "values of one draw", limits.EXACT_DRAW_VALUES)
             outcomes += prod(widths) * len(cases)
             if outcomes * scale > limit:
                 help = "move draws that are independent of each other to stages of their own, under `then`"
@@ -119,10 +117,10 @@ def _with_choices(cases: Cases, scale: float, actions: int = 1) -> Iterator[Case
         low, high = np.zeros(len(cases), int), np.full(len(cases), len(options) - 1)
     counts = np.maximum(high - low + 1, 0)
     actions *= int(counts.max())
-    if actions > MAX_ACTIONS:
-        raise too_large(block, actions, "choices", MAX_ACTIONS)
-    if counts.sum() * scale > MAX_OUTCOMES:
-        raise too_large(block, counts.sum() * scale, "pairs of a state and a choice", MAX_OUTCOMES)
+    if actions > limits.CHOICES:
+        raise too_large(block, actions, "choices", limits.CHOICES)
+    if counts.sum() * scale > limits.BLOCK_OUTCOMES:
+        raise too_large(block, counts.sum() * scale, "pairs of a state and a choice", limits.BLOCK_OUTCOMES)
     before = np.cumsum(counts) - counts
     for group in np.split(np.arange(len(cases)), np.flatnonzero(np.diff(before // PIECE)) + 1):
         if len(parent := np.repeat(group, counts[group])):

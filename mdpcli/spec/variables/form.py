@@ -54,7 +54,8 @@ def reporting(reading: Reading) -> Iterator[None]:
     try:
         yield
     except SpecError as error:
-        reading.add(*error.diagnostics)
+        for problem in error.diagnostics:  # Aliases can put one expression in several blocks.
+            reading.report(*problem, cause=problem.span and (problem.span, problem.help))
 
 
 def _read_actions(words: Vocabulary, top: Fields, domains: dict[str, Domain]) -> list[Block | None]:

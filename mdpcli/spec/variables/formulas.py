@@ -14,7 +14,7 @@ from mdpcli.spec.reading import Reading
 from mdpcli.spec.tree import Node
 from mdpcli.spec.variables.distributions import FAMILIES
 from mdpcli.spec.variables.values import Domain
-from mdpcli.wording import choices
+from mdpcli.wording import choices, closest
 
 CALLABLE = {**FUNCTIONS, **dict.fromkeys(FAMILIES, (0, 99))}
 LABEL = "a named value"
@@ -99,9 +99,7 @@ class Vocabulary:
             if isinstance(part, ast.Name):
                 self.used.add(part.id)
                 if part.id not in self.kinds:
-                    message = f"in {what}: {part.id} is not defined" + " here" * (part.id in self.unseen)
-                    help = self.unseen.get(part.id) or choices(part.id, self.kinds) or f"add {part.id} to params"
-                    self.report("unknown-name", message, formula.span(part), help)
+                    self._report_unknown(part, formula)
                 # A param that is wrong has been reported.
                 is_sound &= part.id in self.kinds and self.reading.params.get(part.id, ()) is not None
             elif called(part) in FAMILIES:
@@ -110,6 +108,14 @@ class Vocabulary:
                 is_sound = False
         self.is_sound &= is_sound
         return formula if is_sound else None
+
+    def _report_unknown(self, part: ast.Name, formula: Formula) -> None:
+        """A misspelling is reported wherever it stands, and a name that is defined nowhere only once."""
+        name = part.id
+        message = f"in {formula.what}: {name} is not defined" + " here" * (name in self.unseen)
+        help = self.unseen.get(name) or choices(name, self.kinds) or f"add {name} to params"
+        is_missing = name not in self.unseen and not closest(name, self.kinds)
+        self.reading.report("unknown-name", message, formula.span(part), help, cause=is_missing and name)
 
 
 def called(part: ast.AST) -> str:

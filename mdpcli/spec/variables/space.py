@@ -12,15 +12,12 @@ import numpy as np
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.model.arrays import Indices, Mask, Numbers, indices
 from mdpcli.model.variables import Assignments, Variable
+from mdpcli.spec import limits
 from mdpcli.spec.tree import Node
 from mdpcli.spec.variables.blocks import Bounds, read_values
 from mdpcli.spec.variables.evaluation import Case, Scope
 from mdpcli.spec.variables.formulas import Formula, Vocabulary
 from mdpcli.spec.variables.values import Domain
-
-MAX_COMBINATIONS = 50_000_000
-MAX_AXES = 30  # Variables in a spec, and draws in a block.
-MAX_BOUND = 10**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,11 +103,13 @@ def read_domains(words: Vocabulary, node: Node) -> dict[str, Domain | None] | No
         for name, values in found.items()
     }
     sizes = [len(domain) for domain in domains.values() if domain]
-    if len(given) > MAX_AXES:
-        words.report("too-large", f"there are {len(given)} variables; the limit is {MAX_AXES}", node)
-    elif prod(sizes) > MAX_COMBINATIONS:
+    if len(given) > limits.AXES:
+        words.report("too-large", f"there are {len(given)} variables; the limit is {limits.AXES}", node)
+    elif prod(sizes) > limits.COMBINATIONS:
         count = " x ".join(f"{size:,}" for size in sizes) + f" = {prod(sizes):,}" * (len(sizes) > 1)
-        words.report("too-large", f"the variables have {count} combinations; the limit is {MAX_COMBINATIONS:,}", node)
+        words.report(
+            "too-large", f"the variables have {count} combinations; the limit is {limits.COMBINATIONS:,}", node
+        )
     return domains
 
 
@@ -121,7 +120,7 @@ def whole_bound(scope: Scope, formula: Formula) -> Indices:
     evaluation.require(
         bound.is_whole(), "bad-number", "is {}, not a whole number", bound, "divide with //, or use floor"
     )
-    evaluation.require(np.abs(bound.doubles()) <= MAX_BOUND, "too-large", f"is beyond {MAX_BOUND:.0e}")
+    evaluation.require(np.abs(bound.doubles()) <= limits.RANGE_END, "too-large", f"is beyond {limits.RANGE_END:.0e}")
     return bound.floor().top.astype(np.int64)
 
 

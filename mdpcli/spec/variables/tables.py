@@ -15,10 +15,11 @@ from mdpcli.model.arrays import EPSILON, Indices, Mask, Numbers, indices, offset
 from mdpcli.model.outcomes import TINY, UNPAID, joined, merged, never_zero
 from mdpcli.model.variables import embed, project
 from mdpcli.progress import report
+from mdpcli.spec import limits
 from mdpcli.spec.variables import draws
 from mdpcli.spec.variables.arithmetic import UNIT, ZERO
 from mdpcli.spec.variables.blocks import Block
-from mdpcli.spec.variables.cases import MAX_ACTIONS, Cases, action_name, pieces, too_large
+from mdpcli.spec.variables.cases import Cases, action_name, pieces, too_large
 from mdpcli.spec.variables.evaluation import ALL, Fault
 from mdpcli.spec.variables.space import Space
 from mdpcli.spec.variables.values import Value, rearranged, written
@@ -169,8 +170,8 @@ def _actions(block: Block, parts: list[Cases], row_count: int) -> tuple[Indices,
     columns = [np.concatenate([cases.chosen[name] for cases in parts]) for name in block.choose]
     lows = [int(column.min()) for column in columns]
     spans = [int(column.max()) - low + 1 for column, low in zip(columns, lows, strict=True)]
-    if prod(spans) > MAX_ACTIONS:
-        raise too_large(block, prod(spans), "choices", MAX_ACTIONS)
+    if prod(spans) > limits.CHOICES:
+        raise too_large(block, prod(spans), "choices", limits.CHOICES)
     codes = np.ravel_multi_index([column - low for column, low in zip(columns, lows, strict=True)], spans)
     is_used = np.bincount(codes) > 0
     used = np.column_stack(np.unravel_index(np.flatnonzero(is_used), spans)) + lows
