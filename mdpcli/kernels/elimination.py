@@ -92,8 +92,8 @@ def eliminate(
             leaving += pending[other]
             pending[other] = zero
         first[2 * state + 2] = stored
-        # Only a chain that never ends, or underflow, leaves no way out.
-        pivot[state] = leaving if leaving > 0 else leak + gamma
+        # Only a chain that never ends, or underflow, leaves no way out. Its values must come out huge.
+        pivot[state] = leaving if leaving > 0 else 1e-300
     return size, spent, incomplete
 
 

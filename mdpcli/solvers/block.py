@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mdpcli.kernels.sweeps import Sweeping, first_guess, sweep
-from mdpcli.model.arrays import EPSILON, INDEX, NONE, Indices
+from mdpcli.model.arrays import EPSILON, INDEX, NONE, Indices, Numbers
 from mdpcli.solvers.linear import Equations
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.run import Run
@@ -14,6 +14,7 @@ SLOW = 0.7  # Sweeps that shrink the excess by less give way to an evaluation.
 MOST_SWEEPS = 30
 EVALUATION = 0.01  # How far each round shrinks the policy's residual.
 SETBACKS = 12
+ASTRAY = 1e5  # A policy that loses so many times more than was guessed hardly ever ends.
 
 
 class Block:
@@ -35,7 +36,8 @@ class Block:
         They also count as done once one is past the `limit`.
         """
         problem, values, setbacks, least = self.problem, self.values, 0, np.inf
-        if afresh and problem.gamma == 1 and values.min() < 0:  # Sweeps would have to count up every step of a loss.
+        guessing = afresh and problem.gamma == 1 and (values.min() < 0 or problem.rows.reward.max() < 0)
+        if guessing:  # Sweeps would have to count up every step of a loss.
             first_guess(self.sweeping, work=problem.work)
         for _ in range(rounds):
             run.record()
@@ -46,6 +48,8 @@ class Block:
                 setbacks += ending is not self.policy
                 self.policy[:] = ending
             evaluated = self.equations.solve(problem.chain(self.policy), values, EVALUATION / 10**setbacks)
+            if guessing and (self.equations.stuck or not np.abs(evaluated).max() < ASTRAY * np.abs(values).max()):
+                evaluated, guessing, setbacks, excess = self._values_in_haste(), False, 3, np.inf
             if not np.isfinite(evaluated).all():
                 return True
             # Values rise from round to round, unless evaluations are too rough or rounding has the last word.
@@ -66,6 +70,12 @@ class Block:
         first_guess(self.sweeping._replace(reward=regret, values=self.values.copy()), work=problem.work)
         earned = self.equations.solve(problem.chain(self.policy), self.values, EVALUATION)
         np.fmax(self.values, earned, out=self.values)
+
+    def _values_in_haste(self) -> Numbers:
+        """What a policy earns that only tries to get nearer the end. Improving on it never goes astray again."""
+        problem, self.equations = self.problem, Equations(self.problem)
+        nearer = problem.paying(np.zeros(problem.rows.row_count)).backup(-self.order.astype(float)).policy
+        return self.equations.solve(problem.chain(problem.graph.steer(nearer, problem.rows.terminal)))
 
     def _sweep_while_quick(self) -> float:
         excess = np.inf

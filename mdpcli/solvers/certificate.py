@@ -40,8 +40,8 @@ class Certified(NamedTuple):
     bound: float
 
 
-# Tried once, if residuals seem to add up without bound.
-OtherProof = Callable[[], Certified | None]
+# Tried once on the values so far, if residuals seem to add up without bound.
+OtherProof = Callable[[Numbers], Certified | None]
 
 
 class SpanBound(NamedTuple):
@@ -82,7 +82,7 @@ def certify(
         if bound <= run.tolerance:
             return Certified(values, errors, tight, bound)
         if other_proof and bound == np.inf:
-            if found := other_proof():
+            if found := other_proof(values):
                 return found
             other_proof = None
         if not (bound < best / 2 or worst < largest / 1000) or not np.isfinite(values).all():
@@ -124,7 +124,7 @@ def _enclose(
         if alike:
             np.multiply(scale, 10 * worst, out=slack)
         else:
-            slack += scale * (slack / (scale + UNDERFLOW)).mean()
+            slack += scale * min((slack / (scale + UNDERFLOW)).mean(), margin)
             slack /= times
         overcharge(rows.first_row, slack, times, charge, work=rows.row_count)
         errors = solve_in_order(charged, run, slack, 4 * EPSILON, limit=limit)

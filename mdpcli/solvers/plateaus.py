@@ -23,18 +23,20 @@ from mdpcli.solvers.run import FULL_PRECISION, NotCertified, Run
 from mdpcli.solvers.selection import keep
 from mdpcli.solvers.zeros import free_rows
 
-# How far a plateau's neighbours may differ, and the chance to stop that makes the policy hurry.
+# How far a plateau's neighbours may differ, and the chance to be cut off that makes the policy hurry.
 ATTEMPTS = ((1e-9, Fraction(1, 10**10)), (1e-11, Fraction(1, 10**12)), (1e-7, Fraction(1, 10**14)))
 
 
-def solve_across_plateaus(problem: Problem, run: Run) -> Certified | None:
-    if not free_rows(problem.rows).any():
+def solve_across_plateaus(problem: Problem, run: Run, rough: Numbers) -> Certified | None:
+    if not free_rows(problem.rows).any() or not np.isfinite(rough).all():
         return None
     low, high, policy = np.full(problem.size, -np.inf), np.full(problem.size, np.inf), None
     aside, estimate = run.aside(run.tolerance / 8), None
+    worst = 2 * min(rough.min(), 0)  # What being cut off pays, so that putting off a loss is no gain.
+    allowed = np.full(problem.size, -FULL_PRECISION * worst)
     for flatness, leak in ATTEMPTS:
-        hurried = problem.paying(problem.rows.reward, 1 - leak)
-        estimate = solve_in_order(hurried, aside, problem.zeros(), FULL_PRECISION, estimate)
+        hurried = problem.paying(problem.rows.reward + float(leak) * worst, 1 - leak)
+        estimate = solve_in_order(hurried, aside, allowed, FULL_PRECISION, estimate)
         with suppress(NotCertified):
             candidate = problem.graph.steer(hurried.backup(estimate).policy, problem.rows.terminal)
             earned = solve_contracting(problem.following(candidate), aside)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 
@@ -54,7 +55,7 @@ def diagnose_total(model: Model, run: Run) -> list[Diagnostic]:
 def _solve_finite(kinds: Classification, run: Run) -> tuple[Certified, Indices]:
     graph, source = kinds.graph.keeping(kinds.finite_rows)
     problem = Problem(graph.rows, Fraction(1), graph=graph)
-    found = solve_contracting(problem, run, other_proof=lambda: solve_across_plateaus(problem, run))
+    found = solve_contracting(problem, run, other_proof=partial(solve_across_plateaus, problem, run))
     if kinds.even.any():
         # Going round such a cycle costs nothing, and its sums come back above a negative value for ever.
         cycles = end_components(problem.graph, found.tight)
