@@ -1,0 +1,51 @@
+"""Grids at gamma 1 on which many policies would take almost for ever, against SciPy's HiGHS and sparse LU."""
+
+import random
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.optimize import linprog
+from scipy.sparse.linalg import spsolve
+
+import mdpcli
+from mdpcli.api.loading import load_text
+
+ICE = "{forward: 1/3, left: 1/3, right: 1/3}"
+MUD = "{forward: 0.8, left: 0.1, right: 0.1}"
+
+
+def scattered(side, share, seed, cells, slip, step=0):
+    """A square with S and G in opposite corners, and a share of X among its other cells."""
+    rng = random.Random(seed)
+    rows = [["X" if rng.random() < share else "." for _ in range(side)] for _ in range(side)]
+    rows[0][0], rows[-1][-1] = "S", "G"
+    drawn = "".join(f"    {''.join(row)}\n" for row in rows)
+    return load_text(
+        f"gamma: 1\ngrid:\n  map: |\n{drawn}  cells: {{S: {{start: true}}, {cells}}}\n  slip: {slip}\n  step: {step}"
+    )
+
+
+def moves_of(rows):
+    layout = rows.probability, rows.target.astype(int), rows.first_entry.astype(int)
+    return sparse.csr_array(layout, (rows.row_count, rows.state_count))
+
+
+def test_frozen_lake():
+    model = scattered(30, 0.08, 1, "X: {terminal: true}, G: {terminal: true, reward: 1}", ICE)
+    rows, result = model.rows, mdpcli.solve(model)
+    own = sparse.eye_array(rows.state_count, format="csr")[rows.row_state.astype(int)]
+    least = linprog(np.ones(rows.state_count), A_ub=moves_of(rows) - own, b_ub=-rows.reward, bounds=(0, 1)).x
+    assert result.values == pytest.approx(least, abs=1e-4)
+    assert mdpcli.evaluate(model, result.policy).values == pytest.approx(result.values, abs=2e-6)
+
+
+def test_cliffs_that_lead_back_to_the_start():
+    """Every step costs, so values that no action improves on are the best."""
+    model = scattered(100, 0.08, 1, "X: {jump: {to: S, reward: -100}}, G: {terminal: true}", MUD, step=-1)
+    rows, result = model.rows, mdpcli.solve(model)
+    moves, acts = moves_of(rows), ~rows.terminal
+    taken, values = result.policy.rows[acts].astype(int), np.zeros(rows.state_count)
+    values[acts] = spsolve(sparse.eye_array(len(taken), format="csr") - moves[taken][:, acts], rows.reward[taken])
+    assert result.values == pytest.approx(values, rel=1e-6)
+    assert (rows.reward + moves @ values <= values[rows.row_state] + 1e-6).all()
