@@ -16,6 +16,7 @@ from mdpcli.solvers.end_components import collapse, end_components
 from mdpcli.solvers.gains import Gains, Inside, narrowing_gains
 from mdpcli.solvers.methods import iterate
 from mdpcli.solvers.mixing import iterate_while_quick
+from mdpcli.solvers.plateaus import solve_ending
 from mdpcli.solvers.problem import Backup, Problem
 from mdpcli.solvers.run import FULL_PRECISION, Answer, NotCertified, Run, flat
 from mdpcli.solvers.selection import filled, first_marked, keep
@@ -87,7 +88,7 @@ def _by_components(problem: Problem, run: Run, aim: float) -> _Solution:
     unpaid = problem.paying(filled(rows, rows.row_count)).rows
     # A gain's doubt enters the certificate as the rounding error of its prize.
     quotient = collapse(unpaid, components, gain, np.abs(gain) + (0 if rows.is_exact else doubt / rows.rounding))
-    found = solve_contracting(Problem(quotient.rows, Fraction(1)), run.aside(min(run.tolerance, 1e-3)))
+    found = solve_ending(Problem(quotient.rows, Fraction(1)), run.aside(min(run.tolerance, 1e-3)))
     stops = mask_of(quotient.rows.row_state[found.tight & (quotient.source == NONE)], problem.size)
     stays = components.states_of(stops[components.leader])
     values, errors = found.values[quotient.leaders], found.errors[quotient.leaders]

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 
@@ -27,7 +28,12 @@ from mdpcli.solvers.zeros import free_rows
 ATTEMPTS = ((1e-9, Fraction(1, 10**10)), (1e-11, Fraction(1, 10**12)), (1e-7, Fraction(1, 10**14)))
 
 
-def solve_across_plateaus(problem: Problem, run: Run, rough: Numbers) -> Certified | None:
+def solve_ending(problem: Problem, run: Run) -> Certified:
+    """Solves an undiscounted problem in which every policy ends or loses without bound, by either proof."""
+    return solve_contracting(problem, run, other_proof=partial(_across_plateaus, problem, run))
+
+
+def _across_plateaus(problem: Problem, run: Run, rough: Numbers) -> Certified | None:
     if not free_rows(problem.rows).any() or not np.isfinite(rough).all():
         return None
     low, high, policy = np.full(problem.size, -np.inf), np.full(problem.size, np.inf), None

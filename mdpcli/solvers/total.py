@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from fractions import Fraction
-from functools import partial
 
 import numpy as np
 
@@ -13,10 +12,9 @@ from mdpcli.model.arrays import NONE, Indices, Mask, Numbers, look_up, mask_of
 from mdpcli.solvers import findings
 from mdpcli.solvers.certificate import Certified
 from mdpcli.solvers.classification import Classification, Reduction, Undefined
-from mdpcli.solvers.contracting import solve_contracting
 from mdpcli.solvers.end_components import end_components
 from mdpcli.solvers.graph import Graph
-from mdpcli.solvers.plateaus import solve_across_plateaus
+from mdpcli.solvers.plateaus import solve_ending
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.run import Answer, Run
 from mdpcli.solvers.selection import first_marked
@@ -55,7 +53,7 @@ def diagnose_total(model: Model, run: Run) -> list[Diagnostic]:
 def _solve_finite(kinds: Classification, run: Run) -> tuple[Certified, Indices]:
     graph, source = kinds.graph.keeping(kinds.finite_rows)
     problem = Problem(graph.rows, Fraction(1), graph=graph)
-    found = solve_contracting(problem, run, other_proof=partial(solve_across_plateaus, problem, run))
+    found = solve_ending(problem, run)
     if kinds.even.any():
         # Going round such a cycle costs nothing, and its sums come back above a negative value for ever.
         cycles = end_components(problem.graph, found.tight)
