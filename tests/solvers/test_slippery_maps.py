@@ -49,3 +49,13 @@ def test_cliffs_that_lead_back_to_the_start():
     values[acts] = spsolve(sparse.eye_array(len(taken), format="csr") - moves[taken][:, acts], rows.reward[taken])
     assert result.values == pytest.approx(values, rel=1e-6)
     assert (rows.reward + moves @ values <= values[rows.row_state] + 1e-6).all()
+
+
+def test_puddles_whose_cost_dawdling_would_only_put_off():
+    model = scattered(40, 0.15, 1, "X: {reward: -1}, G: {terminal: true}", MUD)
+    result = mdpcli.solve(model)
+    assert mdpcli.evaluate(model, result.policy).values == pytest.approx(result.values, abs=4e-6)
+    assert (
+        model.rows.reward + moves_of(model.rows) @ result.values <= result.values[model.rows.row_state] + 4e-6
+    ).all()
+    assert result.method == "ordered-policy-iteration"
