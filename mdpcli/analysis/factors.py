@@ -10,10 +10,10 @@ import numpy as np
 from mdpcli.kernels.visits import spread
 from mdpcli.model import Rows
 from mdpcli.model.arrays import EPSILON, Indices, Numbers, indices, offsets
-from mdpcli.solvers.linear import Equations, Factors
+from mdpcli.solvers.methods.linear import Equations, Factors
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.run import NotCertified
-from mdpcli.solvers.selection import Packed
+from mdpcli.solvers.structure.selection import Packed
 
 
 class Edges(NamedTuple):

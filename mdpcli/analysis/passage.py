@@ -23,8 +23,8 @@ from mdpcli import progress
 from mdpcli.analysis.factors import Edges, Elimination, eliminated
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.model.arrays import Indices, Mask, Numbers
-from mdpcli.solvers.krylov import krylov
-from mdpcli.solvers.linear import DROPS, FACTOR_WORK
+from mdpcli.solvers.methods.krylov import krylov
+from mdpcli.solvers.methods.linear import DROPS, FACTOR_WORK
 
 LONG_EPSILON = float(np.finfo(np.longdouble).eps)
 UNDERFLOW = 1e-300  # More than a probability can lose by being too small for a double.

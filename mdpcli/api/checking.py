@@ -114,7 +114,7 @@ def _unreadable(error: OSError, path: str) -> Diagnostic:
 def _unreachable(model: Model) -> Iterator[Diagnostic]:
     if not model.start.explicit:
         return
-    from mdpcli.solvers.graph import reachable
+    from mdpcli.solvers.structure.graph import reachable
 
     states = np.flatnonzero(~reachable(model, model.start.states))
     # States that were listed are reported one by one, and those that were generated all at once.

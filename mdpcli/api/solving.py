@@ -9,7 +9,7 @@ import numpy as np
 from mdpcli import solvers
 from mdpcli.diagnostics import Diagnostic, SpecError, UsageError
 from mdpcli.model import Deterministic, Model, Policy
-from mdpcli.solvers.methods import METHODS
+from mdpcli.solvers.methods.textbook import METHODS
 from mdpcli.solvers.result import Result
 from mdpcli.solvers.run import Allowance, Run
 

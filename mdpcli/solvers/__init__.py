@@ -1,4 +1,4 @@
-"""Values with a proven bound, one file for each criterion."""
+"""Values with a proven bound. The way in is `driver`."""
 
 from mdpcli.solvers.driver import diagnose, evaluate, optimize
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpcli.model import Deterministic, Listed, Model, Outcomes, Rows, Stochastic
 from mdpcli.model.arrays import EPSILON, INDEX, NONE, indices, mask_of, members, offsets, reduce_groups
-from mdpcli.solvers.selection import filled, regroup
+from mdpcli.solvers.structure.selection import filled, regroup
 
 
 def induced_chain(model: Model, policy: Deterministic | Stochastic) -> Model:

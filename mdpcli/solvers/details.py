@@ -9,7 +9,7 @@ from mdpcli.model.arrays import Indices, Numbers, mask_of
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.result import Details
 from mdpcli.solvers.run import Answer
-from mdpcli.solvers.selection import filled
+from mdpcli.solvers.structure.selection import filled
 
 BIAS_NOISE = 1e-7
 

@@ -13,15 +13,14 @@ from mdpcli.diagnostics import Diagnostic, MdpError, PrecisionError, SpecError
 from mdpcli.model import Deterministic, Model, Policy, Schedule
 from mdpcli.model.arrays import Numbers
 from mdpcli.solvers import findings
-from mdpcli.solvers.average import bias_of, solve_average
 from mdpcli.solvers.chain import induced_chain
-from mdpcli.solvers.classification import Undefined
+from mdpcli.solvers.criteria.average import bias_of, solve_average
+from mdpcli.solvers.criteria.discounted import solve_discounted
+from mdpcli.solvers.criteria.horizon import Induction
+from mdpcli.solvers.criteria.total import diagnose_total, solve_total
 from mdpcli.solvers.details import action_values, average_action_values
-from mdpcli.solvers.discounted import solve_discounted
-from mdpcli.solvers.horizon import Induction
 from mdpcli.solvers.result import Details, Result, Sweep
-from mdpcli.solvers.run import NotCertified, Run, flat
-from mdpcli.solvers.total import diagnose_total, solve_total
+from mdpcli.solvers.run import NotCertified, Run, Undefined, flat
 
 EXACT_ENTRIES = 200_000  # The most transitions for which Fractions are tried unasked.
 

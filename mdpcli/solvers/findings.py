@@ -5,8 +5,7 @@ import numpy as np
 from mdpcli.diagnostics import Diagnostic
 from mdpcli.model import Model
 from mdpcli.model.arrays import Indices, Mask
-from mdpcli.solvers.classification import Undefined
-from mdpcli.solvers.run import NotCertified, Run
+from mdpcli.solvers.run import NotCertified, Run, Undefined
 
 NAMES_SHOWN = 4
 OTHER_CRITERIA = "use a gamma below 1, a horizon, or criterion: average"

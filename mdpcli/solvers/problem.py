@@ -16,8 +16,8 @@ from mdpcli.kernels.residuals import UNDERFLOW, Equation, advantages
 from mdpcli.kernels.rows import restrict_rows
 from mdpcli.model import Model, Rows
 from mdpcli.model.arrays import EPSILON, INDEX, NONE, Indices, Numbers, offsets
-from mdpcli.solvers.graph import Graph
-from mdpcli.solvers.selection import Packed, filled, pack, regroup
+from mdpcli.solvers.structure.graph import Graph
+from mdpcli.solvers.structure.selection import Packed, filled, pack, regroup
 
 if TYPE_CHECKING:
     from mdpcli.model.stages import Stages
@@ -89,7 +89,9 @@ class Problem:
         if not self.rows.is_exact and least <= greatest:
             # A row that could win has |r| <= |q| + |v|, so a huge penalty on another row costs no accuracy.
             magnitude = 3 * max(-least, greatest) + 2 * max(-low, high) + margin
-            noise = (self.rounding + (self.graph.longest_row + 6) * EPSILON) * magnitude + self._cancelled
+            noise = (self.rows.rounding + (self.graph.longest_row + 6) * EPSILON) * magnitude + self._cancelled
+            if self.stages:
+                noise += self.stages.rounding * (max(-least, greatest) + max(-low, high)) * (1 + 1e-6)
             noise += UNDERFLOW * (magnitude > 0)
         return Backup(values, improved, policy, low, high, least, greatest, noise, margin)
 

@@ -1,10 +1,10 @@
-"""What one solve is asked for, and the record that it keeps."""
+"""What one solve is asked for, the record that it keeps, and how it may end."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,13 @@ class NotCertified(Exception):
 
     def __init__(self, bound: float = np.inf, reason: str | None = None) -> None:
         self.bound, self.reason = bound, reason
+
+
+class Undefined(Exception):
+    """The best total from `state` has no value, because of the cycle through `cycle`."""
+
+    def __init__(self, state: int, cycle: Indices, cause: Literal["no-limit", "both-infinities"]) -> None:
+        self.state, self.cycle, self.cause = state, cycle, cause
 
 
 class Allowance:

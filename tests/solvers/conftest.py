@@ -3,7 +3,8 @@ import math
 import pytest
 
 from mdpcli.kernels import jit
-from mdpcli.solvers import linear, run
+from mdpcli.solvers import run
+from mdpcli.solvers.methods import linear
 
 
 @pytest.fixture(params=["interpreted", "compiled", "as-if-large"])

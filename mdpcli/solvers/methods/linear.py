@@ -12,10 +12,10 @@ import numpy as np
 from mdpcli import progress
 from mdpcli.kernels.elimination import eliminate, substitute
 from mdpcli.model.arrays import EPSILON, INDEX, Indices, Numbers, owners
-from mdpcli.solvers.krylov import krylov
+from mdpcli.solvers.methods.krylov import krylov
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.run import Allowance
-from mdpcli.solvers.selection import Packed
+from mdpcli.solvers.structure.selection import Packed
 
 DENSE_STATES = 99  # Above this, LAPACK starts threads that cost more than they save.
 DROPS = (np.inf, 0.03, 1e-3, 1e-5, 0.0)  # Ever fuller factors, from those with no fill to complete ones.

@@ -7,10 +7,10 @@ from collections import deque
 import numpy as np
 
 from mdpcli.model.arrays import Numbers
-from mdpcli.solvers.certificate import Certified, OtherProof, Search, certify
-from mdpcli.solvers.methods import METHODS, iterate, policy_iteration
-from mdpcli.solvers.ordered import solve_in_order
+from mdpcli.solvers.methods.ordered import solve_in_order
+from mdpcli.solvers.methods.textbook import METHODS, iterate, policy_iteration
 from mdpcli.solvers.problem import Backup, Problem
+from mdpcli.solvers.proofs.certificate import Certified, OtherProof, Search, certify
 from mdpcli.solvers.run import FULL_PRECISION, NotCertified, Run
 
 USUAL_LENGTH = 1e4  # A first guess at the steps over which residuals add up, when no discount limits them.

@@ -10,10 +10,10 @@ import numpy as np
 from mdpcli import progress
 from mdpcli.kernels.jit import in_background
 from mdpcli.model.arrays import NONE, Indices, Numbers
-from mdpcli.solvers.linear import Equations
+from mdpcli.solvers.methods.linear import Equations
 from mdpcli.solvers.problem import Backup, Problem
 from mdpcli.solvers.run import NotCertified, Run
-from mdpcli.solvers.selection import first_marked
+from mdpcli.solvers.structure.selection import first_marked
 
 MOST_SWEEPS = 1_000_000
 POLICY_SWEEPS = 20

@@ -14,15 +14,15 @@ from functools import partial
 import numpy as np
 
 from mdpcli.model.arrays import EPSILON, NONE, Numbers, indices, mask_of, reduce_groups
-from mdpcli.solvers.certificate import Certified
-from mdpcli.solvers.contracting import solve_contracting
-from mdpcli.solvers.end_components import EndComponents, collapse, end_components
-from mdpcli.solvers.graph import Graph, strong_components
-from mdpcli.solvers.ordered import solve_in_order
+from mdpcli.solvers.methods.ordered import solve_in_order
 from mdpcli.solvers.problem import Problem
+from mdpcli.solvers.proofs.certificate import Certified
+from mdpcli.solvers.proofs.contracting import solve_contracting
 from mdpcli.solvers.run import FULL_PRECISION, NotCertified, Run
-from mdpcli.solvers.selection import keep
-from mdpcli.solvers.zeros import free_rows
+from mdpcli.solvers.structure.end_components import EndComponents, collapse, end_components
+from mdpcli.solvers.structure.graph import Graph, strong_components
+from mdpcli.solvers.structure.selection import keep
+from mdpcli.solvers.structure.zeros import free_rows
 
 # How far a plateau's neighbours may differ, and the chance to be cut off that makes the policy hurry.
 ATTEMPTS = ((1e-9, Fraction(1, 10**10)), (1e-11, Fraction(1, 10**12)), (1e-7, Fraction(1, 10**14)))
@@ -53,6 +53,7 @@ def _across_plateaus(problem: Problem, run: Run, rough: Numbers) -> Certified | 
             high = np.minimum(high, _above(problem, aside, low, flatness))
         values, errors = (low + high) / 2, (high - low) / 2 + 2 * EPSILON * (np.abs(low) + np.abs(high))
         if (bound := run.bound(values, errors)) <= run.tolerance:
+            run.method_used = "ordered-policy-iteration"
             return Certified(values, errors, mask_of(policy, problem.rows.row_count), bound)
     return None
 

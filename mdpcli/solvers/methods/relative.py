@@ -1,36 +1,21 @@
-"""The best long-run reward per step inside each end component.
-
-For any values h, a component's best gain lies between the least and the greatest of Th - h over its states, and
-the greedy policy earns at least the least. So every method here only has to find a good h.
-"""
+"""Ways to find relative values h inside end components: those for which Th - h is the same everywhere."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from fractions import Fraction
-from typing import NamedTuple
 
 import numpy as np
 
 from mdpcli.model import Rows
-from mdpcli.model.arrays import NONE, Indices, Mask, Numbers, indices, look_up, mask_of, offsets, reduce_groups
-from mdpcli.solvers.end_components import EndComponents
-from mdpcli.solvers.linear import Equations
-from mdpcli.solvers.methods import MOST_SWEEPS, POLICY_SWEEPS, improve, least_upper_values
-from mdpcli.solvers.ordered import solve_in_order
+from mdpcli.model.arrays import NONE, Indices, Mask, Numbers, indices, mask_of, offsets, reduce_groups
+from mdpcli.solvers.methods.linear import Equations
+from mdpcli.solvers.methods.ordered import solve_in_order
+from mdpcli.solvers.methods.textbook import MOST_SWEEPS, POLICY_SWEEPS, improve, least_upper_values
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.run import FULL_PRECISION, NotCertified, Run
-from mdpcli.solvers.selection import filled, first_marked, keep
-
-# Each is kept for as long as it narrows the bounds quickly.
-LEAKS = [Fraction(1, 10**digits) for digits in (3, 5, 7, 9, 11, 13)]
-
-
-class Gains(NamedTuple):
-    low: Numbers  # For each component.
-    high: Numbers
-    values: Numbers  # The h that proves them.
-    policy: Indices  # Earns `low` without leaving; NONE outside the components.
+from mdpcli.solvers.structure.end_components import EndComponents
+from mdpcli.solvers.structure.selection import filled, first_marked, keep
 
 
 class Inside:
@@ -53,34 +38,6 @@ class Inside:
         values = self.problem.zeros()
         values[self.states] = np.repeat(per_component, np.diff(self.first))
         return values
-
-
-def narrowing_gains(inside: Inside, run: Run) -> Iterator[Gains]:
-    """Ever closer bounds on the gains, for as long as doubles give them. Fractions give them at once."""
-    problem, rows = inside.problem, inside.problem.rows
-    if rows.is_exact:
-        gain, values, policy = _policy_iteration(inside, problem, run)
-        yield Gains(gain, gain, values, look_up(inside.source, policy))
-        return
-    values, error = problem.zeros(), rows.rounding * rows.size_of_reward
-    level, widest = 0, np.inf
-    while True:
-        advantage, state = problem.rows.reward, rows.row_state
-        best = reduce_groups(np.maximum, advantage, rows.first_row)
-        spread = inside.over_components(np.maximum, best) - inside.over_components(np.minimum, best)
-        margin = np.minimum(spread[inside.row_label] + 4 * error, run.tolerance / 8 * run.scale(best)[state])
-        policy = first_marked(rows, advantage >= best[state] - margin)
-        low = inside.over_components(np.minimum, np.append(advantage - 2 * error, 0)[np.minimum(policy, len(error))])
-        high = inside.over_components(np.maximum, reduce_groups(np.maximum, advantage + 2 * error, rows.first_row))
-        yield Gains(low, high, values, look_up(inside.source, policy))
-        # As in a certificate, each round solves for what the last one left over.
-        centred = problem.paying(advantage - inside.over_components(np.minimum, best)[inside.row_label])
-        level, widest = level + (not spread.max() < widest / 100), spread.max()
-        if level == len(LEAKS):
-            return
-        correction = _METHODS[run.method](inside, centred, run, LEAKS[level], inside.over_states(spread))
-        correction -= inside.over_states(correction[inside.components.leader])
-        problem, values = problem.shaped(correction, error), values + correction
 
 
 def _slightly_discounted(inside: Inside, problem: Problem, run: Run, leak: Fraction, spread: Numbers) -> Numbers:
@@ -111,7 +68,7 @@ def _damped_sweeps(policy_sweeps: int) -> Callable[..., Numbers]:
     return search
 
 
-def _policy_iteration(inside: Inside, problem: Problem, run: Run) -> tuple[Numbers, Numbers, Indices]:
+def policy_iteration(inside: Inside, problem: Problem, run: Run) -> tuple[Numbers, Numbers, Indices]:
     """Keep each component's best closed class, steer its other states there, evaluate, and improve."""
     rows, graph, label = problem.rows, problem.graph, inside.components.label
     equations, policy = Equations(problem, run.allowance), first_marked(rows, np.ones(rows.row_count, bool))
@@ -146,10 +103,10 @@ def _policy_iteration(inside: Inside, problem: Problem, run: Run) -> tuple[Numbe
         policy = improved
 
 
-_METHODS: dict[str, Callable[..., Numbers]] = {
+SEARCHES: dict[str, Callable[..., Numbers]] = {
     "auto": _slightly_discounted,
     "value-iteration": _damped_sweeps(0),
     "modified-policy-iteration": _damped_sweeps(POLICY_SWEEPS),
-    "policy-iteration": lambda inside, problem, run, *_: _policy_iteration(inside, problem, run)[1],
+    "policy-iteration": lambda inside, problem, run, *_: policy_iteration(inside, problem, run)[1],
     "linear-program": lambda inside, problem, *_: least_upper_values(problem, inside.components.label),
 }

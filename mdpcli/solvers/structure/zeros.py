@@ -4,7 +4,7 @@ import numpy as np
 
 from mdpcli.model import Rows
 from mdpcli.model.arrays import Indices, Mask, Numbers, mask_of, offsets
-from mdpcli.solvers.graph import Graph
+from mdpcli.solvers.structure.graph import Graph
 
 
 def free_rows(rows: Rows) -> Mask:

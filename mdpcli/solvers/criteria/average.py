@@ -11,15 +11,16 @@ import numpy as np
 
 from mdpcli.model import Model
 from mdpcli.model.arrays import EPSILON, INDEX, NONE, Indices, Mask, Numbers, look_up, mask_of
-from mdpcli.solvers.contracting import solve_contracting
-from mdpcli.solvers.end_components import collapse, end_components
-from mdpcli.solvers.gains import Gains, Inside, narrowing_gains
-from mdpcli.solvers.methods import iterate
-from mdpcli.solvers.mixing import iterate_while_quick
-from mdpcli.solvers.plateaus import solve_ending
+from mdpcli.solvers.methods.mixing import iterate_while_quick
+from mdpcli.solvers.methods.relative import Inside
+from mdpcli.solvers.methods.textbook import iterate
 from mdpcli.solvers.problem import Backup, Problem
-from mdpcli.solvers.run import FULL_PRECISION, Answer, NotCertified, Run, flat
-from mdpcli.solvers.selection import filled, first_marked, keep
+from mdpcli.solvers.proofs.contracting import solve_contracting
+from mdpcli.solvers.proofs.gains import Gains, narrowing_gains
+from mdpcli.solvers.proofs.plateaus import solve_ending
+from mdpcli.solvers.run import FULL_PRECISION, Answer, NotCertified, Run, flat, is_small
+from mdpcli.solvers.structure.end_components import collapse, end_components
+from mdpcli.solvers.structure.selection import filled, first_marked, keep
 
 BIAS_TOLERANCE = 1e-10
 
@@ -35,12 +36,23 @@ def solve_average(model: Model, run: Run) -> Answer:
 
 def bias_of(chain: Model, run: Run) -> Numbers:
     """The bias of a model with one row a state: any h with h = r - g + P h, less its own long-run mean."""
-    rows, aside = chain.rows, Run(1e-6, allowance=run.allowance)
-    values = _solve(chain, aside, min(run.tolerance, BIAS_TOLERANCE)).relative_values
+    problem, aside = Problem.of(chain), Run(1e-6, allowance=run.allowance)
+
+    def paying(reward: Numbers) -> _Solution:
+        return _solve(replace(chain, rows=problem.paying(reward).rows), aside, BIAS_TOLERANCE)
+
+    solution = _solve(chain, aside, min(run.tolerance, BIAS_TOLERANCE))
+    values, state = solution.relative_values, chain.rows.row_state
     if values is None:
         raise NotCertified
-    paying_values = replace(chain, rows=replace(rows, reward=values[rows.row_state], reward_size=None))
-    return values - _solve(paying_values, aside, BIAS_TOLERANCE).answer.values
+    if is_small(problem.work) and not (chain.rows.is_exact or chain.stages):
+        # Where play hardly mixes, a tiny residual hides a large error. Solving for it, magnified, shows that.
+        residual = problem.shaped(values, np.zeros(len(state))).rows.reward - solution.answer.values[state]
+        unit = np.abs(residual).max(initial=0) or 1.0
+        lacking = paying(residual / unit).relative_values
+        if lacking is None or unit * np.abs(lacking).max() > 1e-7 * max(1, np.abs(values).max()):
+            raise NotCertified
+    return values - paying(values[state]).answer.values
 
 
 def _solve(model: Model, run: Run, aim: float) -> _Solution:

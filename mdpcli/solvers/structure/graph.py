@@ -11,7 +11,7 @@ from mdpcli.kernels import graph as kernels
 from mdpcli.kernels.rows import longest_row
 from mdpcli.model import Model, Rows
 from mdpcli.model.arrays import INDEX, NONE, Indices, Mask, indices, mask_of
-from mdpcli.solvers.selection import keep, pack
+from mdpcli.solvers.structure.selection import keep, pack
 
 
 class Components(NamedTuple):

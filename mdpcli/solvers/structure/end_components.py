@@ -11,8 +11,8 @@ import numpy as np
 from mdpcli.kernels.graph import seal_traps
 from mdpcli.model import Rows
 from mdpcli.model.arrays import INDEX, NONE, Indices, Mask, Numbers, indices, look_up, mask_of, offsets
-from mdpcli.solvers.graph import Graph, strong_components
-from mdpcli.solvers.selection import filled, keep, regroup
+from mdpcli.solvers.structure.graph import Graph, strong_components
+from mdpcli.solvers.structure.selection import filled, keep, regroup
 
 
 class EndComponents(NamedTuple):

@@ -8,15 +8,15 @@ import numpy as np
 
 from mdpcli.model import Model
 from mdpcli.model.arrays import NONE, Numbers
-from mdpcli.solvers.certificate import span_bound
-from mdpcli.solvers.contracting import TOO_SLOW, solve_contracting
-from mdpcli.solvers.methods import METHODS, iterate
-from mdpcli.solvers.mixing import iterate_while_quick
-from mdpcli.solvers.ordered import solve_in_order
+from mdpcli.solvers.methods.mixing import iterate_while_quick
+from mdpcli.solvers.methods.ordered import solve_in_order
+from mdpcli.solvers.methods.textbook import METHODS, iterate
 from mdpcli.solvers.problem import Backup, Problem
+from mdpcli.solvers.proofs.certificate import span_bound
+from mdpcli.solvers.proofs.contracting import TOO_SLOW, solve_contracting
 from mdpcli.solvers.run import FULL_PRECISION, Answer, NotCertified, Run, flat
-from mdpcli.solvers.selection import first_marked
-from mdpcli.solvers.zeros import rows_worth_zero, without_states
+from mdpcli.solvers.structure.selection import first_marked
+from mdpcli.solvers.structure.zeros import rows_worth_zero, without_states
 
 MATRIX_METHODS = ("policy-iteration", "linear-program")
 

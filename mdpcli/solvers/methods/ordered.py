@@ -10,8 +10,8 @@ import numpy as np
 
 from mdpcli.kernels.sweeps import Sweeping, settle_components
 from mdpcli.model.arrays import INDEX, NONE, Indices, Numbers, mask_of, reduce_groups
-from mdpcli.solvers.block import Block
-from mdpcli.solvers.linear import DENSE_STATES
+from mdpcli.solvers.methods.block import Block
+from mdpcli.solvers.methods.linear import DENSE_STATES
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.run import Run, is_small
 

@@ -17,11 +17,11 @@ from mdpcli.kernels.bellman import Ceilings
 from mdpcli.kernels.rows import measure_rows, refill_slots
 from mdpcli.kernels.vectors import greatest_rise
 from mdpcli.model.arrays import INDEX, NONE, Indices, Numbers, offsets
-from mdpcli.solvers.krylov import krylov
-from mdpcli.solvers.ordered import solve_in_order
+from mdpcli.solvers.methods.krylov import krylov
+from mdpcli.solvers.methods.ordered import solve_in_order
 from mdpcli.solvers.problem import Backup, Problem
 from mdpcli.solvers.run import FULL_PRECISION, Run
-from mdpcli.solvers.selection import Packed
+from mdpcli.solvers.structure.selection import Packed
 
 BUDGET = 85  # Somewhat more than the ordered method costs, in backups.
 AVERAGE_BUDGET = 250

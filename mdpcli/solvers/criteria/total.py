@@ -10,14 +10,15 @@ from mdpcli.diagnostics import Diagnostic
 from mdpcli.model import Model
 from mdpcli.model.arrays import NONE, Indices, Mask, Numbers, look_up, mask_of
 from mdpcli.solvers import findings
-from mdpcli.solvers.certificate import Certified
-from mdpcli.solvers.classification import Classification, Reduction, Undefined
-from mdpcli.solvers.end_components import end_components
-from mdpcli.solvers.graph import Graph
-from mdpcli.solvers.plateaus import solve_ending
+from mdpcli.solvers.criteria.classification import Classification
 from mdpcli.solvers.problem import Problem
-from mdpcli.solvers.run import Answer, Run
-from mdpcli.solvers.selection import first_marked
+from mdpcli.solvers.proofs.certificate import Certified
+from mdpcli.solvers.proofs.plateaus import solve_ending
+from mdpcli.solvers.run import Answer, Run, Undefined
+from mdpcli.solvers.structure.end_components import end_components
+from mdpcli.solvers.structure.graph import Graph
+from mdpcli.solvers.structure.reduction import Reduction
+from mdpcli.solvers.structure.selection import first_marked
 
 
 def solve_total(model: Model, run: Run) -> Answer:

@@ -1,0 +1,1 @@
+"""Ways to find values. None of them proves anything."""

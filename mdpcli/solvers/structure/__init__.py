@@ -1,0 +1,1 @@
+"""What the graph decides, whatever the probabilities."""
