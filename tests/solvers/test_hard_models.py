@@ -120,3 +120,15 @@ def test_a_reward_too_small_for_a_double_still_adds_up():
 def test_a_discount_too_near_1_for_a_double():
     model = load_text("gamma: 1 - 1e-200 * 1e-200\nterminal: [z]\nchain: {a: {a: .5, z: .5}}\nrewards: {a: 1}")
     assert mdpcli.solve(model, method="value-iteration").start_value == pytest.approx(2)
+
+
+def test_the_bias_of_a_state_that_takes_an_age_to_settle():
+    rare = Fraction(1, 10**7)
+    table = [
+        [(Fraction(1), {0: Fraction(1, 3), 1: Fraction(2, 3) - rare, 2: rare})],
+        [(Fraction(1), {0: Fraction(1)})],
+        [(Fraction(3), {0: 1 - rare, 3: rare})],
+        [(Fraction(1), {3: Fraction(1)})],
+    ]
+    # State 2 is visited 1 / rare times, and only there is the reward not the gain.
+    assert mdpcli.solve(model_of(table, None)).bias.tolist() == pytest.approx([2 / rare] * 3 + [0], rel=1e-6)

@@ -105,7 +105,7 @@ def _by_components(problem: Problem, run: Run, aim: float) -> _Solution:
     stays = components.states_of(stops[components.leader])
     values, errors = found.values[quotient.leaders], found.errors[quotient.leaders]
     on_course = (mask_of(quotient.source[found.tight], rows.row_count) | components.inside) & ~stays[rows.row_state]
-    policy, relative_values = _on_the_way(problem, run, on_course, values, gains.values * stays)
+    policy, relative_values = _on_the_way(problem, run, on_course, values, errors, gains.values * stays)
     policy = problem.graph.steer(np.where(stays, gains.policy, policy), stays | rows.terminal, on_course)
     run.retrace(lambda values: values, inside.source, policy)
     return _Solution(Answer(values, errors, policy, found.bound), relative_values)
@@ -128,13 +128,17 @@ def _gains(inside: Inside, run: Run, aim: float) -> Gains:
 
 
 def _on_the_way(
-    problem: Problem, run: Run, on_course: Mask, gain: Numbers, settled: Numbers
+    problem: Problem, run: Run, on_course: Mask, gain: Numbers, gain_errors: Numbers, settled: Numbers
 ) -> tuple[Indices, Numbers | None]:
     """Among the rows that keep the gain, those that collect most before play settles, and what they collect."""
     rows = problem.rows
     if not on_course.any():
         return np.full(problem.size, NONE, INDEX), settled
-    passing, source = keep(problem.paying(problem.q(settled) - gain[rows.row_state]).rows, on_course)
+    passing = problem.paying(problem.q(settled) - gain[rows.row_state]).rows
+    if is_small(problem.work) and not rows.is_exact:
+        # A gain's error is paid at every step of the way. If that matters, Fractions will do better.
+        passing = replace(passing, reward_size=passing.size_of_reward + gain_errors[rows.row_state] / rows.rounding)
+    passing, source = keep(passing, on_course)
     # The gain is proven whichever of these rows is taken, so this choice needs no proof.
     with suppress(NotCertified):
         found = solve_contracting(Problem(passing, Fraction(1)), Run(1e-6, allowance=run.allowance))
