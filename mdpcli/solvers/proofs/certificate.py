@@ -115,6 +115,19 @@ def _enclose(
     tight, charge, slack = np.empty(rows.row_count, bool), np.empty(rows.row_count), np.empty(problem.size)
     charging = problem.equation, values, *doubt, scale, margin, tight, charge, slack
     charged, limit = problem.paying(charge), max(run.tolerance, USELESS) * scale.max()
+
+    def is_close(errors: Numbers) -> bool:
+        return bool((errors <= run.tolerance / 2 * scale).all())
+
+    def holds(errors: Numbers, overcharged: float) -> bool:
+        return all(covers.over(problem.size, charged.equation, errors, slack, overcharged, work=work))
+
+    if not is_small(problem.work) and (cheapest := -rows.reward.max(initial=-np.inf)) > 0:
+        # Where every step costs, errors add up no faster than costs do, so a share of the values will do.
+        worst = max(charge_rows.over(problem.size, *charging, work=work))
+        errors = np.abs(values) * (2 * slack.max() / cheapest)
+        if is_close(errors) and holds(errors, 0.0):
+            return errors, tight, worst
     # Overcharging leaves room for a rough solution. It is quickest by one large share everywhere, and closest by
     # each state's own charge.
     for alike, times in ATTEMPTS[is_small(problem.work) :]:
@@ -130,7 +143,6 @@ def _enclose(
         errors = solve_in_order(charged, run, slack, 4 * EPSILON, limit=limit)
         if not (alike or errors.max() <= limit):
             break
-        close = not alike or (errors <= run.tolerance / 2 * scale).all()
-        if close and all(covers.over(problem.size, charged.equation, errors, slack, times, work=work)):
+        if (not alike or is_close(errors)) and holds(errors, times):
             return errors, tight, worst
     return np.full(problem.size, np.inf), tight, worst
