@@ -12,6 +12,7 @@ from mdpcli.model.arrays import NONE, Indices, Mask, Numbers, look_up, mask_of
 from mdpcli.solvers import findings
 from mdpcli.solvers.criteria.classification import Classification
 from mdpcli.solvers.problem import Problem
+from mdpcli.solvers.proofs.acyclic import solve_acyclic
 from mdpcli.solvers.proofs.certificate import Certified
 from mdpcli.solvers.proofs.plateaus import solve_ending
 from mdpcli.solvers.run import Answer, Run, Undefined
@@ -22,7 +23,13 @@ from mdpcli.solvers.structure.selection import first_marked
 
 
 def solve_total(model: Model, run: Run) -> Answer:
-    reduction = Reduction(model.flat.rows)
+    problem = Problem.of(model.flat)
+    if run.method == "auto" and not problem.rows.is_exact and (answer := solve_acyclic(problem, run)):
+        nowhere = np.zeros(problem.size, bool)
+        return answer._replace(
+            find_warnings=lambda model: _endless_policy(model, problem.graph, answer.policy, nowhere)
+        )
+    reduction = Reduction(problem.rows)
     kinds = Classification(reduction, run)
     found, finite_source = _solve_finite(kinds, run)
     source = reduction.source[kinds.finite_rows]
