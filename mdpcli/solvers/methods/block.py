@@ -10,7 +10,8 @@ from mdpcli.solvers.methods.linear import Equations
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.run import Run
 
-SLOW = 0.7  # Sweeps that shrink the excess by less give way to an evaluation.
+# Sweeps that shrink the excess by less give way to an evaluation, and much sooner to one that is exact and cheap.
+SLOW, SLOW_BESIDE_EXACT = 0.7, 0.1
 MOST_SWEEPS = 30
 EVALUATION = 0.01  # How far each round shrinks the policy's residual.
 SETBACKS = 12
@@ -78,9 +79,9 @@ class Block:
         return self.equations.solve(problem.chain(problem.graph.steer(nearer, problem.rows.terminal)))
 
     def _sweep_while_quick(self) -> float:
-        excess = np.inf
+        excess, slow = np.inf, SLOW if self.equations.fills_in else SLOW_BESIDE_EXACT
         for _ in range(MOST_SWEEPS):
             before, excess = excess, sweep(0, self.problem.size, self.order, self.sweeping, work=self.problem.work)
-            if not 0 < excess < SLOW * before:
+            if not 0 < excess < slow * before:
                 break
         return excess
