@@ -4,10 +4,15 @@ Run it on an idle machine. A ratio is the peer's time over ours, so higher is be
 """
 
 import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
 from statistics import geometric_mean
+
+# Pinning an old BLAS kernel would slow both sides unevenly. NumPy reads these when it is imported.
+os.environ.pop("OPENBLAS_CORETYPE", None)
+os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 from benchmarks import width
 from benchmarks.races import TARGETS
