@@ -7,9 +7,17 @@ import sys
 INTERRUPTED = 130
 
 
+def _keep_interrupts(ignored: "sys.UnraisableHookArgs") -> None:
+    """Python drops an exception in a callback from machine code, and Numba's loading is full of those."""
+    if ignored.exc_type is KeyboardInterrupt:
+        os._exit(INTERRUPTED)
+    sys.__unraisablehook__(ignored)
+
+
 def main() -> int:
     # A short run is mostly imports, whose objects the collector would scan again and again, and once more at exit.
     gc.set_threshold(100_000)
+    sys.unraisablehook = _keep_interrupts
     try:
         from mdpcli.cli.app import run
 

@@ -155,3 +155,14 @@ def test_version(mdp):
 def test_the_shell_completes(typed, offered):
     done = process(_MDP_COMPLETE="complete_bash", COMP_WORDS=f"mdp {typed}", COMP_CWORD=str(len(typed.split())))
     assert done.stdout.decode().split() == [offered]
+
+
+def test_an_interrupt_inside_a_callback_from_machine_code_is_not_lost():
+    script = (
+        "import ctypes, signal, sys, mdpcli.cli, mdpcli.cli.app\n"
+        "callback = ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))\n"
+        "mdpcli.cli.app.run = lambda arguments: callback() or 0\n"
+        "sys.exit(mdpcli.cli.main())"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "")

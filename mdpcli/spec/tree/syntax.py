@@ -64,7 +64,10 @@ def yaml_fault(source: str, error: yaml.YAMLError) -> Fault:
 
 
 def json_fault(error: JSONDecodeError) -> Fault:
-    at, here = error.pos, error.doc[error.pos : error.pos + 2]
+    # Python 3.13 points at a trailing comma, and earlier versions at the bracket after it.
+    comma = re.compile(r",\s*(?=[}\]])").match(error.doc, error.pos)
+    at = comma.end() if comma else error.pos
+    here = error.doc[at : at + 2]
     before = error.doc[:at].rstrip()
     if before.endswith(",") and here[:1] in ("}", "]"):
         return _fault("JSON allows no comma after the last entry", len(before) - 1, "remove it")
