@@ -96,11 +96,17 @@ def test_the_output_file_names_its_format(mdp):
     assert Path("out.csv").read_text("utf-8") == mdp("solve", STUDENT).out
 
 
+def heed_interrupts():
+    """A test run in the background ignores them, and its children would too."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_long_work_shows_progress_on_a_terminal_and_can_be_interrupted():
     Path("long.yaml").write_text("gamma: 0.9\nchain: {a: a}\nrewards: {a: 1}")
     screen, terminal = pty.openpty()
     arguments = ["rollout", "long.yaml", "--episodes", "1000000", "--max-steps", "1000000"]
-    with subprocess.Popen([*MDP, *arguments], stderr=terminal, env=os.environ | {"TERM": "xterm"}) as running:
+    environment = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen([*MDP, *arguments], stderr=terminal, env=environment, preexec_fn=heed_interrupts) as running:
         os.close(terminal)
         seen = b""
         while b"%" not in seen:
@@ -164,5 +170,5 @@ def test_an_interrupt_inside_a_callback_from_machine_code_is_not_lost():
         "mdpcli.cli.app.run = lambda arguments: callback() or 0\n"
         "sys.exit(mdpcli.cli.main())"
     )
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, preexec_fn=heed_interrupts)
     assert (done.returncode, done.stderr) == (130, "")
