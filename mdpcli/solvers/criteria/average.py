@@ -38,20 +38,22 @@ def bias_of(chain: Model, run: Run) -> Numbers:
     """The bias of a model with one row a state: any h with h = r - g + P h, less its own long-run mean."""
     problem, aside = Problem.of(chain), Run(1e-6, allowance=run.allowance)
 
-    def paying(reward: Numbers) -> _Solution:
-        return _solve(replace(chain, rows=problem.paying(reward).rows), aside, BIAS_TOLERANCE)
+    def paying(reward: Numbers, aim: float = BIAS_TOLERANCE) -> _Solution:
+        return _solve(replace(chain, rows=problem.paying(reward).rows), aside, aim)
 
     solution = _solve(chain, aside, min(run.tolerance, BIAS_TOLERANCE))
     values, state = solution.relative_values, chain.rows.row_state
     if values is None:
         raise NotCertified
-    if is_small(problem.work) and not (chain.rows.is_exact or chain.stages):
+    small = is_small(problem.work)
+    if (small or aside.method_used == "modified-policy-iteration") and not (chain.rows.is_exact or chain.stages):
         # Where play hardly mixes, a tiny residual hides a large error. Solving for it, magnified, shows that.
         residual = problem.shaped(values, np.zeros(len(state))).rows.reward - solution.answer.values[state]
         unit = np.abs(residual).max(initial=0) or 1.0
-        lacking = paying(residual / unit).relative_values
-        if lacking is None or unit * np.abs(lacking).max() > 1e-7 * max(1, np.abs(values).max()):
+        lacking = paying(residual / unit, BIAS_TOLERANCE if small else aside.tolerance).relative_values
+        if lacking is None or (small and unit * np.abs(lacking).max() > 1e-7 * max(1, np.abs(values).max())):
             raise NotCertified
+        values = values + unit * lacking
     return values - paying(values[state]).answer.values
 
 
