@@ -22,12 +22,12 @@ from scipy.sparse import csgraph, csr_array, diags_array, linalg
 from mdpcli import progress
 from mdpcli.analysis.factors import Edges, Elimination, eliminated
 from mdpcli.diagnostics import Diagnostic, SpecError
+from mdpcli.kernels.residuals import UNDERFLOW
 from mdpcli.model.arrays import Indices, Mask, Numbers
 from mdpcli.solvers.methods.krylov import krylov
 from mdpcli.solvers.methods.linear import DROPS, FACTOR_WORK
 
 LONG_EPSILON = float(np.finfo(np.longdouble).eps)
-UNDERFLOW = 1e-300  # More than a probability can lose by being too small for a double.
 CHEAP_FOR_LU = 400
 WIDEST_FOR_LU = 1_200
 HUB_DEGREE = 1_000

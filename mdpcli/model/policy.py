@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.model.arrays import INDEX, NONE, Indices, Numbers, as_fractions, indices, look_up, reduce_groups
+from mdpcli.model.arrays import NONE, Indices, Numbers, as_fractions, indices, look_up, reduce_groups
 
 if TYPE_CHECKING:
     from mdpcli.model.model import Model
@@ -26,7 +26,7 @@ class Deterministic(Mapping[str, str | None]):
     @classmethod
     def first(cls, model: Model) -> Deterministic:
         """Each state's first action, which in a chain is its only one."""
-        return cls(model, np.where(model.rows.terminal, INDEX(NONE), model.rows.first_row[:-1]))
+        return cls(model, model.rows.first_of_each_state())
 
     def on(self, model: Model) -> Deterministic:
         """The same choices in another model with the same states."""

@@ -10,6 +10,8 @@ import numpy as np
 
 from mdpcli.model.arrays import (
     EPSILON,
+    INDEX,
+    NONE,
     Indices,
     Mask,
     Numbers,
@@ -105,6 +107,15 @@ class Rows:
     @cached_property
     def size_of_reward(self) -> Numbers:
         return np.abs(self.reward) if self.reward_size is None else self.reward_size
+
+    @property
+    def signed_size_of_reward(self) -> Numbers:
+        """`size_of_reward` but for its sign, which needs no copy."""
+        return self.reward if self.reward_size is None else self.reward_size
+
+    def first_of_each_state(self) -> Indices:
+        """NONE at terminals."""
+        return np.where(self.terminal, INDEX(NONE), self.first_row[:-1])
 
     def of_state(self, state: int) -> range:
         return range(self.first_row[state], self.first_row[state + 1])

@@ -9,7 +9,6 @@ from mdpcli.model.arrays import Indices, Numbers, mask_of
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.result import Details
 from mdpcli.solvers.run import Answer
-from mdpcli.solvers.structure.selection import filled
 
 BIAS_NOISE = 1e-7
 
@@ -21,7 +20,7 @@ def action_values(model: Model, answer: Answer, ahead: Numbers, ahead_errors: Nu
         q, q_errors = _with_errors(problem, ahead, ahead_errors)
     else:
         q, q_errors = _with_errors(problem, np.where(gaining | losing, problem.zeros(), ahead), ahead_errors)
-        unpaid = _unpaid(Problem.of(model.flat))
+        unpaid = Problem.of(model.flat).unpaid()
         may_gain, may_lose = (unpaid.q(problem.zeros() + states) > 0 for states in (gaining, losing))
         q[may_gain], q[may_lose], q[may_gain & may_lose] = np.inf, -np.inf, np.nan
     return Details(
@@ -32,7 +31,7 @@ def action_values(model: Model, answer: Answer, ahead: Numbers, ahead_errors: Nu
 def average_action_values(model: Model, answer: Answer, bias: Numbers) -> Details:
     """The best rows keep the gain, and among those collect no less on the way than the policy does."""
     problem, state = Problem.of(model), model.rows.row_state
-    next_gain, gain_errors = _with_errors(_unpaid(problem), answer.values, answer.errors)
+    next_gain, gain_errors = _with_errors(problem.unpaid(), answer.values, answer.errors)
     noise = np.zeros(len(bias)) if problem.rows.is_exact else BIAS_NOISE * np.maximum(np.abs(bias), 1) + answer.errors
     q, q_errors = _with_errors(problem, bias, noise)
     q = q - answer.values[state]
@@ -40,10 +39,6 @@ def average_action_values(model: Model, answer: Answer, bias: Numbers) -> Detail
     return Details(
         model.as_written(q), q_errors, keeps_gain & _near_best(model, q, q_errors, bias, noise, answer.policy)
     )
-
-
-def _unpaid(problem: Problem) -> Problem:
-    return problem.paying(filled(problem.rows, problem.rows.row_count))
 
 
 def _with_errors(problem: Problem, values: Numbers, errors: Numbers) -> tuple[Numbers, Numbers]:

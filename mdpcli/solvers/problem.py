@@ -60,6 +60,9 @@ class Problem:
         rows = replace(self.rows, reward=reward, reward_size=None)
         return Problem(rows, self.gamma if gamma is None else gamma, self.stages, self.graph)
 
+    def unpaid(self) -> Problem:
+        return self.paying(filled(self.rows, self.rows.row_count))
+
     def following(self, policy: Indices) -> Problem:
         """The problem with no rows but the policy's."""
         acts = policy != NONE

@@ -20,7 +20,7 @@ from mdpcli.solvers.proofs.gains import Gains, narrowing_gains
 from mdpcli.solvers.proofs.plateaus import solve_ending
 from mdpcli.solvers.run import FULL_PRECISION, Answer, NotCertified, Run, flat, is_small
 from mdpcli.solvers.structure.end_components import collapse, end_components
-from mdpcli.solvers.structure.selection import filled, first_marked, keep
+from mdpcli.solvers.structure.selection import first_marked, keep
 
 BIAS_TOLERANCE = 1e-10
 
@@ -99,7 +99,7 @@ def _by_components(problem: Problem, run: Run, aim: float) -> _Solution:
     inside = Inside(rows, components)
     gains = _gains(inside, run, aim)
     gain, doubt = _estimate(gains.low, gains.high)
-    unpaid = problem.paying(filled(rows, rows.row_count)).rows
+    unpaid = problem.unpaid().rows
     # A gain's doubt enters the certificate as the rounding error of its prize.
     quotient = collapse(unpaid, components, gain, np.abs(gain) + (0 if rows.is_exact else doubt / rows.rounding))
     found = solve_ending(Problem(quotient.rows, Fraction(1)), run.aside(min(run.tolerance, 1e-3)))

@@ -10,10 +10,10 @@ from mdpcli.model import Model
 from mdpcli.model.arrays import NONE, Numbers
 from mdpcli.solvers.methods.mixing import iterate_while_quick
 from mdpcli.solvers.methods.ordered import solve_in_order
-from mdpcli.solvers.methods.textbook import METHODS, iterate
+from mdpcli.solvers.methods.textbook import METHODS, TOO_SLOW, iterate
 from mdpcli.solvers.problem import Backup, Problem
 from mdpcli.solvers.proofs.certificate import span_bound
-from mdpcli.solvers.proofs.contracting import TOO_SLOW, solve_contracting
+from mdpcli.solvers.proofs.contracting import solve_contracting
 from mdpcli.solvers.run import FULL_PRECISION, Answer, NotCertified, Run, flat
 from mdpcli.solvers.structure.selection import first_marked
 from mdpcli.solvers.structure.zeros import rows_worth_zero, without_states
@@ -96,5 +96,6 @@ def _state_by_state(problem: Problem, run: Run, start: Numbers | None) -> Answer
         start = np.where(graph.rows.terminal, 0, start) if np.isfinite(start).all() else None
     found = solve_contracting(Problem(graph.rows, problem.gamma, graph=graph), run, start)
     tight[source] = found.tight
-    run.retrace(lambda values: values, source, first_marked(rows, tight))
-    return Answer(found.values, found.errors, first_marked(rows, tight), found.bound)
+    policy = first_marked(rows, tight)
+    run.retrace(lambda values: values, source, policy)
+    return Answer(found.values, found.errors, policy, found.bound)

@@ -52,10 +52,9 @@ class Induction:
         return (step.policy for step in self._backward())
 
     def _backward(self) -> Iterator[Backup]:
-        values = self.final
-        margin = (
-            0.0 if self.problem.rows.is_exact else self.problem.backup(values).noise
-        )  # Rounding must not break ties.
+        values, margin = self.final, 0.0
+        if not (self.schedule or self.problem.rows.is_exact):
+            margin = self.problem.backup(values).noise  # Rounding must not break ties.
         for policy in self.schedule.backward() if self.schedule else repeat(None, self.steps):
             if policy is None:
                 step = self.problem.backup(values, margin)

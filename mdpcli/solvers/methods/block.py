@@ -75,7 +75,7 @@ class Block:
     def _values_in_haste(self) -> Numbers:
         """What a policy earns that only tries to get nearer the end. Improving on it never goes astray again."""
         problem, self.equations = self.problem, Equations(self.problem)
-        nearer = problem.paying(np.zeros(problem.rows.row_count)).backup(-self.order.astype(float)).policy
+        nearer = problem.unpaid().backup(-self.order.astype(float)).policy
         return self.equations.solve(problem.chain(problem.graph.steer(nearer, problem.rows.terminal)))
 
     def _sweep_while_quick(self) -> float:

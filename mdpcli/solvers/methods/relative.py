@@ -11,11 +11,11 @@ from mdpcli.model import Rows
 from mdpcli.model.arrays import NONE, Indices, Mask, Numbers, indices, mask_of, offsets, reduce_groups
 from mdpcli.solvers.methods.linear import Equations
 from mdpcli.solvers.methods.ordered import solve_in_order
-from mdpcli.solvers.methods.textbook import MOST_SWEEPS, POLICY_SWEEPS, improve, least_upper_values
+from mdpcli.solvers.methods.textbook import MOST_SWEEPS, POLICY_SWEEPS, TOO_SLOW, improve, least_upper_values
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.run import FULL_PRECISION, NotCertified, Run
 from mdpcli.solvers.structure.end_components import EndComponents
-from mdpcli.solvers.structure.selection import filled, first_marked, keep
+from mdpcli.solvers.structure.selection import filled, keep
 
 
 class Inside:
@@ -63,7 +63,7 @@ def _damped_sweeps(policy_sweeps: int) -> Callable[..., Numbers]:
             for _ in range(policy_sweeps):
                 problem.apply(chain, values, values, swept)
                 values = (values + swept) / 2
-        raise NotCertified(reason="the method converges too slowly on this model")
+        raise NotCertified(reason=TOO_SLOW)
 
     return search
 
@@ -71,7 +71,7 @@ def _damped_sweeps(policy_sweeps: int) -> Callable[..., Numbers]:
 def policy_iteration(inside: Inside, problem: Problem, run: Run) -> tuple[Numbers, Numbers, Indices]:
     """Keep each component's best closed class, steer its other states there, evaluate, and improve."""
     rows, graph, label = problem.rows, problem.graph, inside.components.label
-    equations, policy = Equations(problem, run.allowance), first_marked(rows, np.ones(rows.row_count, bool))
+    equations, policy = Equations(problem, run.allowance), rows.first_of_each_state()
     seen = set()
 
     def until(anchors: Indices, reward: Numbers) -> tuple[Numbers, Numbers]:

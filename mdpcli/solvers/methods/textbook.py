@@ -9,14 +9,14 @@ import numpy as np
 
 from mdpcli import progress
 from mdpcli.kernels.jit import in_background
-from mdpcli.model.arrays import NONE, Indices, Numbers
+from mdpcli.model.arrays import Indices, Numbers
 from mdpcli.solvers.methods.linear import Equations
 from mdpcli.solvers.problem import Backup, Problem
 from mdpcli.solvers.run import NotCertified, Run
-from mdpcli.solvers.structure.selection import first_marked
 
 MOST_SWEEPS = 1_000_000
 POLICY_SWEEPS = 20
+TOO_SLOW = "the method converges too slowly on this model"
 
 
 def value_iteration(problem: Problem, run: Run) -> Iterator[Backup]:
@@ -139,5 +139,5 @@ def iterate(steps: Iterator[Backup], states: int, shortfall: Callable[[Backup], 
 
 def _first_policy(problem: Problem) -> Indices:
     """The first action everywhere, changed where needed so that it ends."""
-    policy = first_marked(problem.rows, np.ones(problem.rows.row_count, bool))
-    return problem.graph.steer(policy, policy == NONE) if problem.gamma == 1 else policy
+    policy = problem.rows.first_of_each_state()
+    return problem.graph.steer(policy, problem.rows.terminal) if problem.gamma == 1 else policy

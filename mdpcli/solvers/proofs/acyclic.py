@@ -14,7 +14,7 @@ def solve_acyclic(problem: Problem, run: Run) -> Answer | None:
     """For an undiscounted problem in doubles. None if it has a cycle, or if this bound is too wide."""
     rows, count = problem.rows, problem.size
     values, errors, policy = np.zeros(count), np.zeros(count), np.empty(count, INDEX)
-    size = rows.reward if rows.reward_size is None else rows.reward_size
+    size = rows.signed_size_of_reward
     scratch = np.zeros(count, np.uint8), np.empty(count, INDEX)
     if not solve_depth_first(problem.equation, size, values, errors, policy, *scratch, work=3 * problem.work):
         return None

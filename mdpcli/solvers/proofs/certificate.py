@@ -71,7 +71,7 @@ def certify(
     digits of a double to spend on what is left.
     """
     rows = problem.rows
-    doubt = _Doubt(rows.reward if rows.reward_size is None else rows.reward_size, rows.rounding)
+    doubt = _Doubt(rows.signed_size_of_reward, rows.rounding)
     correction, summing_error, best, largest = values, 0.0, np.inf, np.inf
     margin = max(4 * share, min(TIE, run.tolerance * (problem.leak or 1) / 16))
     for _ in range(ROUNDS):

@@ -8,13 +8,12 @@ import numpy as np
 
 from mdpcli.model.arrays import Numbers
 from mdpcli.solvers.methods.ordered import solve_in_order
-from mdpcli.solvers.methods.textbook import METHODS, iterate, policy_iteration
+from mdpcli.solvers.methods.textbook import METHODS, TOO_SLOW, iterate, policy_iteration
 from mdpcli.solvers.problem import Backup, Problem
 from mdpcli.solvers.proofs.certificate import Certified, OtherProof, Search, certify
 from mdpcli.solvers.run import FULL_PRECISION, NotCertified, Run
 
 USUAL_LENGTH = 1e4  # A first guess at the steps over which residuals add up, when no discount limits them.
-TOO_SLOW = "the method converges too slowly on this model"
 
 
 def solve_contracting(

@@ -9,7 +9,7 @@ from mdpcli.solvers.structure.graph import Graph
 
 def free_rows(rows: Rows) -> Mask:
     """The rows that never pay. A fair bet is not one: repeated for ever, its sum has no limit."""
-    return (rows.reward if rows.reward_size is None else rows.reward_size) == 0
+    return rows.signed_size_of_reward == 0
 
 
 def losing_rows(rows: Rows) -> Mask:
