@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli import progress
 from mdpcli.analysis.classes import Classes, Graph
 from mdpcli.analysis.factors import Edges
 from mdpcli.analysis.passage import Passage, totals
 from mdpcli.analysis.unrolling import unrolled
 from mdpcli.diagnostics import Diagnostic
+from mdpcli.linalg.arrays import Indices, Mask, Numbers, mask_of, owners
 from mdpcli.model import Model, Rows, Start
-from mdpcli.model.arrays import Indices, Mask, Numbers, mask_of, owners
+from mdpcli.runtime import progress
 
 SETTLING_SWEEPS = 30
 MOST_PINNINGS = 3

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
+from mdpcli.linalg.arrays import Indices, Mask, offsets, owners
 from mdpcli.model import Rows
-from mdpcli.model.arrays import Indices, Mask, offsets, owners
 
 
 class Classes:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mdpcli.diagnostics import MdpError
-from mdpcli.model.arrays import Indices, Numbers
+from mdpcli.linalg.arrays import Indices, Numbers
 from mdpcli.solvers.result import Result
 
 

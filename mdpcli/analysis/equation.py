@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from mdpcli.analysis.tables import row_weights, step_outcomes
+from mdpcli.linalg.arrays import Indices, Numbers, indices
 from mdpcli.model import Model
-from mdpcli.model.arrays import Indices, Numbers, indices
 from mdpcli.model.outcomes import UNPAID, merged
 from mdpcli.solvers.result import Result
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.kernels.visits import spread
+from mdpcli.linalg.arrays import EPSILON, Indices, Numbers, indices, offsets
 from mdpcli.model import Rows
-from mdpcli.model.arrays import EPSILON, Indices, Numbers, indices, offsets
 from mdpcli.solvers.methods.linear import Equations, Factors
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.run import NotCertified

@@ -19,11 +19,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csgraph, csr_array, diags_array, linalg
 
-from mdpcli import progress
 from mdpcli.analysis.factors import Edges, Elimination, eliminated
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.kernels.residuals import UNDERFLOW
-from mdpcli.model.arrays import Indices, Mask, Numbers
+from mdpcli.linalg.arrays import Indices, Mask, Numbers
+from mdpcli.runtime import progress
 from mdpcli.solvers.methods.krylov import krylov
 from mdpcli.solvers.methods.linear import DROPS, FACTOR_WORK
 

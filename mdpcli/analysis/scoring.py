@@ -13,8 +13,8 @@ import numpy as np
 
 from mdpcli.analysis.tables import step_outcomes
 from mdpcli.diagnostics import Diagnostic, SpecError
+from mdpcli.linalg.arrays import indices
 from mdpcli.model import Model, Outcomes
-from mdpcli.model.arrays import indices
 from mdpcli.wording import listing
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic
+from mdpcli.linalg.arrays import NONE, Indices, Mask, Numbers, indices, owners
 from mdpcli.model import Criterion, Deterministic, Model, Names, Policy, Schedule
-from mdpcli.model.arrays import NONE, Indices, Mask, Numbers, indices, owners
 from mdpcli.solvers.result import Result
 
 MOST_SWITCHES = 5

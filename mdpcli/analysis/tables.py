@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic
+from mdpcli.linalg.arrays import Indices, Numbers, indices, members, offsets
 from mdpcli.model import Model, Outcomes, Policy, Schedule, Stochastic
-from mdpcli.model.arrays import Indices, Numbers, indices, members, offsets
 from mdpcli.model.outcomes import merged, take
 
 MOST_STAGED_OUTCOMES = 2_000_000

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
+from mdpcli.linalg.arrays import indices, mask_of, offsets
 from mdpcli.model import Model, Rows
-from mdpcli.model.arrays import indices, mask_of, offsets
 from mdpcli.model.outcomes import joined, take, unpaid
 from mdpcli.model.stages import Stages
 from mdpcli.model.variables import embed, project

@@ -13,7 +13,7 @@ import numpy as np
 from mdpcli.api.loading import file_name, read_tree
 from mdpcli.diagnostics import Diagnostic, MdpError, Span
 from mdpcli.model import Listed, Model
-from mdpcli.progress import listening, report
+from mdpcli.runtime.progress import listening, report
 from mdpcli.spec import discovery, files, limits
 from mdpcli.spec.loader import read_spec
 

@@ -17,8 +17,8 @@ from mdpcli.diagnostics import Diagnostic, UsageError
 from mdpcli.formats.building import build
 from mdpcli.formats.draft import Draft, weighted_start
 from mdpcli.formats.problems import refuse
+from mdpcli.linalg.arrays import indices
 from mdpcli.model import Criterion, Listed, Model, Names, Start
-from mdpcli.model.arrays import indices
 
 State = int | str
 

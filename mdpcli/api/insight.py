@@ -16,8 +16,8 @@ from mdpcli.analysis.tables import Tables, row_weights
 from mdpcli.api.names import find_start, find_state
 from mdpcli.api.solving import evaluate, in_fractions, resolve_policy, solve
 from mdpcli.diagnostics import Diagnostic, MdpError, SpecError, UsageError
+from mdpcli.linalg.arrays import Numbers, indices
 from mdpcli.model import Model, Names, Schedule, Stochastic
-from mdpcli.model.arrays import Numbers, indices
 from mdpcli.solvers.result import Result
 from mdpcli.wording import among
 

@@ -5,8 +5,8 @@ from fractions import Fraction
 import numpy as np
 
 from mdpcli.diagnostics import UsageError
+from mdpcli.linalg.arrays import indices
 from mdpcli.model import Model, Start
-from mdpcli.model.arrays import indices
 from mdpcli.wording import among
 
 

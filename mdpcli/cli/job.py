@@ -19,8 +19,8 @@ from mdpcli.cli.options import settings
 from mdpcli.cli.progress import ProgressBar
 from mdpcli.diagnostics import Diagnostic, MdpError, PrecisionError, UsageError
 from mdpcli.model import Model
-from mdpcli.progress import listening, report
 from mdpcli.render.text import safe
+from mdpcli.runtime.progress import listening, report
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

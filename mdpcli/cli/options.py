@@ -7,8 +7,8 @@ import numpy as np
 from typer import Argument, Context, Option
 
 from mdpcli.diagnostics import UsageError
+from mdpcli.linalg.arrays import Indices, indices
 from mdpcli.model import Model
-from mdpcli.model.arrays import Indices, indices
 
 TOLERANCE = 1e-6
 

@@ -9,12 +9,12 @@ import numpy as np
 from mdpcli.diagnostics import SpecError
 from mdpcli.formats.checks import dead_ends, faults
 from mdpcli.formats.draft import Draft
-from mdpcli.kernels.checking import survey_rows
-from mdpcli.model import Criterion, Model, Origin, Outcomes, Rows
-from mdpcli.model.arrays import (
+from mdpcli.formats.survey import survey_rows
+from mdpcli.linalg.arrays import (
     EPSILON,
     as_fractions,
 )
+from mdpcli.model import Criterion, Model, Origin, Outcomes, Rows
 
 
 def build(draft: Draft) -> Model:

@@ -10,7 +10,7 @@ from mdpcli.diagnostics import Diagnostic
 from mdpcli.formats.draft import Draft
 from mdpcli.formats.problems import first_few
 from mdpcli.formats.sums import EXACT_SUM, ROUNDED_SUM, miss, sum_problem
-from mdpcli.model.arrays import (
+from mdpcli.linalg.arrays import (
     Mask,
     Numbers,
     reduce_groups,

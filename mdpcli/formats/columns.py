@@ -17,7 +17,7 @@ import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span
 from mdpcli.formats.problems import Locator, first_few, line_span
-from mdpcli.model.arrays import INDEX, Indices, Numbers
+from mdpcli.linalg.arrays import INDEX, Indices, Numbers
 
 REMEMBERED = 10_000
 LONGEST_NUMBER = 2_000

@@ -12,8 +12,7 @@ import numpy as np
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.formats.problems import MOST_REPORTED, Locator, refuse
 from mdpcli.formats.sums import ROUNDED_SUM, miss, sum_problem
-from mdpcli.model import Criterion, Names, Start
-from mdpcli.model.arrays import (
+from mdpcli.linalg.arrays import (
     EPSILON,
     Indices,
     Mask,
@@ -23,6 +22,7 @@ from mdpcli.model.arrays import (
     offsets,
     owners,
 )
+from mdpcli.model import Criterion, Names, Start
 
 
 class Places(NamedTuple):

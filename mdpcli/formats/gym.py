@@ -9,8 +9,8 @@ import numpy as np
 from mdpcli.diagnostics import Span, UsageError
 from mdpcli.formats.draft import Draft, Places, weighted_start
 from mdpcli.formats.problems import refuse
+from mdpcli.linalg.arrays import indices, offsets
 from mdpcli.model import Listed, Numbered, Start
-from mdpcli.model.arrays import indices, offsets
 from mdpcli.wording import choices
 
 TOY_TEXT = "gymnasium.envs.toy_text."

@@ -11,9 +11,9 @@ from scipy import sparse
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.formats.draft import Draft
 from mdpcli.formats.problems import first_few, refuse
-from mdpcli.kernels.checking import group_pairs
+from mdpcli.formats.survey import group_pairs
+from mdpcli.linalg.arrays import INDEX, NONE, Indices, Numbers, indices, owners
 from mdpcli.model import Numbered
-from mdpcli.model.arrays import INDEX, NONE, Indices, Numbers, indices, owners
 
 
 def read_pairs(state: Any, action: Any, transitions: Any, reward: Any) -> Draft:

@@ -13,8 +13,8 @@ import numpy as np
 from mdpcli.formats.columns import fraction
 from mdpcli.formats.draft import Draft, Places, weighted_start
 from mdpcli.formats.problems import refuse
+from mdpcli.linalg.arrays import INDEX, NONE, owners
 from mdpcli.model import Criterion, Listed, Model, Names, Numbered
-from mdpcli.model.arrays import INDEX, NONE, owners
 
 VERSION = 1
 MOST_BYTES = 64 * 2**30

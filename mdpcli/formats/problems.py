@@ -6,7 +6,7 @@ from typing import NoReturn
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
-from mdpcli.model.arrays import Mask
+from mdpcli.linalg.arrays import Mask
 
 MOST_REPORTED = 10  # Of one kind of problem.
 

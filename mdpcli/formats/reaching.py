@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from mdpcli.formats.draft import Draft
+from mdpcli.linalg.arrays import Indices, Mask, Numbers, as_fractions, indices, owners
 from mdpcli.model import Listed
-from mdpcli.model.arrays import Indices, Mask, Numbers, as_fractions, indices, owners
 
 
 def paying_for_reaching(draft: Draft, goal: Mask, starts: Indices) -> Draft:

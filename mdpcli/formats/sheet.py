@@ -14,14 +14,14 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from mdpcli import progress
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.formats.columns import Column, Lines
 from mdpcli.formats.draft import Draft, Places
 from mdpcli.formats.problems import first_few, line_span, refuse
 from mdpcli.formats.separators import with_decimal_points
+from mdpcli.linalg.arrays import Indices, indices, offsets
 from mdpcli.model import Listed
-from mdpcli.model.arrays import Indices, indices, offsets
+from mdpcli.runtime import progress
 
 SPELLINGS = {
     "state": "state states from",

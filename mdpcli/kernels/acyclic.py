@@ -2,9 +2,9 @@
 
 from math import inf
 
-from mdpcli.kernels.jit import kernel
 from mdpcli.kernels.residuals import UNDERFLOW, Equation
-from mdpcli.model.arrays import EPSILON, NONE, Indices, Numbers
+from mdpcli.linalg.arrays import EPSILON, NONE, Indices, Numbers
+from mdpcli.runtime.jit import kernel
 
 OPEN, DONE = 1, 2
 

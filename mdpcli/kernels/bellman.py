@@ -3,8 +3,8 @@
 from math import inf
 from typing import Any, NamedTuple
 
-from mdpcli.kernels.jit import kernel
-from mdpcli.model.arrays import NONE, Indices, Numbers
+from mdpcli.linalg.arrays import NONE, Indices, Numbers
+from mdpcli.runtime.jit import kernel
 
 
 class Ceilings(NamedTuple):

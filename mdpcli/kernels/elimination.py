@@ -7,8 +7,8 @@ weights of later states up to `first[2i + 2]`.
 
 from typing import Any
 
-from mdpcli.kernels.jit import kernel
-from mdpcli.model.arrays import Indices, Numbers
+from mdpcli.linalg.arrays import Indices, Numbers
+from mdpcli.runtime.jit import kernel
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Searches over the transition graph. None recurses."""
 
-from mdpcli.kernels.jit import kernel
-from mdpcli.model.arrays import NONE, Indices, Mask
+from mdpcli.linalg.arrays import NONE, Indices, Mask
+from mdpcli.runtime.jit import kernel
 
 
 @kernel

@@ -3,8 +3,8 @@
 from math import inf
 from typing import NamedTuple
 
-from mdpcli.kernels.jit import kernel
-from mdpcli.model.arrays import EPSILON, Indices, Mask, Numbers
+from mdpcli.linalg.arrays import EPSILON, Indices, Mask, Numbers
+from mdpcli.runtime.jit import kernel
 
 UNDERFLOW = 1e-300  # More than a row can lose to gradual underflow.
 

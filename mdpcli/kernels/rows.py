@@ -1,7 +1,7 @@
 """Picking and copying rows."""
 
-from mdpcli.kernels.jit import kernel
-from mdpcli.model.arrays import NONE, Indices, Mask, Numbers
+from mdpcli.linalg.arrays import NONE, Indices, Mask, Numbers
+from mdpcli.runtime.jit import kernel
 
 
 @kernel

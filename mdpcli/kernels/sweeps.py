@@ -3,8 +3,8 @@
 from math import inf
 from typing import NamedTuple
 
-from mdpcli.kernels.jit import kernel
-from mdpcli.model.arrays import Indices, Numbers
+from mdpcli.linalg.arrays import Indices, Numbers
+from mdpcli.runtime.jit import kernel
 
 TINY = 1e-305
 

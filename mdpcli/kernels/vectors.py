@@ -2,8 +2,8 @@
 
 from math import inf
 
-from mdpcli.kernels.jit import kernel
-from mdpcli.model.arrays import Numbers
+from mdpcli.linalg.arrays import Numbers
+from mdpcli.runtime.jit import kernel
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Runs the factors of `elimination` the other way, for x = b + x P: the visits that an inflow b makes."""
 
-from mdpcli.kernels.jit import kernel
-from mdpcli.model.arrays import Indices, Numbers
+from mdpcli.linalg.arrays import Indices, Numbers
+from mdpcli.runtime.jit import kernel
 
 
 @kernel

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.model.arrays import EPSILON, Indices, Numbers, indices, members
+from mdpcli.linalg.arrays import EPSILON, Indices, Numbers, indices, members
 from mdpcli.model.outcomes import NOISE, joined, merged, never_zero, take, unpaid
 from mdpcli.model.rows import Outcomes
 from mdpcli.model.variables import embed, project
-from mdpcli.progress import report
+from mdpcli.runtime.progress import report
 
 if TYPE_CHECKING:
     from mdpcli.model.model import Model

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpcli.model.arrays import INDEX, NONE, Indices, indices
+from mdpcli.linalg.arrays import INDEX, NONE, Indices, indices
 from mdpcli.model.names import Names
 
 WALL, PLAIN = "#", "."

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpcli.model.arrays import Numbers, owners
+from mdpcli.linalg.arrays import Numbers, owners
 from mdpcli.model.rows import Rows
 
 STRIP = 32  # Rows. Stock and queues change by a little, so a strip of their matrix spans few columns.

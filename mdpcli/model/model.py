@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span
-from mdpcli.model.arrays import Indices, Mask, Numbers, as_fractions, indices, members, reduce_groups
+from mdpcli.linalg.arrays import Indices, Mask, Numbers, as_fractions, indices, members, reduce_groups
 from mdpcli.model.names import Names
 from mdpcli.model.rows import Outcomes, Rows, decimal_outcomes
 

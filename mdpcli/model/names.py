@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mdpcli.model.arrays import Indices, indices
+from mdpcli.linalg.arrays import Indices, indices
 
 
 class Names(ABC):

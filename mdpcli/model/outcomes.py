@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mdpcli.model.arrays import EPSILON, Indices, Numbers, indices, members, offsets, owners, reduce_groups
+from mdpcli.linalg.arrays import EPSILON, Indices, Numbers, indices, members, offsets, owners, reduce_groups
 from mdpcli.model.rows import Outcomes, Rows
 
 NOISE = 4 * EPSILON  # Sampled rewards that are this close, such as 0.1 + 0.2 and 0.3, are the same.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.model.arrays import NONE, Indices, Numbers, as_fractions, indices, look_up, reduce_groups
+from mdpcli.linalg.arrays import NONE, Indices, Numbers, as_fractions, indices, look_up, reduce_groups
 
 if TYPE_CHECKING:
     from mdpcli.model.model import Model

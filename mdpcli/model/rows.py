@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.model.arrays import (
+from mdpcli.linalg.arrays import (
     EPSILON,
     INDEX,
     NONE,

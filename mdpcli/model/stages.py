@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mdpcli.model.arrays import EPSILON, NONE, Indices, Mask, Numbers
+from mdpcli.linalg.arrays import EPSILON, NONE, Indices, Mask, Numbers
 from mdpcli.model.matrix import Matrix
 from mdpcli.model.rows import Outcomes, Rows
 from mdpcli.model.variables import cell_states

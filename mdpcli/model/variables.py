@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.model.arrays import INDEX, NONE, Indices, indices
+from mdpcli.linalg.arrays import INDEX, NONE, Indices, indices
 from mdpcli.model.names import Listed, Names
 
 

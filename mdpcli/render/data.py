@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import orjson
 
+from mdpcli.linalg.arrays import Indices
 from mdpcli.model import Model, Names
-from mdpcli.model.arrays import Indices
 from mdpcli.render.numbers import fraction
 from mdpcli.render.text import safe
 

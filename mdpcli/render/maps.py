@@ -9,8 +9,8 @@ import numpy as np
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from mdpcli.linalg.arrays import Indices
 from mdpcli.model import Model
-from mdpcli.model.arrays import Indices
 from mdpcli.model.grid import PLAIN, GridCells
 from mdpcli.render.sheets import Paint, Sheet
 from mdpcli.render.text import fitted, safe

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpcli.model.arrays import Numbers
+from mdpcli.linalg.arrays import Numbers
 
 DIGITS = 6
 

@@ -5,8 +5,8 @@ from pathlib import PurePath
 
 from rich.console import RenderableType
 
+from mdpcli.linalg.arrays import Indices
 from mdpcli.model import Model
-from mdpcli.model.arrays import Indices
 from mdpcli.render.numbers import bound, number
 from mdpcli.render.text import count, formula, safe
 

@@ -10,8 +10,8 @@ import numpy as np
 from rich.console import RenderableType
 from rich.text import Text
 
+from mdpcli.linalg.arrays import Indices
 from mdpcli.model import Model, Schedule
-from mdpcli.model.arrays import Indices
 from mdpcli.render.sheets import row_step
 from mdpcli.render.tables import MOST_ROWS, Bar, add_rows, cut_note, kept, table
 from mdpcli.render.text import glued, listing, safe

@@ -6,7 +6,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from mdpcli.model.arrays import Indices, members
+from mdpcli.linalg.arrays import Indices, members
 from mdpcli.render.numbers import aligned
 from mdpcli.render.tables import add_rows, cut_note, fits, kept, starred_cells, table
 from mdpcli.render.text import fitted, glued, safe

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from mdpcli.linalg.arrays import Indices, Mask, Numbers, members, offsets
 from mdpcli.model import Deterministic, Model, Schedule, Stochastic
-from mdpcli.model.arrays import Indices, Mask, Numbers, members, offsets
 from mdpcli.render.data import Columns, Keyed, in_pieces, json_numbers, json_text, question_json
 from mdpcli.render.policies import step_ranges
 from mdpcli.render.view import View

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from mdpcli.linalg.arrays import Numbers
 from mdpcli.model import Model
-from mdpcli.model.arrays import Numbers
 from mdpcli.render.numbers import number
 from mdpcli.render.phrases import reward_name
 from mdpcli.render.text import glued, superscript

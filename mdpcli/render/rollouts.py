@@ -10,7 +10,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from mdpcli.model.arrays import Numbers
+from mdpcli.linalg.arrays import Numbers
 from mdpcli.model.grid import GridCells
 from mdpcli.render.maps import path_text
 from mdpcli.render.numbers import aligned, number, numbers

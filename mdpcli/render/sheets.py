@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
-from mdpcli.model.arrays import NONE, Indices
+from mdpcli.linalg.arrays import NONE, Indices
 from mdpcli.render.text import glued, safe
 
 MOST_LINES = 40

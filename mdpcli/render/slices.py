@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mdpcli.model.arrays import NONE, Indices
+from mdpcli.linalg.arrays import NONE, Indices
 from mdpcli.model.variables import Assignments, Variable
 from mdpcli.render.text import safe
 

@@ -11,7 +11,7 @@ from rich.measure import Measurement
 from rich.table import Table
 from rich.text import Text
 
-from mdpcli.model.arrays import Indices, Mask, Numbers
+from mdpcli.linalg.arrays import Indices, Mask, Numbers
 from mdpcli.render.numbers import DIGITS, aligned, doubles, numbers
 from mdpcli.render.text import glued
 

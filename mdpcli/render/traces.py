@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from mdpcli.model.arrays import NONE, Indices, Numbers
+from mdpcli.linalg.arrays import NONE, Indices, Numbers
 from mdpcli.model.grid import GridCells
 from mdpcli.render.maps import arrows, grid_sheet, paired_maps
 from mdpcli.render.numbers import aligned, are_long, doubles, number

@@ -9,8 +9,8 @@ import numpy as np
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from mdpcli.linalg.arrays import NONE, Indices
 from mdpcli.model import Deterministic
-from mdpcli.model.arrays import NONE, Indices
 from mdpcli.model.variables import Assignments
 from mdpcli.render.action_cells import long_cells, short_cells
 from mdpcli.render.policies import action_shares, policy_title, row_ranges, variable_ranges

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from rich.text import Text
 
+from mdpcli.linalg.arrays import NONE, Indices, Mask, Numbers
 from mdpcli.model import Deterministic, Model, Schedule, Stochastic
-from mdpcli.model.arrays import NONE, Indices, Mask, Numbers
 from mdpcli.render.numbers import DIGITS, number
 from mdpcli.render.phrases import value_name
 from mdpcli.render.tables import heat_cells, value_cells

@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from mdpcli.diagnostics import Diagnostic
+from mdpcli.linalg.arrays import Indices, Mask, Numbers
 from mdpcli.model import Model, Policy, Start
-from mdpcli.model.arrays import Indices, Mask, Numbers
 
 NORMAL_QUANTILE = 1.959963984540054  # For a two-sided 95% interval.
 

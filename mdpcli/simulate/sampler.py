@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdpcli import progress
-from mdpcli.kernels.sampling import Choices, Episodes, Log, Lottery, Step, play
+from mdpcli.linalg.arrays import INDEX, Indices, Numbers, indices
 from mdpcli.model import Deterministic, Model, Policy, Schedule, Start, Stochastic
-from mdpcli.model.arrays import INDEX, Indices, Numbers, indices
+from mdpcli.runtime import progress
+from mdpcli.simulate.playing import Choices, Episodes, Log, Lottery, Step, play
 from mdpcli.simulate.tables import NO_INDICES, NO_LOTTERY, NO_NUMBERS, events_of, guided, moves_of, search_length
 
 ENDLESS_STEPS = 10_000

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from mdpcli.kernels.sampling import Events, Lottery, Moves, fill_guide
+from mdpcli.linalg.arrays import INDEX, indices, offsets, owners
 from mdpcli.model import Model
-from mdpcli.model.arrays import INDEX, indices, offsets, owners
 from mdpcli.model.variables import embed
+from mdpcli.simulate.playing import Events, Lottery, Moves, fill_guide
 
 GUIDE_SLOTS = 2**22  # Past this, a guide table gets only one slot for each entry.
 WIDEST_SPREAD = 8

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from mdpcli.linalg.arrays import EPSILON, INDEX, NONE, indices, mask_of, members, offsets, reduce_groups
 from mdpcli.model import Deterministic, Listed, Model, Outcomes, Rows, Stochastic
-from mdpcli.model.arrays import EPSILON, INDEX, NONE, indices, mask_of, members, offsets, reduce_groups
 from mdpcli.solvers.structure.selection import filled, regroup
 
 

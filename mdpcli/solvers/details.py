@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from mdpcli.linalg.arrays import Indices, Numbers, mask_of
 from mdpcli.model import Model
-from mdpcli.model.arrays import Indices, Numbers, mask_of
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.result import Details
 from mdpcli.solvers.run import Answer

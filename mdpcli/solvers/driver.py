@@ -10,8 +10,8 @@ from typing import TypeVar
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, MdpError, PrecisionError, SpecError
+from mdpcli.linalg.arrays import Numbers
 from mdpcli.model import Deterministic, Model, Policy, Schedule
-from mdpcli.model.arrays import Numbers
 from mdpcli.solvers import findings
 from mdpcli.solvers.chain import induced_chain
 from mdpcli.solvers.criteria.average import bias_of, solve_average

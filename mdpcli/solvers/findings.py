@@ -3,8 +3,8 @@
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic
+from mdpcli.linalg.arrays import Indices, Mask
 from mdpcli.model import Model
-from mdpcli.model.arrays import Indices, Mask
 from mdpcli.solvers.run import NotCertified, Run, Undefined
 
 NAMES_SHOWN = 4

@@ -14,8 +14,8 @@ from mdpcli.kernels import bellman
 from mdpcli.kernels.bellman import Ceilings
 from mdpcli.kernels.residuals import UNDERFLOW, Equation, advantages
 from mdpcli.kernels.rows import restrict_rows
+from mdpcli.linalg.arrays import EPSILON, INDEX, NONE, Indices, Numbers, offsets
 from mdpcli.model import Model, Rows
-from mdpcli.model.arrays import EPSILON, INDEX, NONE, Indices, Numbers, offsets
 from mdpcli.solvers.structure.graph import Graph
 from mdpcli.solvers.structure.selection import Packed, filled, pack, regroup
 

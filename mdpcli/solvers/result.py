@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from mdpcli.diagnostics import Diagnostic
+from mdpcli.linalg.arrays import Indices, Mask, Numbers
 from mdpcli.model import Model, Policy
-from mdpcli.model.arrays import Indices, Mask, Numbers
 
 
 class Sweep(NamedTuple):

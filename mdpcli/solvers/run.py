@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mdpcli import progress
 from mdpcli.diagnostics import Diagnostic, SpecError
+from mdpcli.linalg.arrays import NONE, Indices, Numbers, look_up
 from mdpcli.model import Model
-from mdpcli.model.arrays import NONE, Indices, Numbers, look_up
+from mdpcli.runtime import progress
 from mdpcli.solvers.result import Sweep
 
 SMALL_WORK = 20_000  # Up to here, all the digits that doubles hold cost next to nothing.

@@ -7,8 +7,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from mdpcli.linalg.arrays import indices
 from mdpcli.model import Criterion, Model, Names, Start
-from mdpcli.model.arrays import indices
 from mdpcli.spec import limits
 from mdpcli.spec.expect import EXPECTATION
 from mdpcli.spec.keys import DISTRIBUTION, NUMBER, TEXT, Key, either, list_of, map_of, record

@@ -13,7 +13,7 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import Any, TypeAlias
 
-from mdpcli.model.arrays import EPSILON
+from mdpcli.linalg.arrays import EPSILON
 from mdpcli.spec import limits
 from mdpcli.spec.expressions import DECIMAL, ExpressionError, parse
 from mdpcli.wording import closest, shown

@@ -9,8 +9,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from mdpcli.linalg.arrays import INDEX, NONE, Indices, Mask
 from mdpcli.model import Deterministic, Listed, Model, Policy, Schedule, Stochastic
-from mdpcli.model.arrays import INDEX, NONE, Indices, Mask
 from mdpcli.spec.keys import DISTRIBUTION, TEXT, either, list_of, map_of
 from mdpcli.spec.reading import Reading
 from mdpcli.spec.tree import Node

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mdpcli.linalg.arrays import indices
 from mdpcli.model import Model
-from mdpcli.model.arrays import indices
 from mdpcli.spec.keys import TEXT, Key, record
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.tree import Node

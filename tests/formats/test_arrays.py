@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 import mdpcli
-from mdpcli.kernels import jit
+from mdpcli.runtime import jit
 from tests.formats.helpers import dense_values, problems, values, warnings
 
 FOREST_P = np.array([[[0.1, 0.9, 0], [0.1, 0, 0.9], [0.1, 0, 0.9]], [[1, 0, 0]] * 3])

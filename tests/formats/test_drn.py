@@ -7,7 +7,7 @@ import pytest
 
 import mdpcli
 from mdpcli.formats.drn import parsing
-from mdpcli.kernels import jit
+from mdpcli.runtime import jit
 from tests.formats.helpers import problems, values, warnings, written
 
 # From 0, one `go` is a fair coin between the goal and a trap. The other leads to 3, which retries until it wins.

@@ -11,7 +11,7 @@ import pytest
 import mdpcli
 from mdpcli.api.loading import load_text
 from mdpcli.diagnostics import SpecError
-from mdpcli.model.arrays import NONE
+from mdpcli.linalg.arrays import NONE
 from tests.forms import brute_force
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import chisquare
 
 import mdpcli
-from mdpcli.kernels import jit
+from mdpcli.runtime import jit
 from mdpcli.simulate import sampler
 from tests.insight.helpers import bundled, chain, spec
 

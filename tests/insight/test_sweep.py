@@ -8,9 +8,9 @@ from contextlib import ExitStack
 import pytest
 
 import mdpcli
-from mdpcli import progress
 from mdpcli.api.sweeping import workers
 from mdpcli.api.sweeping.grid import grid_of
+from mdpcli.runtime import progress
 from tests.conftest import SPECS
 
 TWO_DOORS = """

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from mdpcli.kernels import jit
+from mdpcli.runtime import jit
 from mdpcli.solvers import run
 from mdpcli.solvers.methods import linear
 

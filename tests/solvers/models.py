@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from mdpcli.linalg.arrays import indices, offsets
 from mdpcli.model import Criterion, Model, Numbered, Outcomes, Rows
-from mdpcli.model.arrays import indices, offsets
 
 REWARDS = [
     [0, 0, 1, -1, 2, -2],

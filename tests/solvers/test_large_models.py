@@ -5,7 +5,7 @@ import pytest
 
 import mdpcli
 from benchmarks import families, workloads
-from mdpcli.kernels import jit
+from mdpcli.runtime import jit
 
 MODELS = {
     "random": lambda: workloads.random(600, 4, 12),

@@ -8,13 +8,13 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from mdpcli import progress
 from mdpcli.analysis.sweep import Point, Snapshot, Sweep
 from mdpcli.api.solving import evaluate, solve
 from mdpcli.api.sweeping.grid import as_number, grid_of
 from mdpcli.api.sweeping.parcel import Parcel
 from mdpcli.api.sweeping.workers import in_processes, on_cluster
 from mdpcli.diagnostics import Diagnostic, MdpError, SpecError, UsageError
+from mdpcli.runtime import progress
 
 Settings = dict[str, str]
 

@@ -15,8 +15,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from mdpcli import progress
 from mdpcli.diagnostics import UsageError
+from mdpcli.runtime import progress
 
 CONNECT_SECONDS = 10
 SECONDS_WITHOUT_WORKERS = 60
@@ -27,7 +27,7 @@ Answers = Generator[Any, None, None]
 
 def in_processes(work: Work, shared: Any, tasks: Sequence[Any], jobs: int) -> Answers:
     """The standard pools either hang or give up every task when one process dies, so each has its own pipe here."""
-    from mdpcli.kernels.jit import thread_count
+    from mdpcli.runtime.jit import thread_count
 
     context = multiprocessing.get_context("spawn")
     waiting, answers = deque(enumerate(tasks)), {}

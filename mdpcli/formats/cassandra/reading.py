@@ -16,8 +16,8 @@ from mdpcli.formats.cassandra.tables import MOST_PAIRS, Axis, Chances, Distribut
 from mdpcli.formats.draft import Draft, Places, weighted_start
 from mdpcli.formats.problems import MOST_REPORTED, hidden_state_warning, line_span, refuse
 from mdpcli.formats.sums import ROUNDED_SUM, miss, sum_problem
+from mdpcli.linalg.arrays import indices, offsets
 from mdpcli.model import Criterion, Listed, Numbered
-from mdpcli.model.arrays import indices, offsets
 
 
 def read_cassandra(path: Path) -> Draft:

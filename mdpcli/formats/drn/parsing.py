@@ -13,12 +13,12 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from mdpcli import progress
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.formats.columns import Column, Lines
+from mdpcli.formats.drn.scanning import ACTION, BLANK, BRANCH, PILES, REWARDS, STATE, UNREADABLE, scan_drn
 from mdpcli.formats.problems import first_few, line_span, refuse
-from mdpcli.kernels.scanning import ACTION, BLANK, BRANCH, PILES, REWARDS, STATE, UNREADABLE, scan_drn
-from mdpcli.model.arrays import INDEX, Indices, offsets
+from mdpcli.linalg.arrays import INDEX, Indices, offsets
+from mdpcli.runtime import progress
 
 BLOCK = 1 << 20  # Characters scanned at a time, and the longest line.
 MOST_LINES = 200_000_000

@@ -16,8 +16,8 @@ from mdpcli.formats.draft import Draft, Places, uniform_start
 from mdpcli.formats.drn.parsing import Field, Items, Parsed, parse
 from mdpcli.formats.problems import first_few, hidden_state_warning, line_span, refuse
 from mdpcli.formats.reaching import paying_for_reaching
+from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Mask, Numbers, as_fractions, indices, owners
 from mdpcli.model import Listed, Names, Numbered
-from mdpcli.model.arrays import EPSILON, INDEX, Indices, Mask, Numbers, as_fractions, indices, owners
 from mdpcli.wording import listing
 
 Question: TypeAlias = Mapping[str, Field]  # Some of terminal, reward, cost, reach and avoid.

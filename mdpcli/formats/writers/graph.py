@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.formats.writers.listing import Listing, exact_texts, printable
-from mdpcli.model.arrays import owners
+from mdpcli.linalg.arrays import owners
 
 
 class Language(NamedTuple):

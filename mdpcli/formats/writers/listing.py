@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
-from mdpcli import progress
+from mdpcli.linalg.arrays import Indices, Numbers
 from mdpcli.model import Model, Outcomes
-from mdpcli.model.arrays import Indices, Numbers
 from mdpcli.model.outcomes import merged
+from mdpcli.runtime import progress
 
 MOST_EXACT = 20_000  # Entries, up to which numbers are taken from the model as written and not from its doubles.
 BLOCK = 50_000  # Entries.

@@ -6,8 +6,8 @@ from itertools import chain
 import numpy as np
 
 from mdpcli.formats.writers.listing import Listing, exact_texts, is_rounded, printable
+from mdpcli.linalg.arrays import owners
 from mdpcli.model import Listed, Numbered, Schedule
-from mdpcli.model.arrays import owners
 
 
 def losses(listing: Listing, suffix: str, also_lost: list[str]) -> Iterator[tuple[str, str | None]]:

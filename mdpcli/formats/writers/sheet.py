@@ -7,7 +7,7 @@ import numpy as np
 
 from mdpcli.formats.sheet import FORMULA
 from mdpcli.formats.writers.listing import Listing, decimals, joined, printable
-from mdpcli.model.arrays import owners
+from mdpcli.linalg.arrays import owners
 
 
 def csv_text(listing: Listing) -> Iterator[str]:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.formats.writers.listing import Block, Listing, Speller, exact_texts, joined, printable
+from mdpcli.linalg.arrays import Numbers, offsets, owners, reduce_groups
 from mdpcli.model import Policy, Schedule, Stochastic
-from mdpcli.model.arrays import Numbers, offsets, owners, reduce_groups
 
 # What every YAML reader takes for the same text, or for a whole number, without quotes.
 PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[A-Za-z][A-Za-z0-9_.=-]*|0|[1-9][0-9]*")

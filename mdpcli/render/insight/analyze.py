@@ -10,7 +10,7 @@ import numpy as np
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from mdpcli.model.arrays import Indices
+from mdpcli.linalg.arrays import Indices
 from mdpcli.model.grid import GridCells
 from mdpcli.render.data import Columns, Keyed
 from mdpcli.render.maps import grid_sheet

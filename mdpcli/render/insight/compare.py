@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mdpcli.analysis.comparison import Comparison, Standing
-from mdpcli.model.arrays import Indices, Numbers
+from mdpcli.linalg.arrays import Indices, Numbers
 from mdpcli.render.data import Columns, Keyed, question_json
 from mdpcli.render.numbers import aligned, number
 from mdpcli.render.phrases import from_start, heading, proof, value_name

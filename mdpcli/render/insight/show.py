@@ -13,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from mdpcli.analysis.tables import Pair, StateTable, Tables
+from mdpcli.linalg.arrays import Indices
 from mdpcli.model import Model
-from mdpcli.model.arrays import Indices
 from mdpcli.render.numbers import aligned, doubles, number
 from mdpcli.render.phrases import heading, reward_name
 from mdpcli.render.tables import add_rows, cut_note, fits, kept, table

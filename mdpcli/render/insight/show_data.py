@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mdpcli.analysis.tables import Pair, StateTable, Tables, step_outcomes
-from mdpcli.model.arrays import Indices, owners
+from mdpcli.linalg.arrays import Indices, owners
 from mdpcli.render.data import Columns, Keyed, in_pieces, question_json
 from mdpcli.render.numbers import fraction
 from mdpcli.render.phrases import reward_name

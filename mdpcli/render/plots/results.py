@@ -10,8 +10,8 @@ from matplotlib.colors import Colormap, ListedColormap, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from mdpcli.linalg.arrays import NONE, Indices, Numbers
 from mdpcli.model import Deterministic
-from mdpcli.model.arrays import NONE, Indices, Numbers
 from mdpcli.model.grid import MOVES, PLAIN, GridCells
 from mdpcli.model.variables import Assignments, Variable
 from mdpcli.render.action_cells import families_of

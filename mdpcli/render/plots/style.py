@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from mdpcli.linalg.arrays import Numbers
 from mdpcli.model import Model
-from mdpcli.model.arrays import Numbers
 from mdpcli.render.numbers import doubles
 from mdpcli.render.phrases import criterion_words, model_title
 from mdpcli.render.text import safe

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdpcli.linalg.arrays import EPSILON, INDEX, NONE, Indices, Mask, Numbers, look_up, mask_of
 from mdpcli.model import Model
-from mdpcli.model.arrays import EPSILON, INDEX, NONE, Indices, Mask, Numbers, look_up, mask_of
 from mdpcli.solvers.methods.mixing import iterate_while_quick
 from mdpcli.solvers.methods.relative import Inside
 from mdpcli.solvers.methods.textbook import iterate

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mdpcli.model.arrays import INDEX, NONE, Indices, Mask
+from mdpcli.linalg.arrays import INDEX, NONE, Indices, Mask
 from mdpcli.solvers.methods.relative import Inside
 from mdpcli.solvers.proofs.gains import narrowing_gains
 from mdpcli.solvers.run import NotCertified, Run, Undefined

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdpcli.linalg.arrays import NONE, Numbers
 from mdpcli.model import Model
-from mdpcli.model.arrays import NONE, Numbers
 from mdpcli.solvers.methods.mixing import iterate_while_quick
 from mdpcli.solvers.methods.ordered import solve_in_order
 from mdpcli.solvers.methods.textbook import METHODS, TOO_SLOW, iterate

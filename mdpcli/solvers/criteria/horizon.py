@@ -8,9 +8,9 @@ from operator import attrgetter
 
 import numpy as np
 
-from mdpcli import progress
+from mdpcli.linalg.arrays import EPSILON, Indices, Numbers, reduce_groups
 from mdpcli.model import Model, Schedule
-from mdpcli.model.arrays import EPSILON, Indices, Numbers, reduce_groups
+from mdpcli.runtime import progress
 from mdpcli.solvers.problem import Backup, Problem
 from mdpcli.solvers.run import Answer, NotCertified, Run
 

@@ -7,8 +7,8 @@ from fractions import Fraction
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic
+from mdpcli.linalg.arrays import NONE, Indices, Mask, Numbers, look_up, mask_of
 from mdpcli.model import Model
-from mdpcli.model.arrays import NONE, Indices, Mask, Numbers, look_up, mask_of
 from mdpcli.solvers import findings
 from mdpcli.solvers.criteria.classification import Classification
 from mdpcli.solvers.problem import Problem

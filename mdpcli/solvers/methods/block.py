@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mdpcli.kernels.sweeps import Sweeping, first_guess, sweep
-from mdpcli.model.arrays import EPSILON, INDEX, NONE, Indices, Numbers
+from mdpcli.linalg.arrays import EPSILON, INDEX, NONE, Indices, Numbers
 from mdpcli.solvers.methods.linear import Equations
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.run import Run

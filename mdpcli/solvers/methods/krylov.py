@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from mdpcli import progress
 from mdpcli.kernels import vectors
-from mdpcli.model.arrays import Numbers
+from mdpcli.linalg.arrays import Numbers
+from mdpcli.runtime import progress
 
 Operator = Callable[[Numbers], Numbers]
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli import progress
 from mdpcli.kernels.elimination import eliminate, substitute
-from mdpcli.model.arrays import EPSILON, INDEX, Indices, Numbers, owners
+from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Numbers, owners
+from mdpcli.runtime import progress
 from mdpcli.solvers.methods.krylov import krylov
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.run import Allowance

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli import progress
 from mdpcli.kernels.bellman import Ceilings
 from mdpcli.kernels.rows import measure_rows, refill_slots
 from mdpcli.kernels.vectors import greatest_rise
-from mdpcli.model.arrays import INDEX, NONE, Indices, Numbers, offsets
+from mdpcli.linalg.arrays import INDEX, NONE, Indices, Numbers, offsets
+from mdpcli.runtime import progress
 from mdpcli.solvers.methods.krylov import krylov
 from mdpcli.solvers.methods.ordered import solve_in_order
 from mdpcli.solvers.problem import Backup, Problem

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from mdpcli.kernels.sweeps import Sweeping, settle_components
-from mdpcli.model.arrays import INDEX, NONE, Indices, Numbers, mask_of, reduce_groups
+from mdpcli.linalg.arrays import INDEX, NONE, Indices, Numbers, mask_of, reduce_groups
 from mdpcli.solvers.methods.block import Block
 from mdpcli.solvers.methods.linear import DENSE_STATES
 from mdpcli.solvers.problem import Problem

@@ -7,8 +7,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from mdpcli.linalg.arrays import NONE, Indices, Mask, Numbers, indices, mask_of, offsets, reduce_groups
 from mdpcli.model import Rows
-from mdpcli.model.arrays import NONE, Indices, Mask, Numbers, indices, mask_of, offsets, reduce_groups
 from mdpcli.solvers.methods.linear import Equations
 from mdpcli.solvers.methods.ordered import solve_in_order
 from mdpcli.solvers.methods.textbook import MOST_SWEEPS, POLICY_SWEEPS, TOO_SLOW, improve, least_upper_values

@@ -7,9 +7,9 @@ from itertools import count
 
 import numpy as np
 
-from mdpcli import progress
-from mdpcli.kernels.jit import in_background
-from mdpcli.model.arrays import Indices, Numbers
+from mdpcli.linalg.arrays import Indices, Numbers
+from mdpcli.runtime import progress
+from mdpcli.runtime.jit import in_background
 from mdpcli.solvers.methods.linear import Equations
 from mdpcli.solvers.problem import Backup, Problem
 from mdpcli.solvers.run import NotCertified, Run

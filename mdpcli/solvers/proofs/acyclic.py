@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mdpcli.kernels.acyclic import solve_depth_first
-from mdpcli.model.arrays import INDEX
+from mdpcli.linalg.arrays import INDEX
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.run import Answer, Run
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.kernels.residuals import UNDERFLOW, charge_rows, covers, overcharge
-from mdpcli.model.arrays import EPSILON, Mask, Numbers
+from mdpcli.linalg.arrays import EPSILON, Mask, Numbers
 from mdpcli.solvers.methods.ordered import solve_in_order
 from mdpcli.solvers.problem import Backup, Problem
 from mdpcli.solvers.run import FULL_PRECISION, NotCertified, Run, is_small

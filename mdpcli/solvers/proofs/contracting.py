@@ -6,7 +6,7 @@ from collections import deque
 
 import numpy as np
 
-from mdpcli.model.arrays import Numbers
+from mdpcli.linalg.arrays import Numbers
 from mdpcli.solvers.methods.ordered import solve_in_order
 from mdpcli.solvers.methods.textbook import METHODS, TOO_SLOW, iterate, policy_iteration
 from mdpcli.solvers.problem import Backup, Problem

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.model.arrays import Indices, Numbers, look_up, reduce_groups
+from mdpcli.linalg.arrays import Indices, Numbers, look_up, reduce_groups
 from mdpcli.solvers.methods.relative import SEARCHES, Inside, policy_iteration
 from mdpcli.solvers.run import Run
 from mdpcli.solvers.structure.selection import first_marked

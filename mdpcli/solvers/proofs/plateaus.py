@@ -13,7 +13,7 @@ from functools import partial
 
 import numpy as np
 
-from mdpcli.model.arrays import EPSILON, NONE, Numbers, indices, mask_of, reduce_groups
+from mdpcli.linalg.arrays import EPSILON, NONE, Numbers, indices, mask_of, reduce_groups
 from mdpcli.solvers.methods.ordered import solve_in_order
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.proofs.certificate import Certified

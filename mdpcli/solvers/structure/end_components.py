@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.kernels.graph import seal_traps
+from mdpcli.linalg.arrays import INDEX, NONE, Indices, Mask, Numbers, indices, look_up, mask_of, offsets
 from mdpcli.model import Rows
-from mdpcli.model.arrays import INDEX, NONE, Indices, Mask, Numbers, indices, look_up, mask_of, offsets
 from mdpcli.solvers.structure.graph import Graph, strong_components
 from mdpcli.solvers.structure.selection import filled, keep, regroup
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from mdpcli.kernels import graph as kernels
 from mdpcli.kernels.rows import longest_row
+from mdpcli.linalg.arrays import INDEX, NONE, Indices, Mask, indices, mask_of
 from mdpcli.model import Model, Rows
-from mdpcli.model.arrays import INDEX, NONE, Indices, Mask, indices, mask_of
 from mdpcli.solvers.structure.selection import keep, pack
 
 

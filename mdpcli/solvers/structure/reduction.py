@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from mdpcli.linalg.arrays import Mask, Numbers, look_up
 from mdpcli.model import Rows
-from mdpcli.model.arrays import Mask, Numbers, look_up
 from mdpcli.solvers.structure.end_components import EndComponents, collapse, end_components
 from mdpcli.solvers.structure.graph import Graph
 from mdpcli.solvers.structure.selection import filled

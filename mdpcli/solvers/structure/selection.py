@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.kernels import rows as kernels
+from mdpcli.linalg.arrays import INDEX, Indices, Mask, Numbers, indices, offsets
 from mdpcli.model import Rows
-from mdpcli.model.arrays import INDEX, Indices, Mask, Numbers, indices, offsets
 
 
 class Packed(NamedTuple):

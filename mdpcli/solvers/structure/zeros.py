@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from mdpcli.linalg.arrays import Indices, Mask, Numbers, mask_of, offsets
 from mdpcli.model import Rows
-from mdpcli.model.arrays import Indices, Mask, Numbers, mask_of, offsets
 from mdpcli.solvers.structure.graph import Graph
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from mdpcli.linalg.arrays import NONE, indices
 from mdpcli.model import Deterministic, Model, Policy
-from mdpcli.model.arrays import NONE, indices
 from mdpcli.model.grid import ARROWS, GridCells
 from mdpcli.spec import limits
 from mdpcli.spec.grid.drawing import read_drawing

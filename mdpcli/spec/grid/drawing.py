@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpcli.diagnostics import Span
-from mdpcli.model.arrays import Mask
+from mdpcli.linalg.arrays import Mask
 from mdpcli.spec import limits
 from mdpcli.spec.reading import Reading
 from mdpcli.spec.tree import Node

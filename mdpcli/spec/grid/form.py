@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdpcli.linalg.arrays import indices
 from mdpcli.model import Model, Origin
-from mdpcli.model.arrays import indices
 from mdpcli.model.grid import MOVES, PLAIN, WALL, GridCells
 from mdpcli.spec import limits
 from mdpcli.spec.grid.drawing import Drawing, read_drawing

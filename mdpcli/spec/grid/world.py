@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdpcli.linalg.arrays import INDEX, NONE, Indices, Mask, Numbers, indices, offsets
 from mdpcli.model import Criterion, Listed, Model, Origin, Outcomes, Rows, Start
-from mdpcli.model.arrays import INDEX, NONE, Indices, Mask, Numbers, indices, offsets
 from mdpcli.model.grid import MOVES, GridCells
 
 TURNS = ("forward", "right", "back", "left")

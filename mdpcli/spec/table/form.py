@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from mdpcli.diagnostics import Span
+from mdpcli.linalg.arrays import EPSILON, indices, offsets, reduce_groups
 from mdpcli.model import Listed, Model, Origin, Outcomes, Rows, Start
-from mdpcli.model.arrays import EPSILON, indices, offsets, reduce_groups
 from mdpcli.spec import limits
 from mdpcli.spec.keys import DISTRIBUTION, NUMBER, TEXT, Key, either, list_of, map_of, payoff_keys, record
 from mdpcli.spec.reading import Fields, Reading

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpcli.model.arrays import Mask, Numbers
+from mdpcli.linalg.arrays import Mask, Numbers
 from mdpcli.spec import limits
 from mdpcli.spec.numbers import NOISE
 

@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
+from mdpcli.linalg.arrays import INDEX, indices
 from mdpcli.model import Model, Origin, Outcomes, Rows, Start
-from mdpcli.model.arrays import INDEX, indices
 from mdpcli.model.flatten import MAX_EXACT_TRANSITIONS
 from mdpcli.model.outcomes import UNPAID, joined, take, unpaid
 from mdpcli.model.stages import Stage, Stages

@@ -10,7 +10,7 @@ from math import prod
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.model.arrays import Indices, Mask
+from mdpcli.linalg.arrays import Indices, Mask
 from mdpcli.model.flatten import MAX_EXACT_TRANSITIONS, spread_sample
 from mdpcli.spec import limits
 from mdpcli.spec.variables import draws

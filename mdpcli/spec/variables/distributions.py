@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.model.arrays import EPSILON, Mask, Numbers
+from mdpcli.linalg.arrays import EPSILON, Mask, Numbers
 from mdpcli.model.outcomes import never_zero
 from mdpcli.spec.variables.arithmetic import UNIT, ZERO, Number
 

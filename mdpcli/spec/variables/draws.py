@@ -9,7 +9,7 @@ import numpy as np
 
 from mdpcli.diagnostics import Diagnostic
 from mdpcli.formats.sums import EXACT_SUM, ROUNDED_SUM, miss, sum_problem
-from mdpcli.model.arrays import EPSILON, Numbers
+from mdpcli.linalg.arrays import EPSILON, Numbers
 from mdpcli.spec.variables.arithmetic import Number
 from mdpcli.spec.variables.blocks import ListedDraw, NamedDraw
 from mdpcli.spec.variables.distributions import FAMILIES, signature

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.model.arrays import Indices, Mask, offsets
+from mdpcli.linalg.arrays import Indices, Mask, offsets
 from mdpcli.spec.numbers import OPERATORS, TOO_MANY_DIGITS, Param
 from mdpcli.spec.variables.arithmetic import UNIT, ZERO, Number
 from mdpcli.spec.variables.formulas import Formula, Vocabulary

@@ -10,8 +10,8 @@ from fractions import Fraction
 import numpy as np
 
 from mdpcli.diagnostics import SpecError
+from mdpcli.linalg.arrays import Mask, indices
 from mdpcli.model import Model, Start
-from mdpcli.model.arrays import Mask, indices
 from mdpcli.spec import common
 from mdpcli.spec.expressions import DECIMAL
 from mdpcli.spec.reading import Fields, Reading

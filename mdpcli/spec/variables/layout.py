@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdpcli.linalg.arrays import INDEX, Indices, indices, members, offsets, owners
 from mdpcli.model import Outcomes, Rows
-from mdpcli.model.arrays import INDEX, Indices, indices, members, offsets, owners
 from mdpcli.model.outcomes import joined
 from mdpcli.model.variables import embed
 from mdpcli.spec.variables.space import Space

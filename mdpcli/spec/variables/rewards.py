@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from mdpcli.diagnostics import SpecError
+from mdpcli.linalg.arrays import EPSILON, Indices, Numbers, reduce_groups
 from mdpcli.model import Model, Rows
-from mdpcli.model.arrays import EPSILON, Indices, Numbers, reduce_groups
 from mdpcli.model.flatten import MAX_EXACT_TRANSITIONS, whole_outcomes
 from mdpcli.model.stages import Stages
 from mdpcli.spec.variables.space import Space

@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic
+from mdpcli.linalg.arrays import NONE, Indices, Mask, Numbers, indices
 from mdpcli.model import Deterministic, Model, Policy, Stochastic
-from mdpcli.model.arrays import NONE, Indices, Mask, Numbers, indices
 from mdpcli.model.variables import Assignments
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.tree import Node

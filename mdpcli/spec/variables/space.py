@@ -10,7 +10,7 @@ from math import prod
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.model.arrays import Indices, Mask, Numbers, indices
+from mdpcli.linalg.arrays import Indices, Mask, Numbers, indices
 from mdpcli.model.variables import Assignments, Variable
 from mdpcli.spec import limits
 from mdpcli.spec.tree import Node

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic
+from mdpcli.linalg.arrays import EPSILON, Indices, Mask, Numbers, indices, offsets
 from mdpcli.model import Outcomes, Rows
-from mdpcli.model.arrays import EPSILON, Indices, Mask, Numbers, indices, offsets
 from mdpcli.model.outcomes import TINY, UNPAID, joined, merged, never_zero
 from mdpcli.model.variables import embed, project
-from mdpcli.progress import report
+from mdpcli.runtime.progress import report
 from mdpcli.spec import limits
 from mdpcli.spec.variables import draws
 from mdpcli.spec.variables.arithmetic import UNIT, ZERO

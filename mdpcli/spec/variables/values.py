@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mdpcli.model.arrays import Indices, Mask, Numbers
+from mdpcli.linalg.arrays import Indices, Mask, Numbers
 from mdpcli.spec.variables.arithmetic import Number
 from mdpcli.wording import listing, shown
 

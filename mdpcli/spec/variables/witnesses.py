@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mdpcli.linalg.arrays import Mask
 from mdpcli.model import Model
-from mdpcli.model.arrays import Mask
 from mdpcli.model.stages import Stage
 from mdpcli.spec.variables.blocks import Block
 from mdpcli.spec.variables.space import Space

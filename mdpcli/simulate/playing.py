@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.kernels.jit import kernel
-from mdpcli.model.arrays import NONE, Indices, Mask, Numbers
+from mdpcli.linalg.arrays import NONE, Indices, Mask, Numbers
+from mdpcli.runtime.jit import kernel
 
 LANES = 512  # Episodes that take each part of a step together, so that one works while another waits for memory.
 WORD = 2**64 - 1

@@ -1,7 +1,7 @@
 """Checks a model's arrays at the speed of memory. These only tell whether something is wrong, not what."""
 
-from mdpcli.kernels.jit import kernel
-from mdpcli.model.arrays import Indices, Numbers
+from mdpcli.linalg.arrays import Indices, Numbers
+from mdpcli.runtime.jit import kernel
 
 
 @kernel

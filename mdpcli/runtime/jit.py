@@ -71,7 +71,7 @@ class Kernel:
 
     def _load(self) -> Callable[..., Any]:
         if self.compiled is None:
-            from mdpcli.kernels.compiler import compile_kernel
+            from mdpcli.runtime.compiler import compile_kernel
 
             self.compiled = compile_kernel(self.function)
         return self.compiled

@@ -9,8 +9,8 @@ from typing import Any
 import numba
 from numba.core import event
 
-from mdpcli import progress
-from mdpcli.kernels.jit import Kernel
+from mdpcli.runtime import progress
+from mdpcli.runtime.jit import Kernel
 
 
 class _Announcer(event.Listener):

@@ -1,7 +1,7 @@
 """Takes the lines of a DRN file apart."""
 
-from mdpcli.kernels.jit import kernel
-from mdpcli.model.arrays import NONE, Indices
+from mdpcli.linalg.arrays import NONE, Indices
+from mdpcli.runtime.jit import kernel
 
 STATE, ACTION, BRANCH, BLANK, UNREADABLE = range(5)
 REWARDS = 3  # Added to STATE or ACTION, it gives the pile for their lists of rewards.

@@ -1,0 +1,1 @@
+"""Arrays, the sparse record, and the linear solver that solvers and analysis share."""

@@ -1,0 +1,1 @@
+"""Compiling, threads and progress. A kernel lives beside the code that owns it."""
