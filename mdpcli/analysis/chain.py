@@ -13,10 +13,9 @@ import numpy as np
 from mdpcli.analysis.classes import Classes, Graph
 from mdpcli.analysis.factors import Edges
 from mdpcli.analysis.passage import Passage, totals
-from mdpcli.analysis.unrolling import unrolled
 from mdpcli.diagnostics import Diagnostic
 from mdpcli.linalg.arrays import Indices, Mask, Numbers, mask_of, owners
-from mdpcli.model import Model, Rows, Start
+from mdpcli.model import Model, SparseDynamics, Start
 from mdpcli.runtime import progress
 
 SETTLING_SWEEPS = 30
@@ -74,10 +73,8 @@ class Analysis:
 
 def analyze_chain(model: Model, induced: Model, start: Start, tolerance: float, varies_by_step: bool) -> Analysis:
     """`induced` is the chain that a policy induces on `model`."""
-    if induced.stages:
-        chain = _Chain(unrolled(induced, induced.stages), start, len(model.states), 1 + len(induced.stages.sequence))
-    else:
-        chain = _Chain(induced.rows, start, len(model.states), pace=1)
+    moves, pace = induced.dynamics.unrolled(induced.ends)
+    chain = _Chain(moves, start, len(model.states), pace)
     problems: list[Diagnostic] = []
 
     def proven(subject: str, find: Callable[[bool], Bounded]) -> Bounded | None:
@@ -102,16 +99,16 @@ def analyze_chain(model: Model, induced: Model, start: Start, tolerance: float, 
 class _Chain:
     """The first `own` states are the model's. One of its steps is `pace` moves, through the others."""
 
-    def __init__(self, rows: Rows, start: Start, own: int, pace: int) -> None:
+    def __init__(self, rows: SparseDynamics, start: Start, own: int, pace: int) -> None:
         self.own, self.pace = own, pace
         progress.report("finding the classes")
-        self.rows, self.size, self.graph = rows, rows.state_count, Graph(rows)
+        self.rows, self.size, self.graph = rows, rows.pairs.state_count, Graph(rows)
         self.classes = self.graph.classes()
-        self.kind = object if rows.is_exact else np.longdouble
-        self.one = Fraction(1) if rows.is_exact else 1
-        source = rows.row_state[owners(rows.first_entry)]
-        moves = source != rows.target
-        self.edges = Edges(source[moves], rows.target[moves], rows.probability[moves].astype(self.kind))
+        self.kind = object if rows.moves.is_exact else np.longdouble
+        self.one = Fraction(1) if rows.moves.is_exact else 1
+        source = rows.pairs.row_state[owners(rows.moves.first)]
+        moves = source != rows.moves.target
+        self.edges = Edges(source[moves], rows.moves.target[moves], rows.moves.probability[moves].astype(self.kind))
         self.start = totals(start.states, start.probability.astype(self.kind), self.size)
         self.reached = self.graph.reached_from(start.states)
         self.recurrent = self.classes.closed[self.classes.of_state]
@@ -121,7 +118,7 @@ class _Chain:
         entered, missed = (part[self.classes.of_state] for part in self._entered(by_residual))
         shares, errors = self._stationary(by_residual)
         errors = np.where(self.recurrent & self.reached, missed * (shares + errors) + entered * errors, 0)
-        scale = np.where(self.rows.terminal, 1, self.pace).astype(self.kind)
+        scale = np.where(self.rows.pairs.terminal, 1, self.pace).astype(self.kind)
         return self._rounded(np.clip(entered * shares * scale, 0, 1), errors * scale)
 
     def steps_to(self, ends: Mask, by_residual: bool) -> Bounded:
@@ -137,7 +134,7 @@ class _Chain:
     def _rounded(self, values: Numbers, errors: Numbers) -> Bounded:
         """For the model's own states, in doubles, allowing for the rounding of its probabilities."""
         values, errors = values[: self.own], errors[: self.own]
-        if self.rows.is_exact:
+        if self.rows.moves.is_exact:
             return Bounded(values + Fraction(), np.zeros(self.own))
         values = values.astype(float)
         return Bounded(values, errors.astype(float) + 8 * self.size * self.rows.rounding * np.abs(values))

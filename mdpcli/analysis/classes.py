@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from mdpcli.linalg.arrays import Indices, Mask, offsets, owners
-from mdpcli.model import Rows
+from mdpcli.model import SparseDynamics
 
 
 class Classes:
@@ -37,11 +37,11 @@ class Classes:
 class Graph:
     """A chain's moves. A terminal state counts as looping to itself."""
 
-    def __init__(self, rows: Rows) -> None:
-        terminals = np.flatnonzero(rows.terminal)
-        self._source = np.append(rows.row_state[owners(rows.first_entry)], terminals)
-        self._target = np.append(rows.target, terminals)
-        self._size = rows.state_count
+    def __init__(self, rows: SparseDynamics) -> None:
+        terminals = np.flatnonzero(rows.pairs.terminal)
+        self._source = np.append(rows.pairs.row_state[owners(rows.moves.first)], terminals)
+        self._target = np.append(rows.moves.target, terminals)
+        self._size = rows.pairs.state_count
 
     def classes(self) -> Classes:
         _, labels = csgraph.connected_components(self._graph, connection="strong")

@@ -38,9 +38,9 @@ class Standing:
         best, own = self.optimum.values, self.result.values
         gaps = np.zeros_like(own)
         differs = own != best  # Equal infinities have no difference to take.
-        gaps[differs] = self.result.model.sign * (best[differs] - own[differs])
+        gaps[differs] = abs(best[differs] - own[differs])
         gaps[(gaps <= self.gap_errors) & (gaps != np.inf)] *= 0
-        return abs(gaps)
+        return gaps
 
     @cached_property
     def gap_errors(self) -> Numbers:

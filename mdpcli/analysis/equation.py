@@ -5,10 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from mdpcli.analysis.tables import row_weights, step_outcomes
 from mdpcli.linalg.arrays import Indices, Numbers, indices
 from mdpcli.model import Model
-from mdpcli.model.outcomes import UNPAID, merged
 from mdpcli.solvers.result import Result
 
 
@@ -47,21 +45,21 @@ class Equation:
         return f"<Equation at {self.model.states[self.state]}: value {self.value}, {len(self.backups):,} actions>"
 
 
-def equation(result: Result, state: int, next_values: Numbers, next_errors: Numbers) -> Equation:
+def equation(result: Result, state: int) -> Equation:
     model = result.model
-    weights = row_weights(result.policy, model.rows.is_exact)
+    weights, optimal = model.row_weights(result.policy), result.optimal_in(indices([state]))
 
     def backup(row: int) -> Backup:
-        outcomes = merged(step_outcomes(model, indices([row]))._replace(reward=UNPAID))
+        moves, _ = model.dynamics.outcomes(indices([row])).moves.merged()
         return Backup(
             model.action_name(row),
-            model.as_written(model.rows.reward[row]),
-            outcomes.target,
-            outcomes.probability,
+            model.dynamics.reward[row],
+            moves.target,
+            moves.probability,
             result.q[row],
             float(result.q_errors[row]),
             weights[row],
-            bool(result.optimal[row]),
+            bool(optimal[row]),
         )
 
-    return Equation(result, state, list(map(backup, model.rows.of_state(state))), next_values, next_errors)
+    return Equation(result, state, list(map(backup, model.rows.of_state(state))), *result.ahead)

@@ -7,13 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.kernels.visits import spread
+from mdpcli.linalg.allowance import AllowanceSpent
 from mdpcli.linalg.arrays import EPSILON, Indices, Numbers, indices, offsets
-from mdpcli.model import Rows
-from mdpcli.solvers.methods.linear import Equations, Factors
-from mdpcli.solvers.problem import Problem
-from mdpcli.solvers.run import NotCertified
-from mdpcli.solvers.structure.selection import Packed
+from mdpcli.linalg.equations import Factors, LinearSolver
+from mdpcli.linalg.matrix import Sparse
 
 
 class Edges(NamedTuple):
@@ -32,10 +29,7 @@ class Elimination(NamedTuple):
 
     def solve(self, given: Numbers, transposed: bool) -> Numbers:
         x = np.append(given[self.order], 0).astype(self.factors.pivot.dtype)
-        if transposed:
-            spread(*self.factors, x, work=int(self.factors.first[-1]) + 2 * len(x))
-        else:
-            x = self.factors.solve(x)
+        x = self.factors.solve_transposed(x) if transposed else self.factors.solve(x)
         values = np.empty_like(given)
         values[self.order] = x[:-1]
         return values
@@ -62,15 +56,13 @@ def eliminated(edges: Edges, exits: Numbers, order: Indices, drop: float = 0.0) 
     source = position[np.append(edges.source, leaving)]
     by_source = np.argsort(source, kind="stable")
     kind = object if exits.dtype == object else float
-    chain = Packed(
+    chain = Sparse(
         offsets(np.bincount(source, minlength=size + 1)),
         indices(np.append(position[edges.target], np.full(len(leaving), size))[by_source]),
         np.append(edges.probability, exits[leaving])[by_source].astype(kind),
-        np.zeros(size + 1, kind),
     )
-    problem = Problem(Rows(indices(np.arange(size + 2)), *chain), Fraction(1))
     try:
-        factors = Equations(problem).factor(chain, drop)
-    except NotCertified:
+        factors = LinearSolver(Fraction(1)).factor(chain, drop)
+    except AllowanceSpent:
         return None
     return factors and Elimination(factors, order)

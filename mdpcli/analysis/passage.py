@@ -21,11 +21,11 @@ from scipy.sparse import csgraph, csr_array, diags_array, linalg
 
 from mdpcli.analysis.factors import Edges, Elimination, eliminated
 from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.kernels.residuals import UNDERFLOW
 from mdpcli.linalg.arrays import Indices, Mask, Numbers
+from mdpcli.linalg.equations import DROPS, FACTOR_WORK
+from mdpcli.linalg.krylov import bicgstab
+from mdpcli.linalg.matrix import UNDERFLOW
 from mdpcli.runtime import progress
-from mdpcli.solvers.methods.krylov import krylov
-from mdpcli.solvers.methods.linear import DROPS, FACTOR_WORK
 
 LONG_EPSILON = float(np.finfo(np.longdouble).eps)
 CHEAP_FOR_LU = 400
@@ -124,13 +124,13 @@ class Passage:
 
     def _iterate_plainly(self, given: Numbers, transposed: bool) -> tuple[Numbers, bool]:
         matrix, diagonal = self._doubles.T if transposed else self._doubles, self._doubles.diagonal()
-        values, _, converged = krylov(matrix.dot, given, REDUCTION, SHORT_PATIENCE, lambda x: x / diagonal)
+        values, _, converged = bicgstab(matrix.dot, given, REDUCTION, SHORT_PATIENCE, lambda x: x / diagonal)
         return values, converged
 
     def _iterate(self, patience: int, given: Numbers, transposed: bool) -> tuple[Numbers, bool]:
         matrix = self._doubles.T if transposed else self._doubles
         precondition = partial(self._rough.solve, transposed=transposed) if self._rough else None
-        values, _, converged = krylov(matrix.dot, given, REDUCTION, patience, precondition)
+        values, _, converged = bicgstab(matrix.dot, given, REDUCTION, patience, precondition)
         return values, converged
 
     @cached_property

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpcli.analysis.tables import step_outcomes
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.linalg.arrays import indices
 from mdpcli.model import Model, Outcomes
@@ -52,7 +51,7 @@ class Score:
         gamma, _, average = self.model.criterion
         if average:
             return self.total / max(len(self.steps), 1)
-        discount = gamma if self.model.rows.is_exact else float(gamma)
+        discount = gamma if self.model.is_exact else float(gamma)
         return self._sum([discount**time * reward for time, reward in enumerate(self.rewards)])
 
     @property
@@ -66,7 +65,7 @@ class Score:
         return math.fsum(math.log(above) - math.log(below) for above, below in ratios)
 
     def _sum(self, terms: list[Any]) -> Any:
-        return sum(terms, Fraction()) if self.model.rows.is_exact else math.fsum(terms)
+        return sum(terms, Fraction()) if self.model.is_exact else math.fsum(terms)
 
     def __repr__(self) -> str:
         return f"<Score of {len(self.steps):,} steps: return {self.value}, probability {self.probability}>"
@@ -74,7 +73,7 @@ class Score:
 
 def score_path(model: Model, states: Sequence[int], actions: Sequence[int]) -> Score:
     """Raises `impossible-step` for every step that cannot happen."""
-    outcomes_of = cache(lambda row: step_outcomes(model, indices([row])))
+    outcomes_of = cache(lambda row: model.dynamics.outcomes(indices([row])).merged())
     horizon = model.criterion.horizon
     steps, faults = [], []
     for number, (state, action, target) in enumerate(zip(states, actions, states[1:], strict=False), 1):
@@ -88,7 +87,7 @@ def score_path(model: Model, states: Sequence[int], actions: Sequence[int]) -> S
         if (row := model.find_row(state, action)) is None:
             own = listing(model.actions.take(model.row_action[model.rows.of_state(state)]))
             faults.append(_impossible(number, f"{name} has no action {model.actions[action]}", f"it has {own}"))
-        elif target not in outcomes_of(row).target:
+        elif target not in outcomes_of(row).moves.target:
             faults.append(_misstep(model, number, row, target, outcomes_of(row)))
         else:
             steps.append(_step(model, row, target, outcomes_of(row)))
@@ -96,13 +95,13 @@ def score_path(model: Model, states: Sequence[int], actions: Sequence[int]) -> S
         raise SpecError(*faults)
     last, at_horizon = states[-1], len(steps) == horizon
     pays_final = at_horizon and model.final is not None and not model.ends[last]
-    final = model.as_written(model.final[last]) if pays_final and model.final is not None else None
+    final = model.final[last] if pays_final and model.final is not None else None
     return Score(model, steps, final, at_horizon or bool(model.ends[last]))
 
 
 def _step(model: Model, row: int, target: int, outcomes: Outcomes) -> Step:
-    arriving = outcomes.target == target
-    chances, rewards = outcomes.probability[arriving], outcomes.reward[arriving]
+    arriving = outcomes.moves.target == target
+    chances, rewards = outcomes.moves.probability[arriving], outcomes.reward[arriving]
     probability = chances.sum()
     state = model.states[model.rows.row_state[row]]
     reward = (chances / probability) @ rewards
@@ -112,7 +111,7 @@ def _step(model: Model, row: int, target: int, outcomes: Outcomes) -> Step:
 def _misstep(model: Model, number: int, row: int, target: int, outcomes: Outcomes) -> Diagnostic:
     state = model.states[model.rows.row_state[row]]
     source = state if model.is_chain else f"{state} under {model.action_name(row)}"
-    likeliest_first = outcomes.target[np.argsort(-outcomes.probability, kind="stable")]
+    likeliest_first = outcomes.moves.target[np.argsort(-outcomes.moves.probability, kind="stable")]
     possible = listing(list(dict.fromkeys(model.states.take(likeliest_first))))
     return _impossible(number, f"{source} never leads to {model.states[target]}", f"it can lead to {possible}")
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic
-from mdpcli.linalg.arrays import NONE, Indices, Mask, Numbers, indices, owners
+from mdpcli.linalg.arrays import Indices, Mask, Numbers, owners
 from mdpcli.model import Criterion, Deterministic, Model, Names, Policy, Schedule
 from mdpcli.solvers.result import Result
 
@@ -71,7 +71,7 @@ class Snapshot:
     first_row: Indices
     row_action: Indices
     optimal: Mask
-    choices: Indices  # For each step and state, which of the state's own rows is taken. One step if all are alike.
+    choices: Indices  # The action of each step and state, and -1 at terminals. One step if all are alike.
     values: Numbers
     errors: Numbers
     start: tuple[float, float]  # The start value and its error.
@@ -81,13 +81,13 @@ class Snapshot:
     def of(cls, result: Result) -> Snapshot:
         model, policy, rows = result.model, result.policy, result.model.rows
         if isinstance(policy, Schedule):
-            choices = policy.choices()
+            choices = policy.table()
         else:
             assert isinstance(policy, Deterministic)
-            choices = np.where(rows.terminal, 0, policy.rows - rows.first_row[:-1])[None]
+            choices = policy.actions[None]
         return cls(
-            model.name or PurePath(model.origin.file or "").name,
-            model.minimize,
+            model.origin.name or PurePath(model.origin.file or "").name,
+            model.objective.minimize,
             model.is_chain,
             model.criterion,
             model.states,
@@ -109,8 +109,8 @@ class Snapshot:
             return point
         positions = {action: position for position, action in enumerate(self.actions)}
         renumbered = np.array([*(positions.get(action, -2) for action in old.actions), -1])
-        before = np.append(old._first_actions(), -1)[self._positions_in(old)]
-        after, row_state = self._first_actions(), owners(self.first_row)
+        before = np.append(old.choices[0], -1)[self._positions_in(old)]
+        after, row_state = self.choices[0], owners(self.first_row)
         holds = (before < 0) | (after < 0)
         holds[row_state[self.optimal & (self.row_action == renumbered[before][row_state])]] = True
         lost = np.flatnonzero(~holds)
@@ -135,25 +135,13 @@ class Snapshot:
         return not is_settled and self.fits(old) and not np.array_equal(self.choices, old.choices)
 
     def policy(self, model: Model) -> Policy:
-        def rows(choices: Indices) -> Indices:
-            return indices(np.where(model.rows.terminal, NONE, self.first_row[:-1] + choices))
-
-        first = Deterministic(model, rows(self.choices[0]))
-        if len(self.choices) == 1:
-            return first
-        return Schedule(first, len(self.choices), lambda: map(rows, self.choices[::-1]))
+        first = Deterministic(model.states, model.actions, self.choices[0])
+        return first if len(self.choices) == 1 else Schedule(first, len(self.choices), lambda: iter(self.choices[::-1]))
 
     def is_attained_by(self, result: Result) -> bool:
         differs = self.values != result.values
         loss = np.abs(self.values[differs] - result.values[differs])
         return bool((loss <= (self.errors + result.errors)[differs]).all())
-
-    def _first_actions(self) -> Indices:
-        """-1 at terminals."""
-        acting = self.first_row[1:] > self.first_row[:-1]
-        actions = np.full(len(acting), -1)
-        actions[acting] = self.row_action[(self.first_row[:-1] + self.choices[0])[acting]]
-        return actions
 
     def _positions_in(self, old: Snapshot) -> Indices:
         """Each state's position in `old`, or -1. A setting may change which states there are."""

@@ -9,12 +9,9 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from mdpcli.diagnostics import Diagnostic
-from mdpcli.linalg.arrays import Indices, Numbers, indices, members, offsets
-from mdpcli.model import Model, Outcomes, Policy, Schedule, Stochastic
-from mdpcli.model.outcomes import merged, take
+from mdpcli.linalg.arrays import Indices, Numbers, members, offsets
+from mdpcli.model import Model
 
 MOST_STAGED_OUTCOMES = 2_000_000
 STATES_AT_A_TIME = 5_000
@@ -66,12 +63,12 @@ class Tables:
         return members(self.model.rows.first_row, self.states)[1]
 
     def pairs(self, rows: Indices) -> list[Pair]:
-        model, outcomes = self.model, step_outcomes(self.model, rows)
+        model, (moves, rewards) = self.model, self.model.dynamics.outcomes(rows).merged()
         entries = list(
             zip(
-                model.states.take(outcomes.target),
-                outcomes.reward.tolist(),
-                outcomes.probability.tolist(),
+                model.states.take(moves.target),
+                rewards.tolist(),
+                moves.probability.tolist(),
                 strict=True,
             )
         )
@@ -81,8 +78,8 @@ class Tables:
                 model.states.take(model.rows.row_state[rows]),
                 model.actions.take(model.row_action[rows]),
                 [None] * len(rows) if self.weights is None else self.weights[rows].tolist(),
-                model.as_written(model.rows.reward[rows]).tolist(),
-                pairwise(outcomes.first.tolist()),
+                model.dynamics.reward[rows].tolist(),
+                pairwise(moves.first.tolist()),
                 strict=True,
             )
         ]
@@ -100,43 +97,16 @@ class Tables:
 
     def affordable(self) -> Tables:
         """These tables, or with mean rewards only where stages multiply into too many (next, reward) pairs."""
-        rows = self.rows
-        if not self.model.stages or not len(rows):
+        if self.model.dynamics.cost_of_outcomes(self.rows) <= MOST_STAGED_OUTCOMES:
             return self
-        sample = rows[np.unique(np.linspace(0, len(rows) - 1, 8).astype(int))]
-        if len(step_outcomes(self.model, sample).target) / len(sample) * len(rows) <= MOST_STAGED_OUTCOMES:
-            return self
-        return replace(self, model=replace(self.model.flat, joint=None), means_only=True)
+        means = replace(self.model.dynamics.flat, joint=None)
+        return replace(self, model=replace(self.model, dynamics=means), means_only=True)
 
     def __iter__(self) -> Iterator[StateTable]:
         return self.of_states(self.states)
 
     def __repr__(self) -> str:
         return f"<Tables of {len(self.states):,} states>"
-
-
-def row_weights(policy: Policy, exact: bool) -> Numbers:
-    """The probability of each row at the first step."""
-    policy = policy.first if isinstance(policy, Schedule) else policy
-    if not exact:
-        return policy.weights
-    return (policy if isinstance(policy, Stochastic) else Stochastic(policy.model, policy.weights)).exact_weights
-
-
-def step_outcomes(model: Model, rows: Indices) -> Outcomes:
-    """p(next, reward) of these rows over a whole step, with no outcome twice."""
-    if model.stages:
-        outcomes = model.stages.outcomes(model, indices(rows))
-        outcomes = outcomes._replace(reward=_without_noise(outcomes.reward))
-    else:
-        outcomes = take(model.outcomes, rows)
-    return merged(outcomes._replace(reward=model.as_written(outcomes.reward)))
-
-
-def _without_noise(rewards: Numbers) -> Numbers:
-    """Stages reach one sum of rewards by many roads, which round differently."""
-    distinct, position = np.unique(rewards, return_inverse=True)
-    return np.array([float(f"{reward:.14g}") for reward in distinct.tolist()])[position]
 
 
 def _pair(state: str, action: str | None, weight: Any, mean: Any, outcomes: list[tuple[str, Any, Any]]) -> Pair:

@@ -12,6 +12,7 @@ import numpy as np
 
 from mdpcli.api.loading import file_name, read_tree
 from mdpcli.diagnostics import Diagnostic, MdpError, Span
+from mdpcli.linalg.arrays import mask_of
 from mdpcli.model import Listed, Model
 from mdpcli.runtime.progress import listening, report
 from mdpcli.spec import discovery, files, limits
@@ -114,9 +115,7 @@ def _unreadable(error: OSError, path: str) -> Diagnostic:
 def _unreachable(model: Model) -> Iterator[Diagnostic]:
     if not model.start.explicit:
         return
-    from mdpcli.solvers.structure.graph import reachable
-
-    states = np.flatnonzero(~reachable(model, model.start.states))
+    states = np.flatnonzero(~model.dynamics.reachable(mask_of(model.start.states, len(model.states))))
     # States that were listed are reported one by one, and those that were generated all at once.
     shown = states[: limits.REPEATS if isinstance(model.states, Listed) else 1].tolist()
     for state in shown:
@@ -128,7 +127,7 @@ def _unreachable(model: Model) -> Iterator[Diagnostic]:
 def _unbounded(model: Model) -> list[Diagnostic]:
     if model.criterion.name != "total":
         return []
-    from mdpcli.solvers import diagnose
+    from mdpcli.solvers.driver import diagnose
 
     try:
         return diagnose(model)

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpcli.api.solving import evaluate, solve
 from mdpcli.diagnostics import Diagnostic, MdpError, PrecisionError
-from mdpcli.model import Model, Schedule
+from mdpcli.model import Model
 from mdpcli.solvers.result import Result
 from mdpcli.spec.expect import Expectation
 from mdpcli.wording import listing, shown
@@ -79,11 +79,18 @@ def _wrong_action(result: Result, expectation: Expectation) -> Diagnostic | None
     if result.is_optimal:
         taken, subject = result.optimal, "the best action"
     else:
-        taken = (policy.first if isinstance(policy, Schedule) else policy).weights > 0
+        taken = model.row_weights(policy) > 0
         subject = f"the action of the {expectation.policy_name} policy"
     expected = model.actions[int(expectation.expected)]
     for state in model.start.states.tolist() if expectation.state is None else [expectation.state]:
         found = [model.actions[model.row_action[row]] for row in model.rows.of_state(state) if taken[row]]
+        if (
+            result.is_optimal
+            and (row := model.find_row(state, int(expectation.expected))) is not None
+            and result.in_doubt[row]
+        ):
+            message = f"{expected} in {model.states[state]} is too close to the best to be proven optimal, or not"
+            return Diagnostic("precision-not-reached", message, expectation.node.span, "assert its value instead")
         if expected not in found:
             message = f"{subject} in {model.states[state]} is {listing(found)}, not {expected}"
             help = f"expected {expected}, found {listing(found)}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +11,12 @@ import numpy as np
 from mdpcli.analysis.comparison import Comparison, Standing
 from mdpcli.analysis.equation import Equation, equation
 from mdpcli.analysis.scoring import Score, score_path
-from mdpcli.analysis.tables import Tables, row_weights
+from mdpcli.analysis.tables import Tables
 from mdpcli.api.names import find_start, find_state
 from mdpcli.api.solving import evaluate, in_fractions, resolve_policy, solve
 from mdpcli.diagnostics import Diagnostic, MdpError, SpecError, UsageError
-from mdpcli.linalg.arrays import Numbers, indices
-from mdpcli.model import Model, Names, Schedule, Stochastic
-from mdpcli.solvers.result import Result
+from mdpcli.linalg.arrays import indices
+from mdpcli.model import Model, Names, Schedule
 from mdpcli.wording import among
 
 if TYPE_CHECKING:
@@ -37,7 +35,7 @@ def show(model: Model, policy: Any = None, *, states: Iterable[int | str] | None
         if policy is not None:
             raise
         return Tables(shown, positions, None, diagnostics=tuple(refusal.diagnostics))
-    return Tables(shown, positions, row_weights(chosen, exact), isinstance(chosen, Schedule))
+    return Tables(shown, positions, shown.row_weights(chosen), isinstance(chosen, Schedule))
 
 
 def explain(model: Model, state: int | str, policy: Any = "optimal", **accuracy: Any) -> Equation:
@@ -48,7 +46,7 @@ def explain(model: Model, state: int | str, policy: Any = "optimal", **accuracy:
     position = find_state(model, state)
     optimal = isinstance(policy, str) and policy == "optimal" and not model.is_chain
     result = solve(model, **accuracy) if optimal else evaluate(model, policy, **accuracy)
-    return equation(result, position, *_values_after_a_step(model, result, accuracy))
+    return equation(result, position)
 
 
 def score(model: Model, steps: str | Sequence[str], *, exact: bool = False) -> Score:
@@ -96,30 +94,11 @@ def analyze(
     A horizon is ignored, and a policy that changes with the step is held at its step 0.
     """
     from mdpcli.analysis.chain import analyze_chain
-    from mdpcli.solvers.chain import induced_chain
 
     studied = in_fractions(model) if exact else model
     first = find_start(studied, start)
     chosen = resolve_policy(model, policy, tolerance=tolerance, exact=exact)
-    chain = induced_chain(studied, chosen.first if isinstance(chosen, Schedule) else chosen)
-    return analyze_chain(studied, chain, first, tolerance, isinstance(chosen, Schedule))
-
-
-def _values_after_a_step(model: Model, result: Result, accuracy: dict[str, Any]) -> tuple[Numbers, Numbers]:
-    """What the right side of the Bellman equation reads, with its errors."""
-    if result.bias is not None:
-        return result.bias, result.errors
-    if not (horizon := model.criterion.horizon):
-        return result.values, result.errors
-    shorter = replace(model, criterion=model.criterion._replace(horizon=horizon - 1))
-    if result.is_optimal:
-        later = solve(shorter, **accuracy)
-    elif isinstance(plan := result.policy, Schedule):
-        rest = Schedule(plan[min(1, horizon - 1)], horizon - 1, lambda: islice(plan.backward(), horizon - 1))
-        later = evaluate(shorter, rest, **accuracy)
-    else:
-        later = evaluate(shorter, plan, **accuracy)
-    return later.values, later.errors
+    return analyze_chain(studied, studied.under(chosen), first, tolerance, isinstance(chosen, Schedule))
 
 
 def _unknown(kind: str, words: list[str], names: Names) -> list[Diagnostic]:
@@ -139,11 +118,11 @@ def _is_optimal(model: Model, policy: Any) -> bool:
 
 def _all_policies(model: Model) -> dict[str, Any]:
     """The spec's own policy is listed as `spec`, unless it is there under another name."""
-    uniform = Stochastic.uniform(model)
-    policies = {"optimal": "optimal", **model.policies, "uniform": uniform}
-    if (own := model.policy) is None or isinstance(own, str):
+    uniform = model.uniform_policy()
+    policies = {"optimal": "optimal", **model.policies.named, "uniform": uniform}
+    if (own := model.policies.own) is None or isinstance(own, str):
         return policies
-    comparable = (policy for policy in policies.values() if not isinstance(policy, str | Schedule))
-    if not isinstance(own, Schedule) and any(np.array_equal(own.weights, policy.weights) for policy in comparable):
+    comparable = (model.row_weights(policy) for policy in policies.values() if not isinstance(policy, str | Schedule))
+    if not isinstance(own, Schedule) and any(np.array_equal(model.row_weights(own), weights) for weights in comparable):
         return policies
     return {"optimal": "optimal", "spec": own} | policies

@@ -55,7 +55,7 @@ def load_policy(model: Model, policy: Any) -> Choice:
     The actions of a list or array are names, or positions in `model.actions`.
     """
     reading = Reading("<policy>", params=model.origin.params)
-    reader = PolicyReader(reading, model, model.policies)
+    reader = PolicyReader(reading, model, model.policies.named)
     with collector_paused():
         if isinstance(policy, os.PathLike) or (isinstance(policy, str) and _names_a_file(reader, policy)):
             file = os.fspath(policy)

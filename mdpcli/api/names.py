@@ -26,5 +26,5 @@ def find_start(model: Model, state: int | str | None) -> Start:
     """That one state, or else the model's own start."""
     if state is None:
         return model.start
-    certain = np.array([Fraction(1) if model.rows.is_exact else 1.0])
+    certain = np.array([Fraction(1) if model.is_exact else 1.0])
     return Start(indices([find_state(model, state)]), certain, explicit=True)

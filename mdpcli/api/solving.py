@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mdpcli import solvers
 from mdpcli.diagnostics import Diagnostic, SpecError, UsageError
-from mdpcli.model import Deterministic, Model, Policy
+from mdpcli.model import Model, Policy
+from mdpcli.solvers import driver
 from mdpcli.solvers.methods.textbook import METHODS
 from mdpcli.solvers.result import Result
-from mdpcli.solvers.run import Allowance, Run
+from mdpcli.solvers.settings import Settings
 
 METHOD_NAMES = ("auto", *METHODS)
+NO_REWARDS = "the model has actions to choose from, but no reward or cost to choose them by"
 
 
 def solve(
@@ -30,8 +32,10 @@ def solve(
     With `relative` they are within `tolerance` x |value|, and with `exact` they are Fractions. `trace` keeps the
     values after each sweep of value iteration, or after each improvement of the `method` that is named.
     """
-    run = _run(model, tolerance, relative, exact, method, trace)
-    return solvers.optimize(in_fractions(model) if exact else model, run)
+    settings = _settings(model, tolerance, relative, exact, method)
+    if not (model.objective.is_stated or model.is_chain):
+        raise SpecError(Diagnostic("missing-key", NO_REWARDS, help=_where_rewards_go(model)))
+    return driver.solve(in_fractions(model) if exact else model, settings, trace=trace)
 
 
 def evaluate(
@@ -44,25 +48,28 @@ def evaluate(
     trace: bool = False,
 ) -> Result:
     """The values of a policy: by default the spec's own, or else the optimal one. The options are `solve`'s."""
-    run = _run(model, tolerance, relative, exact, "auto", trace)
+    settings = _settings(model, tolerance, relative, exact, "auto")
     policy = resolve_policy(model, policy, tolerance=tolerance, relative=relative, exact=exact)
-    return solvers.evaluate(in_fractions(model) if exact else model, policy, run)
+    return driver.solve(in_fractions(model) if exact else model, settings, policy, trace)
 
 
 def resolve_policy(model: Model, policy: Any = None, **accuracy: Any) -> Policy:
     """The policy of this model that is meant by a name, a file, a table, or a policy of a model with its names."""
     if policy is None:
-        policy = "optimal" if model.policy is None else model.policy
+        policy = "optimal" if model.policies.own is None else model.policies.own
     elif not isinstance(policy, Policy):
         from mdpcli.api.loading import load_policy
 
         policy = load_policy(model, policy)
     if isinstance(policy, str):
-        return Deterministic.first(model) if model.is_chain else solve(model, **accuracy).policy
-    return policy.on(model)
+        if model.is_chain:
+            return model.policy_taking(model.rows.first_of_each_state())
+        # Where nothing pays, every policy is optimal. That is enough to sample or analyze the model.
+        return solve(replace(model, objective=model.objective._replace(is_stated=True)), **accuracy).policy
+    return model.adopt(policy)
 
 
-def _run(model: Model, tolerance: float, relative: bool, exact: bool, method: str, trace: bool) -> Run:
+def _settings(model: Model, tolerance: float, relative: bool, exact: bool, method: str) -> Settings:
     if not 0 < tolerance < np.inf:
         raise UsageError(f"the tolerance must be a positive number, not {tolerance}")
     if method not in METHOD_NAMES:
@@ -72,11 +79,22 @@ def _run(model: Model, tolerance: float, relative: bool, exact: bool, method: st
             raise UsageError(f"{method} does not fit a finite horizon, which value-iteration solves in one pass")
     elif exact and method not in ("auto", "policy-iteration"):
         raise UsageError(f"{method} only approaches the values; exact ones come from policy-iteration")
-    return Run(tolerance, relative, method, tracing=trace, allowance=Allowance(asked=exact))
+    return Settings(tolerance, relative, method)
+
+
+def _where_rewards_go(model: Model) -> str:
+    from mdpcli.model.grid import GridCells
+    from mdpcli.model.variables import Assignments
+
+    if isinstance(model.states, GridCells):
+        return "give the grid a `step`, or a cell a `reward` or `cost`"
+    if isinstance(model.states, Assignments):
+        return "give an action or a stage a `reward` or `cost`"
+    return "add `rewards` or `costs` to a table, a column `reward` or `cost` to a CSV file, or `reach` to a DRN source"
 
 
 def in_fractions(model: Model) -> Model:
-    if model.irrational:
-        message = f"exact values need rational numbers, and this model uses {model.irrational}"
+    if model.origin.irrational:
+        message = f"exact values need rational numbers, and this model uses {model.origin.irrational}"
         raise SpecError(Diagnostic("not-rational", message, help="leave out --exact; the bound is still proven"))
     return model.in_fractions

@@ -109,6 +109,9 @@ def chosen_policy(model: Model, option: str | None) -> tuple[str | None, str]:
         return option, f"the {option} policy" if option in ("optimal", "uniform") else f"policy {option}"
     if model.is_chain:
         return None, ""
-    if model.policy is None and option is not None:
+    if model.policies.own is None and option is not None:
         raise UsageError("--policy without a value means the spec's own policy, and this spec has none")
-    return None, "the optimal policy" if model.policy is None or model.policy == "optimal" else "the spec's policy"
+    return (
+        None,
+        "the optimal policy" if model.policies.own is None or model.policies.own == "optimal" else "the spec's policy",
+    )

@@ -14,7 +14,8 @@ from mdpcli.linalg.arrays import (
     EPSILON,
     as_fractions,
 )
-from mdpcli.model import Criterion, Model, Origin, Outcomes, Rows
+from mdpcli.linalg.matrix import Sparse
+from mdpcli.model import Criterion, Model, Objective, Origin, Outcomes, Pairs, Quantities, SparseDynamics, assemble
 
 
 def build(draft: Draft) -> Model:
@@ -30,43 +31,33 @@ def build(draft: Draft) -> Model:
         raise SpecError(*found, *draft.warnings)
     # A row that misses 1 by mere noise is left as it is, and that much further from the model as written.
     rounding = draft.rounding + (worst + noise if is_clean else 0)
-    model = _model(draft, rescale=not is_clean, rounding=rounding)
-    origin = Origin(draft.places.file, draft.places.state, (*draft.warnings, *found))
-    return replace(model, origin=origin, exact=lambda: _model(_in_fractions(draft), rescale=True, rounding=0))
+    return assemble(
+        draft.states,
+        None if draft.is_chain else draft.actions,
+        _quantities(draft, rescale=not is_clean, rounding=rounding),
+        lambda: _quantities(_in_fractions(draft), rescale=True, rounding=0),
+        Objective(draft.criterion or Criterion(), draft.minimize, draft.has_rewards),
+        Origin(draft.places.file, draft.places.state, (*draft.warnings, *found), {}, draft.name, draft.description),
+    )
 
 
-def _model(draft: Draft, *, rescale: bool, rounding: float) -> Model:
-    reward, final = draft.reward, draft.final
-    if draft.minimize:
-        reward, final = 0 - reward, None if final is None else 0 - final
-    by_entry = reward if draft.pays_by_entry else np.broadcast_to(0.0, draft.target.shape)
-    outcomes = Outcomes(draft.first_entry, draft.target, draft.probability, by_entry)
+def _quantities(draft: Draft, *, rescale: bool, rounding: float) -> Quantities:
+    pairs, by_entry = Pairs(draft.first_row, draft.row_action), draft.pays_by_entry
+    paid = draft.reward if by_entry else np.broadcast_to(0.0, draft.target.shape)
+    outcomes = Outcomes(Sparse(draft.first_entry, draft.target, draft.probability), paid)
     if rescale:
         outcomes = outcomes.rescaled()
-        rounding += (int(np.diff(outcomes.first).max(initial=0)) + 2) * EPSILON
-    if draft.pays_by_entry:
-        rows = Rows.from_outcomes(draft.first_row, outcomes, rounding)
+        rounding += (int(outcomes.moves.lengths.max(initial=0)) + 2) * EPSILON
+    if by_entry:
+        dynamics = SparseDynamics.from_outcomes(pairs, lambda: outcomes, rounding)
     else:
-        rows = Rows(draft.first_row, *outcomes[:3], reward, rounding=rounding + draft.rounding)
-    return Model(
-        draft.states,
-        draft.actions,
-        draft.row_action,
-        rows,
-        draft.criterion or Criterion(),
-        minimize=draft.minimize,
-        is_chain=draft.is_chain,
-        start=draft.start,
-        final=final,
-        joint=(lambda: outcomes) if draft.pays_by_entry else None,
-        name=draft.name,
-        description=draft.description,
-    )
+        dynamics = SparseDynamics(pairs, outcomes.moves, draft.reward, rounding=rounding + draft.rounding)
+    return Quantities(dynamics, draft.start, draft.final)
 
 
 def _in_fractions(draft: Draft) -> Draft:
     probability, reward = draft.exact() if draft.exact else map(as_fractions, (draft.probability, draft.reward))
-    shares = as_fractions(draft.start.probability)
+    shares = as_fractions(draft.start.probability.astype(float))
     return replace(
         draft,
         probability=probability,

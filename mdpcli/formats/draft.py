@@ -36,7 +36,7 @@ class Places(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    """Laid out like `Rows`, but unchecked, and with rewards or costs as written."""
+    """Laid out like `SparseDynamics`, but unchecked."""
 
     states: Names
     actions: Names
@@ -49,6 +49,7 @@ class Draft:
     terminal: Mask | None = None  # The states that may be without rows.
     undeclared: int = 0  # How many of the last states occur only as next states.
     minimize: bool = False
+    has_rewards: bool = True  # False if the file has no place for them.
     is_chain: bool = False
     criterion: Criterion | None = None
     start: Start = field(default_factory=Start)

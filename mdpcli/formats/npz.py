@@ -35,20 +35,18 @@ HEADER: dict[str, Any] = {
 
 def write_npz(model: Model, file: IO[bytes]) -> None:
     rows, criterion = model.rows, model.criterion
-    first, target, probability, reward = (
-        model.outcomes if model.joint else (rows.first_entry, rows.target, rows.probability, rows.reward)
-    )
+    (first, target, probability), reward, *_ = model.dynamics.flat.draws()
     header = {
         "states": _stored(model.states),
         "actions": _stored(model.actions),
         "gamma": str(criterion.gamma),
         "horizon": criterion.horizon,
         "average": criterion.average,
-        "minimize": bool(model.minimize),
+        "minimize": bool(model.objective.minimize),
         "is_chain": model.is_chain,
         "explicit_start": model.start.explicit,
-        "name": model.name,
-        "description": model.description,
+        "name": model.origin.name,
+        "description": model.origin.description,
     }
     arrays: dict[str, Any] = {
         "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
@@ -57,10 +55,10 @@ def write_npz(model: Model, file: IO[bytes]) -> None:
         "first_entry": first,
         "target": target,
         "probability": probability,
-        "reward": 0 - reward if model.minimize else reward,
+        "reward": reward,
         "start_state": model.start.states,
         "start_probability": model.start.probability,
-        "final": [] if model.final is None else model.sign * model.final,
+        "final": [] if model.final is None else model.final,
     }
     typed: dict[str, Any] = {name: np.asarray(array, ARRAYS[name]) for name, array in arrays.items()}
     np.savez(file, version=VERSION, **typed)

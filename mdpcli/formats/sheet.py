@@ -182,6 +182,7 @@ def _draft(header: Header, columns: dict[str, Column], lines: Lines) -> Draft:
         reward[order],
         undeclared=len(states.texts) - len(sources.texts),
         minimize="cost" in columns,
+        has_rewards="cost" in columns or "reward" in columns,
         is_chain="action" not in columns,
         exact=lambda: (chances.fractions()[order], rewards.fractions()[order]),
         places=Places(lines.file, lines.take(mentions), lines.take(heads), lines.take(order)),

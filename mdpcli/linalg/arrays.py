@@ -6,17 +6,32 @@
 from __future__ import annotations
 
 from fractions import Fraction
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 INDEX = np.uint32
 NONE = 2**32 - 1  # In an index array: no such row, state or component.
 EPSILON = 2.0**-52
+TINY = float(np.finfo(float).tiny)
 
 Indices: TypeAlias = np.ndarray[Any, np.dtype[Any]]  # INDEX in a model; kernels are compiled for that type.
 Numbers: TypeAlias = np.ndarray[Any, np.dtype[Any]]  # Doubles, or Fractions as objects.
 Mask: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
+
+
+class Bounded(NamedTuple):
+    """Numbers, and how far each may be from the truth."""
+
+    values: Numbers
+    errors: Numbers
+
+
+def filled(size: int, number: int, like: Numbers) -> Numbers:
+    """An array of the same kind of number as `like`."""
+    if like.dtype == object:
+        return np.full(size, Fraction(number))
+    return np.full(size, float(number)) if number else np.zeros(size)
 
 
 def indices(values: Any) -> Indices:
@@ -59,9 +74,11 @@ def mask_of(positions: Indices, size: int) -> Mask:
     return marked[:size]
 
 
-def look_up(table: Indices, positions: Indices) -> Indices:
-    """`table[positions]`, where NONE stays NONE."""
-    return np.append(table, INDEX(NONE)).take(positions, mode="clip")
+def look_up(table: Numbers, positions: Indices, missing: Any = NONE) -> Numbers:
+    """`table[positions]`, with `missing` for NONE."""
+    found = table.take(positions, mode="clip") if len(table) else np.empty(len(positions), table.dtype)
+    found[positions == NONE] = missing
+    return found
 
 
 def as_fractions(numbers: Numbers) -> Numbers:

@@ -67,3 +67,10 @@ class Numbered(Names):
         if name.isdecimal() and len(name) < 12 and str(int(name)) == name and int(name) < self.count:
             return int(name)
         return None
+
+
+class NoActions(Listed):
+    """Those of a chain: each state that is not terminal has the same, nameless one."""
+
+    def __init__(self) -> None:
+        super().__init__([""])

@@ -1,55 +1,60 @@
-"""Picks, joins and merges the rows of `Outcomes`."""
+"""The joint distribution p(next state, reward), which a sampler draws from and a table shows."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.linalg.arrays import EPSILON, Indices, Numbers, indices, members, offsets, owners, reduce_groups
-from mdpcli.model.rows import Outcomes, Rows
-
-NOISE = 4 * EPSILON  # Sampled rewards that are this close, such as 0.1 + 0.2 and 0.3, are the same.
-TINY = float(np.finfo(float).tiny)
-UNPAID = np.zeros(0)  # In place of the rewards of outcomes, where only their transitions are wanted.
+from mdpcli.linalg.arrays import TINY, Indices, Numbers, members, offsets
+from mdpcli.linalg.matrix import Sparse, stacked
 
 
-def unpaid(rows: Rows) -> Outcomes:
-    return Outcomes(rows.first_entry, rows.target, rows.probability, UNPAID)
+class Outcomes(NamedTuple):
+    """Moves, with the reward of each entry."""
+
+    moves: Sparse
+    reward: Numbers
+
+    def take(self, rows: Indices) -> Outcomes:
+        first, entries = members(self.moves.first, rows)
+        return Outcomes(self.moves.at(first, entries), self.reward[entries])
+
+    def merged(self) -> Outcomes:
+        """With one outcome in each row for each target and reward."""
+        moves, reward = self.moves.merged(self.reward)
+        assert reward is not None
+        return Outcomes(moves, reward)
+
+    def rescaled(self) -> Outcomes:
+        """Without impossible outcomes, and with each row divided by its sum."""
+        moves, reward = self
+        if not (possible := moves.probability > 0).all():
+            moves, reward = moves.at(offsets(possible)[moves.first], possible), reward[possible]
+        return Outcomes(moves._replace(probability=moves.rescaled(moves.probability)), reward)
 
 
-def take(outcomes: Outcomes, rows: Indices) -> Outcomes:
-    first, entry = members(outcomes.first, rows)
-    reward = outcomes.reward[entry] if len(outcomes.reward) else outcomes.reward
-    return Outcomes(first, outcomes.target[entry], outcomes.probability[entry], reward)
+class StageDraw(NamedTuple):
+    """A draw that follows the action. Its row is read from the cell as from the digits of a number."""
+
+    outcomes: Outcomes  # A target is how far the cell moves.
+    strides: tuple[int, ...]
+    sizes: tuple[int, ...]
+
+
+class Draws(NamedTuple):
+    """One step as draws in turn: from a row to a cell, on from cell to cell, and then to that cell's state."""
+
+    moves: Sparse
+    reward: Numbers  # One for each entry, or else one for each row.
+    later: Sequence[StageDraw] = ()
+    cell_state: Indices | None = None  # None where every cell is the state of its own number.
 
 
 def joined(pieces: Sequence[Outcomes]) -> Outcomes:
     """The rows of each piece in turn."""
-    firsts, *columns = zip(*pieces, strict=True)
-    return Outcomes(offsets(np.concatenate([np.diff(first) for first in firsts])), *map(np.concatenate, columns))
-
-
-def merged(outcomes: Outcomes) -> Outcomes:
-    """With one outcome in each row for each target and reward."""
-    first, target, probability, reward = outcomes
-    span = int(target.max(initial=0)) + 1
-    keys = owners(first) * np.int64(span) + target
-    if (keys[1:] > keys[:-1]).all():
-        return outcomes
-    if not len(reward) and probability.dtype != object and (len(first) - 1) * span <= 4 * len(target):
-        sums = np.bincount(keys, probability)  # Quicker than sorting.
-        keys = np.flatnonzero(sums)
-        return Outcomes(
-            indices(np.searchsorted(keys, np.arange(len(first)) * span)), indices(keys % span), sums[keys], reward
-        )
-    ranks = np.unique(reward, return_inverse=True)[1] if reward.dtype == object else reward
-    order = np.lexsort((ranks, keys) if len(reward) else (keys,))
-    is_new = np.ones(len(keys), bool)
-    is_new[1:] = np.diff(keys[order]) != 0
-    if len(reward):
-        is_new[1:] |= np.abs(np.diff(ranks[order])) > NOISE * np.abs(ranks[order[1:]])
-    runs, kept = indices(np.append(np.flatnonzero(is_new), len(keys))), order[is_new]
-    sums = reduce_groups(np.add, probability[order], runs)
-    return Outcomes(offsets(is_new)[first], target[kept], sums, reward[kept] if len(reward) else reward)
+    return Outcomes(stacked([piece.moves for piece in pieces]), np.concatenate([piece.reward for piece in pieces]))
 
 
 def never_zero(probability: Numbers) -> Numbers:

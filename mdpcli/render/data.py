@@ -42,7 +42,7 @@ class Keyed:
 
 
 def question_json(model: Model) -> dict[str, str]:
-    return {"criterion": model.criterion.name, "objective": "minimize" if model.minimize else "maximize"}
+    return {"criterion": model.criterion.name, "objective": "minimize" if model.objective.minimize else "maximize"}
 
 
 def in_pieces(items: Any) -> Iterator[Any]:

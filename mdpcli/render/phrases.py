@@ -12,11 +12,11 @@ from mdpcli.render.text import count, formula, safe
 
 
 def model_title(model: Model) -> str:
-    return safe(model.name or PurePath(model.origin.file or "Model").name)
+    return safe(model.origin.name or PurePath(model.origin.file or "Model").name)
 
 
 def pays_anything(model: Model) -> bool:
-    return bool(model.rows.size_of_reward.any() or (model.final is not None and model.final.any()))
+    return bool(model.dynamics.reward_size.any() or (model.final is not None and model.final.any()))
 
 
 def criterion_words(model: Model) -> str:
@@ -24,7 +24,7 @@ def criterion_words(model: Model) -> str:
     if model.is_chain and not pays_anything(model):
         return "no rewards"
     gamma, horizon, average = model.criterion
-    paid = reward_name(model)
+    paid = model.objective.amount
     if average:
         return f"average {paid} per step"
     words = f"total {paid}" if gamma == 1 else f"discounted {paid}"
@@ -42,10 +42,6 @@ def heading(model: Model, subject: str) -> RenderableType:
     if not model.is_chain:
         facts.insert(1, count(len(model.actions), "action"))
     return formula((model_title(model), "bold"), (f": {safe(subject)}\n", ""), (", ".join(facts), "dim"))
-
-
-def reward_name(model: Model) -> str:
-    return "cost" if model.minimize else "reward"
 
 
 def value_name(average: bool, minimize: bool) -> str:

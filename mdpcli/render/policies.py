@@ -35,18 +35,18 @@ def span(first: object, last: object) -> str:
     return str(first) if first == last else f"{first}..{last}"
 
 
-def step_ranges(model: Model, states: Indices, choices: Indices) -> Iterator[list[str]]:
-    """For each state, `0..2: invest`, `3: harvest`, given its column of a schedule's choices."""
+def step_ranges(model: Model, actions: Indices) -> Iterator[list[str]]:
+    """For each state, `0..2: invest`, `3: harvest`, given its column of a table of actions by step."""
     names = list(model.actions)
-    for row, own in zip(model.rows.first_row[states].tolist(), choices.T, strict=True):
-        yield [f"{span(first, last)}: {names[model.row_action[row + int(own[first])]]}" for first, last in runs(own)]
+    for own in actions.T:
+        yield [f"{span(first, last)}: {names[own[first]]}" for first, last in runs(own)]
 
 
 def later_steps(view: View, schedule: Schedule) -> Iterator[RenderableType]:
-    """The states whose action depends on the step."""
+    """The states whose action depends on the step. Among optimal ones, a mere tie is no change."""
     searched_all = len(view.states) * len(schedule) <= MOST_CHOICES
     states = view.states if searched_all else view.states[kept(len(view.states))]
-    choices = schedule.choices(states)
+    choices = view.result.steady_actions(states) if view.result.is_optimal else schedule.table(states)
     changing = np.flatnonzero((choices != choices[:1]).any(axis=0) | (not searched_all))
     changing = changing[~view.model.rows.terminal[states[changing]]]
     if searched_all and not len(changing):
@@ -54,7 +54,7 @@ def later_steps(view: View, schedule: Schedule) -> Iterator[RenderableType]:
         return
     shown = changing[kept(len(changing))]
     total = len(changing) if searched_all else len(view.states)
-    ranges = step_ranges(view.model, states[shown], choices[:, shown])
+    ranges = step_ranges(view.model, choices[:, shown])
     texts = [listing(list(map(glued, parts)), 5) for parts in ranges]
     made = table("state", "steps: action")
     add_rows(made, zip(view.names(states[shown]), texts, strict=True), total)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -32,6 +32,10 @@ class Actions:
     def of_rows(self, rows: Indices) -> list[str]:
         return self.texts[self.model.row_action[rows]].tolist()
 
+    def of_step(self, states: Indices, actions: Indices, some: Indices) -> list[str]:
+        """For `some` of the ascending `states`, given the action of each of those."""
+        return self.texts[actions[np.searchsorted(states, some)]].tolist()
+
     def joined(self, states: Indices, among: Mask | None, pattern: str, numbers: Numbers | None = None) -> list[str]:
         """For each state, its rows `among` those given, each with its number if there is one, in `pattern`."""
         first, rows = members(self.model.rows.first_row, states)
@@ -44,12 +48,12 @@ class Actions:
 
     def of_policy(self, policy: Deterministic | Stochastic, states: Indices) -> list[str]:
         """For states that act."""
-        if self.model.is_chain:
-            return self.of_rows(self.model.rows.first_row[states])
         if isinstance(policy, Deterministic):
-            return self.of_rows(policy.rows[states])
-        weights = policy.exact_weights if self.model.rows.is_exact else policy.weights
-        return self.joined(states, policy.weights > 0, "{%s}", weights)
+            return self.texts[policy.actions[states]].tolist()
+        if self.model.is_chain:
+            return [self.texts[0]] * len(states)
+        weights = self.model.row_weights(policy)
+        return self.joined(states, weights > 0, "{%s}", weights)
 
 
 def result_json(view: View) -> dict[str, Any]:
@@ -65,11 +69,13 @@ def result_json(view: View) -> dict[str, Any]:
         "error_bound": result.error_bound,
         "start_value": result.start_value,
         "values": Keyed.numbers(names, view.states, result.values),
-        **({} if result.bias is None else {"bias": Keyed.numbers(names, view.states, result.bias)}),
-        **_policy_json(view, acting),
     }
+    if result.bias is not None:
+        data["bias_error"] = float(result.ahead.errors.max())
+        data["bias"] = Keyed.numbers(names, view.states, result.bias)
+    data |= _policy_json(view, acting)
     if result.is_optimal:
-        data["optimal_actions"] = Keyed(names, acting, lambda some: actions.joined(some, result.optimal, "[%s]"))
+        data["optimal_actions"] = Keyed(names, acting, lambda some: actions.joined(some, view.played, "[%s]"))
     if view.with_q and not model.is_chain:
         data["q"] = Keyed(names, acting, lambda some: actions.joined(some, None, "{%s}", result.q))
     if result.trace:
@@ -120,7 +126,7 @@ def result_csv(view: View) -> Iterator[Columns]:
                     columns["action"] = _where_acting(model, some, _rows_or_blank(actions, sweep.rows))
                 yield columns
     elif view.with_q and not model.is_chain:
-        marks = result.optimal if result.is_optimal else view.policy.weights
+        marks = view.played if result.is_optimal else view.weights
         for some in in_pieces(view.states):
             rows = members(model.rows.first_row, some)[1]
             states = model.rows.row_state[rows]
@@ -144,10 +150,10 @@ def _state_columns(view: View, actions: Actions, value_name: str) -> Columns:
         return columns
     columns["action"] = _where_acting(model, states, lambda some: actions.of_policy(view.policy, some))
     if result.is_optimal:
-        columns["optimal_actions"] = actions.joined(states, result.optimal, "%s")
+        columns["optimal_actions"] = actions.joined(states, view.played, "%s")
     if isinstance(schedule := result.policy, Schedule):
         columns["policy_by_step"] = _where_acting(
-            model, states, lambda some: list(map(", ".join, step_ranges(model, some, schedule.choices(some))))
+            model, states, lambda some: list(map(", ".join, step_ranges(model, schedule.table(some))))
         )
     return columns
 
@@ -156,17 +162,9 @@ def _policy_json(view: View, acting: Indices) -> dict[str, Any]:
     model, actions = view.model, Actions(view.model, json.dumps)
     data: dict[str, Any] = {"policy": Keyed(model.states, acting, lambda some: actions.of_policy(view.policy, some))}
     if isinstance(schedule := view.result.policy, Schedule):
-        data["policy_by_step"] = (_keyed_rows(actions, acting, rows) for rows in _rows_by_step(schedule, acting))
+        steps = (Keyed(model.states, acting, partial(actions.of_step, acting, line)) for line in schedule.table(acting))
+        data["policy_by_step"] = steps
     return data
-
-
-def _rows_by_step(schedule: Schedule, states: Indices) -> Iterator[Indices]:
-    """Each step's row for each state of the model; right for `states` only, so that a few cost little memory."""
-    first_row = schedule.model.rows.first_row
-    rows = first_row[:-1].copy()
-    for choices in schedule.choices(states):
-        rows[states] = first_row[states] + choices
-        yield rows
 
 
 def _keyed_rows(actions: Actions, acting: Indices, rows: Indices) -> Keyed:

@@ -37,7 +37,7 @@ def result_text(view: View) -> Parts:
 
 
 def _in_its_own_shape(view: View) -> Parts:
-    needs_lines = view.model.rows.is_exact and are_long(view.result.values[view.states])
+    needs_lines = view.model.is_exact and are_long(view.result.values[view.states])
     if not isinstance(view.model.states, Listed) and not needs_lines:
         from mdpcli.model.grid import GridCells
         from mdpcli.model.variables import Assignments
@@ -56,9 +56,9 @@ def value_table(view: View) -> Parts:
     shown = view.states[kept(len(view.states))]
     columns: dict[str, list] = {"state": view.names(shown), view.value_name: view.value_cells(shown)}
     if are_long(result.values[shown]):
-        columns["about"] = value_cells(doubles(result.values[shown]), minimize=model.minimize)
+        columns["about"] = value_cells(doubles(result.values[shown]), minimize=model.objective.minimize)
     if result.bias is not None:
-        columns["bias"] = value_cells(result.bias[shown], minimize=model.minimize)
+        columns["bias"] = value_cells(result.bias[shown], result.ahead.errors[shown], minimize=model.objective.minimize)
     numeric = range(1, len(columns))
     if not model.is_chain:
         header = ("best action" if result.is_optimal else "action") + view.at_step
@@ -75,3 +75,5 @@ def _summary(view: View) -> Parts:
     yield Text.assemble(f"{view.value_name.capitalize()} {where}: ", (value, "bold"))
     work = f"{result.method.replace('-', ' ')}, {count(result.iterations, 'iteration')}"
     yield Text(f"{proof(view.model, result.error_bound)} ({work})", "dim")
+    if view.model.criterion.average and result.bias is None:
+        yield Text("The bias is left out, as it could not be proven within the tolerance.", "dim")

@@ -9,7 +9,6 @@ import numpy as np
 from mdpcli.linalg.arrays import Numbers
 from mdpcli.model import Model
 from mdpcli.render.numbers import number
-from mdpcli.render.phrases import reward_name
 from mdpcli.render.text import glued, superscript
 
 MOST_TERMS = 12
@@ -18,8 +17,8 @@ QUANTILES = {"least": 0, "5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "9
 
 def return_name(model: Model) -> str:
     if model.criterion.average:
-        return f"{reward_name(model)} per step"
-    return "cost" if model.minimize else "return"
+        return f"{model.objective.amount} per step"
+    return "cost" if model.objective.minimize else "return"
 
 
 def worked_sum(rewards: Sequence[Any], discounted: bool, goes_on: bool = False) -> str:

@@ -19,7 +19,7 @@ from mdpcli.render.text import fitted, glued, safe
 from mdpcli.render.view import View
 
 if TYPE_CHECKING:
-    from mdpcli.solvers.result import Sweep
+    from mdpcli.solvers.settings import Iterate
 
 MOST_MAPPED_CELLS = 200
 MOST_MAPS = 6
@@ -40,7 +40,7 @@ def trace_text(view: View) -> Iterator[RenderableType]:
         yield _trace_table(view)
 
 
-def change(before: Sweep, after: Sweep) -> float | None:
+def change(before: Iterate, after: Iterate) -> float | None:
     """The largest change of a finite value in one iteration; None across a gap in the trace."""
     if after.number != before.number + 1:
         return None
@@ -53,9 +53,9 @@ def _brief(values: Numbers) -> Numbers:
     return doubles(values) if are_long(values) else values
 
 
-def _map(view: View, grid: GridCells, sweep: Sweep) -> RenderableType:
+def _map(view: View, grid: GridCells, sweep: Iterate) -> RenderableType:
     def values(states: Indices) -> list[Text]:
-        return heat_cells(_brief(sweep.values[states]), None, 5, view.model.minimize, view.model.ends[states])
+        return heat_cells(_brief(sweep.values[states]), None, 5, view.model.objective.minimize, view.model.ends[states])
 
     title, rows = f"Iteration {sweep.number:,}", sweep.rows
     if rows is None or not view.result.is_optimal:
@@ -90,7 +90,7 @@ def _trace_table(console: Console, view: View) -> Iterator[RenderableType]:
     yield from cut_note(len(columns) - 2, len(acting))
 
 
-def _column(view: View, state: int, sweeps: list[Sweep]) -> list[str]:
+def _column(view: View, state: int, sweeps: list[Iterate]) -> list[str]:
     model = view.model
     cells = aligned(_brief(np.array([sweep.values[state] for sweep in sweeps])), digits=view.digits - 1)
     if view.result.is_optimal and not model.is_chain:

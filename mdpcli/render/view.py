@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from rich.text import Text
 
-from mdpcli.linalg.arrays import NONE, Indices, Mask, Numbers
-from mdpcli.model import Deterministic, Model, Schedule, Stochastic
+from mdpcli.linalg.arrays import Indices, Mask, Numbers
+from mdpcli.model import Deterministic, Model, Schedule, Stochastic, at_first_step
 from mdpcli.render.numbers import DIGITS, number
 from mdpcli.render.phrases import value_name
 from mdpcli.render.tables import heat_cells, value_cells
@@ -38,7 +38,7 @@ class View:
 
     @property
     def value_name(self) -> str:
-        return value_name(self.model.criterion.average, self.model.minimize)
+        return value_name(self.model.criterion.average, self.model.objective.minimize)
 
     @property
     def subject(self) -> str:
@@ -50,8 +50,12 @@ class View:
     @property
     def policy(self) -> Deterministic | Stochastic:
         """Under a horizon, the policy of step 0."""
-        policy = self.result.policy
-        return policy.first if isinstance(policy, Schedule) else policy
+        return at_first_step(self.result.policy)
+
+    @cached_property
+    def weights(self) -> Numbers:
+        """That policy's probability of each row."""
+        return self.model.row_weights(self.policy)
 
     @property
     def at_step(self) -> str:
@@ -72,24 +76,24 @@ class View:
         return self.model.criterion.average and bool(gains.max() - gains.min() > 2 * errors.max())
 
     @cached_property
-    def landscape(self) -> tuple[str, Numbers]:
-        """The one number a state that a map or a plot shows, with its name: the bias where all gains are equal."""
+    def landscape(self) -> tuple[str, Numbers, Numbers]:
+        """The name, number and error that a map or a plot shows for a state: the bias where all gains are equal."""
         if self.result.bias is None or self.gain_varies:
-            return self.value_name, self.result.values
-        return "bias", self.result.bias
+            return self.value_name, self.result.values, self.result.errors
+        return "bias", *self.result.ahead
 
     @cached_property
     def played(self) -> Mask:
         """The rows to show as the policy: every optimal one, or all that an evaluated policy may take."""
-        return self.result.optimal if self.result.is_optimal else self.policy.weights > 0
+        return self.result.optimal_in(self.states) if self.result.is_optimal else self.weights > 0
 
     def played_at(self, state: int) -> list[int]:
         """A state's played rows, the policy's own choice first."""
         own = self.model.rows.of_state(state)
         rows = (own.start + np.flatnonzero(self.played[own.start : own.stop])).tolist()
-        if isinstance(self.policy, Stochastic) or (choice := int(self.policy.rows[state])) == NONE:
+        if isinstance(policy := self.policy, Stochastic):
             return rows
-        return [choice, *(row for row in rows if row != choice)]
+        return sorted(rows, key=lambda row: self.model.row_action[row] != policy.actions[state])
 
     def action_cell(self, state: int) -> Text:
         rows = self.played_at(state)
@@ -98,20 +102,23 @@ class View:
         names = [self.model.action_name(row) for row in rows]
         if isinstance(self.policy, Deterministic) or len(rows) == 1:
             return Text.assemble(safe(names[0]), f" or {listing(names[1:], 3)}" if names[1:] else "")
-        weights = (self.policy.exact_weights if self.model.rows.is_exact else self.policy.weights)[rows]
+        weights = self.weights[rows]
         if len(rows) > 3 and len(rows) == len(self.model.rows.of_state(state)) and weights.min() == weights.max():
             return Text(f"any of {len(rows):,}, equally")
         return Text(listing([f"{name} {number(p, digits=3)}" for name, p in zip(names, weights, strict=True)], 4))
 
     def value_cells(self, states: Indices) -> list[Text]:
-        return value_cells(self.result.values[states], self.result.errors[states], self.digits, self.model.minimize)
+        return value_cells(
+            self.result.values[states], self.result.errors[states], self.digits, self.model.objective.minimize
+        )
 
     def heat_cells(self, states: Indices, columns: int) -> list[Text]:
         """With fewer digits than a table has, and fewer still in a sheet of many columns."""
-        name, values = self.landscape
-        errors = None if name == "bias" else self.result.errors[states]
+        _, values, errors = self.landscape
         digits = self.digits - (2 if columns <= 7 else 3)
-        return heat_cells(values[states], errors, digits, self.model.minimize, self.model.ends[states])
+        return heat_cells(
+            values[states], errors[states], digits, self.model.objective.minimize, self.model.ends[states]
+        )
 
     def names(self, states: Indices) -> list[str]:
         return list(map(safe, self.model.states.take(states)))

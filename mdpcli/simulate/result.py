@@ -106,7 +106,7 @@ class Rollout:
         model, state = self.model, self.last_states[episode]
         if model.final is None or self.cut_short[episode] or model.ends[state]:
             return None
-        return float(model.as_written(model.final[state]))
+        return float(model.final[state])
 
     def __repr__(self) -> str:
         return (

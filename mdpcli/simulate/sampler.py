@@ -23,7 +23,7 @@ NO_LOG = Log(NO_INDICES, NO_INDICES, NO_NUMBERS)
 
 def default_length(model: Model, tolerance: float) -> int:
     """The horizon; else enough steps that the rest is worth less than `tolerance`; else a round number."""
-    criterion, largest = model.criterion, float(model.rows.size_of_reward.max(initial=0))
+    criterion, largest = model.criterion, float(model.dynamics.reward_size.max(initial=0))
     if criterion.horizon is not None:
         return criterion.horizon
     if model.is_chain and not largest:
@@ -40,9 +40,11 @@ def default_length(model: Model, tolerance: float) -> int:
 class Sampler:
     def __init__(self, model: Model, policy: Policy, start: Start, seed: int, max_steps: int) -> None:
         self.model, self.policy, self.start, self.seed, self.max_steps = model, policy, start, seed, max_steps
-        self.moves, self.events = moves_of(model), events_of(model)
-        self.chances = Lottery(model.rows.first_row, policy.weights) if isinstance(policy, Stochastic) else NO_LOTTERY
-        self.schedule = policy.choices() if isinstance(policy, Schedule) else NO_INDICES
+        self.moves, self.events = moves_of(draws := model.dynamics.draws()), events_of(draws)
+        is_mixed = isinstance(policy, Stochastic)
+        self.chances = Lottery(model.rows.first_row, model.row_weights(policy)) if is_mixed else NO_LOTTERY
+        self.rows = model.rows_taken(policy.actions) if isinstance(policy, Deterministic) else NO_INDICES
+        self.schedule = policy.table() if isinstance(policy, Schedule) else NO_INDICES
 
     def sample(self, count: int) -> tuple[Numbers, Indices, Indices]:
         """The return, length and last state of each episode."""
@@ -54,7 +56,7 @@ class Sampler:
             returns += float(model.criterion.gamma) ** self.max_steps * model.final[episodes.state]
         if model.criterion.average:
             returns /= self.max_steps
-        return self.model.as_written(returns), episodes.length, episodes.state
+        return returns, episodes.length, episodes.state
 
     def replay(self, count: int, steps: int) -> list[tuple[Indices, Indices, Numbers]]:
         """The states, rows and rewards of the first `steps` steps of the first `count` episodes."""
@@ -65,7 +67,7 @@ class Sampler:
                 stretches[episode].append(Log(*columns))
         logs = [Log(*map(np.concatenate, zip(*parts, strict=True))) for parts in stretches]
         return [
-            (log.state[: length + 1], log.row[:length], self.model.as_written(log.reward[:length]))
+            (log.state[: length + 1], log.row[:length], log.reward[:length])
             for log, length in zip(logs, episodes.length, strict=True)
         ]
 
@@ -110,8 +112,10 @@ class Sampler:
 
     def _choices(self, step: int, length: int) -> Choices:
         if isinstance(self.policy, Deterministic):
-            return Choices(self.policy.rows, 0, NO_LOTTERY)
+            return Choices(self.rows, 0, NO_LOTTERY)
         if isinstance(self.policy, Schedule):
-            rows = self.model.rows.first_row[:-1] + self.schedule[step : step + length]
-            return Choices(rows.ravel(), len(self.model.states), NO_LOTTERY)
+            rows = self.model.rows.find(
+                np.tile(np.arange(len(self.model.states)), length), self.schedule[step : step + length].ravel()
+            )
+            return Choices(rows, len(self.model.states), NO_LOTTERY)
         return Choices(NO_INDICES, 0, self.chances)

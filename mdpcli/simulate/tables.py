@@ -1,12 +1,9 @@
 """Lays a model out for the sampling kernel, sharing the model's own arrays where it can."""
 
-import math
-
 import numpy as np
 
-from mdpcli.linalg.arrays import INDEX, indices, offsets, owners
-from mdpcli.model import Model
-from mdpcli.model.variables import embed
+from mdpcli.linalg.arrays import INDEX, indices, offsets
+from mdpcli.model.outcomes import Draws, joined
 from mdpcli.simulate.playing import Events, Lottery, Moves, fill_guide
 
 GUIDE_SLOTS = 2**22  # Past this, a guide table gets only one slot for each entry.
@@ -33,35 +30,21 @@ def guided(lottery: Lottery, draws: int) -> Lottery:
     return lottery
 
 
-def moves_of(model: Model) -> Moves:
-    if model.joint:
-        first, target, probability, reward = model.outcomes
-        return Moves(Lottery(first, probability), target, reward)
-    rows = model.rows
-    return Moves(Lottery(rows.first_entry, rows.probability), rows.target, rows.reward)
+def moves_of(draws: Draws) -> Moves:
+    return Moves(Lottery(draws.moves.first, draws.moves.probability), draws.moves.target, draws.reward)
 
 
-def events_of(model: Model) -> Events:
-    if not model.stages:
+def events_of(draws: Draws) -> Events:
+    if not draws.later:
         return NO_EVENTS
-    shape, sequence = model.stages.shape, model.stages.sequence
-    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    joints = [stage.joint() for stage in sequence]
-    axes = [axis for stage in sequence for axis in stage.axes]
-    shifts = [
-        embed(shape, stage.axes, joint.target) - embed(shape, stage.axes, owners(joint.first))
-        for stage, joint in zip(sequence, joints, strict=True)
-    ]
+    moves, reward = joined([draw.outcomes for draw in draws.later])
     return Events(
-        Lottery(
-            offsets(np.concatenate([np.diff(joint.first) for joint in joints])),
-            np.concatenate([joint.probability for joint in joints]),
-        ),
-        shift=np.concatenate(shifts),
-        reward=np.concatenate([joint.reward for joint in joints]),
-        first_row=offsets([len(joint.first) - 1 for joint in joints])[:-1],
-        first_axis=offsets([len(stage.axes) for stage in sequence]),
-        axis_stride=np.array([strides[axis] for axis in axes], np.int64),
-        axis_size=np.array([shape[axis] for axis in axes], np.int64),
-        cell_state=NO_INDICES if model.stages.state_cell is None else model.stages.cell_state,
+        Lottery(moves.first, moves.probability),
+        shift=moves.target,
+        reward=reward,
+        first_row=offsets([draw.outcomes.moves.row_count for draw in draws.later])[:-1],
+        first_axis=offsets([len(draw.sizes) for draw in draws.later]),
+        axis_stride=np.array([stride for draw in draws.later for stride in draw.strides], np.int64),
+        axis_size=np.array([size for draw in draws.later for size in draw.sizes], np.int64),
+        cell_state=NO_INDICES if draws.cell_state is None else draws.cell_state,
     )

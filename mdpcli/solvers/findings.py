@@ -1,22 +1,41 @@
 """What the solvers have to say, in the model's own names."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
-from mdpcli.diagnostics import Diagnostic
+from mdpcli.diagnostics import Diagnostic, PrecisionError, SpecError
 from mdpcli.linalg.arrays import Indices, Mask
 from mdpcli.model import Model
-from mdpcli.solvers.run import NotCertified, Run, Undefined
+from mdpcli.solvers.settings import Cycle, NotCertified, Settings, Undefined
 
 NAMES_SHOWN = 4
 OTHER_CRITERIA = "use a gamma below 1, a horizon, or criterion: average"
 
 
-def infinite_value(model: Model, sign: int, states: Mask, cycle: Indices) -> Diagnostic:
-    value = "+inf" if sign * model.sign > 0 else "-inf"
-    does = {1: "gains", -1: "loses"}[sign] if not model.minimize else {1: "saves", -1: "costs"}[sign]
+@contextmanager
+def refusing(model: Model, settings: Settings, subject: str | None = None) -> Iterator[None]:
+    """Turns a solver's failure into the error that users see."""
+    try:
+        yield
+    except NotCertified as failure:
+        raise PrecisionError(_precision_not_reached(settings, failure, subject)) from None
+    except Undefined as undefined:
+        raise SpecError(_undefined_total(model, undefined)) from None
+
+
+def infinite_value(model: Model, cause: Cycle) -> Diagnostic:
+    sign, states, cycle = cause
+    words = (
+        {1: ("-inf", "saves"), -1: ("+inf", "costs")}
+        if model.objective.minimize
+        else {1: ("+inf", "gains"), -1: ("-inf", "loses")}
+    )
+    value, does = words[sign]
     avoid = "" if sign > 0 or model.is_chain else "cannot surely be avoided, and "
     message = (
-        f"the total {_amount(model)} is {value} from {_listing(model, np.flatnonzero(states))}: "
+        f"the total {model.objective.amount} is {value} from {_listing(model, np.flatnonzero(states))}: "
         f"the cycle through {_listing(model, cycle)} {avoid}{does} without end"
     )
     return Diagnostic(
@@ -24,13 +43,13 @@ def infinite_value(model: Model, sign: int, states: Mask, cycle: Indices) -> Dia
     )
 
 
-def undefined_total(model: Model, undefined: Undefined) -> Diagnostic:
+def _undefined_total(model: Model, undefined: Undefined) -> Diagnostic:
     why = {
         "no-limit": "adds up to 0 on average, so its running sum has no limit",
         "both-infinities": "gains without end, but can be reached only by risking an endless loss",
     }[undefined.cause]
     message = (
-        f"the total {_amount(model)} from state {model.states[undefined.state]} is undefined: "
+        f"the total {model.objective.amount} from state {model.states[undefined.state]} is undefined: "
         f"the cycle through {_listing(model, undefined.cycle)} {why}"
     )
     return Diagnostic("undefined-total", message, model.origin.locate(int(undefined.state)), OTHER_CRITERIA)
@@ -39,26 +58,24 @@ def undefined_total(model: Model, undefined: Undefined) -> Diagnostic:
 def endless_policy(model: Model, states: Mask) -> Diagnostic:
     found = np.flatnonzero(states)
     message = f"the best policy never ends from {_listing(model, found)}: it comes to idle for free"
-    advice = f"if episodes must end, give idling a {'cost' if model.minimize else 'negative reward'}"
+    advice = f"if episodes must end, give idling a {'cost' if model.objective.minimize else 'negative reward'}"
     return Diagnostic("endless-policy", message, model.origin.locate(int(found[0])), advice)
 
 
-def precision_not_reached(model: Model, run: Run, failure: NotCertified) -> Diagnostic:
+def _precision_not_reached(settings: Settings, failure: NotCertified, subject: str | None) -> Diagnostic:
     reached = f"the bound reached is {failure.bound:.2g}" if failure.bound < np.inf else "no bound was proven"
     reason = failure.reason or "doubles cannot certify it, and the model is too large for exact arithmetic"
     advice = None
-    if run.method != "auto":
+    if settings.method != "auto":
         advice = "try --method auto"
     elif failure.bound < 1:
         advice = f"--tolerance {2 * failure.bound:.0e} may do"
-    elif run.relative:
+    elif settings.relative:
         advice = "try without --relative: a value may be 0, or too near it"
-    message = f"the tolerance {run.tolerance:g} was not reached ({reached}): {reason}"
+    message = (
+        f"the tolerance {settings.tolerance:g} was not reached{f' for {subject}' * bool(subject)} ({reached}): {reason}"
+    )
     return Diagnostic("precision-not-reached", message, help=advice)
-
-
-def _amount(model: Model) -> str:
-    return "cost" if model.minimize else "reward"
 
 
 def _listing(model: Model, states: Indices) -> str:

@@ -2,30 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from mdpcli.diagnostics import Diagnostic
-from mdpcli.linalg.arrays import Indices, Mask, Numbers
+from mdpcli.linalg.arrays import Bounded, Indices, Mask, Numbers, mask_of
 from mdpcli.model import Model, Policy
-
-
-class Sweep(NamedTuple):
-    """One step of a trace: the values after `number` sweeps or improvements, and the rows that gave them."""
-
-    number: int
-    values: Numbers
-    rows: Indices | None
-
-
-class Details(NamedTuple):
-    """The parts of a result that cost another pass over the model."""
-
-    q: Numbers
-    q_errors: Numbers
-    optimal: Mask
+from mdpcli.solvers import findings
+from mdpcli.solvers.answer import Answer, rounded
+from mdpcli.solvers.settings import Iterate, NotCertified
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,17 +25,36 @@ class Result:
     """
 
     model: Model
-    values: Numbers
-    policy: Policy
-    errors: Numbers  # For each state, how far its value may be from the truth.
-    error_bound: float  # The largest error, on the scale of the tolerance.
-    method: str
+    answer: Answer  # In Fractions, if doubles proved too little.
     iterations: int
-    is_optimal: bool  # From `solve`, not `evaluate`.
-    find_details: Callable[[], Details]
-    find_bias: Callable[[], Numbers] | None = None
-    find_warnings: Callable[[], list[Diagnostic]] = list
-    trace: tuple[Sweep, ...] = ()
+    iterates: tuple[Iterate, ...] = ()
+
+    @cached_property
+    def values(self) -> Numbers:
+        return self._values.values
+
+    @property
+    def policy(self) -> Policy:
+        return self.answer.policy
+
+    @property
+    def errors(self) -> Numbers:
+        """For each state, how far its value may be from the truth, and from that of the policy."""
+        return self._values.errors if self._is_rounded else self.answer.attained.errors
+
+    @property
+    def error_bound(self) -> float:
+        """The largest error, on the scale of the tolerance."""
+        return float(self.answer.settings.bound(*self._values) if self._is_rounded else self.answer.attained.bound)
+
+    @property
+    def method(self) -> str:
+        return "exact-" * self._is_rounded + self.answer.found.method
+
+    @property
+    def is_optimal(self) -> bool:
+        """From `solve`, not `evaluate`."""
+        return self.answer.given is None
 
     @property
     def start_value(self) -> Any:
@@ -63,32 +70,84 @@ class Result:
     def q(self) -> Numbers:
         """The value of each row; NaN where it may lead to both infinities.
 
-        Under the average criterion it is reward - gain + the mean bias of the next state.
+        Under the average criterion it is reward - gain + the mean bias of the next state, and is refused without one.
         """
-        return self._details.q
+        return self._q.values
 
     @property
     def q_errors(self) -> Numbers:
-        return self._details.q_errors
-
-    @property
-    def optimal(self) -> Mask:
-        """The rows that the bound cannot tell from the best of their state."""
-        return self._details.optimal
+        return self._q.errors
 
     @cached_property
+    def ahead(self) -> Bounded:
+        """What q reads as the worth of the next state: its value, its value at step 1, or its bias."""
+        with findings.refusing(self.model, self.answer.settings, "the bias"):
+            return self._as_written(self.answer.ahead)
+
+    @cached_property
+    def optimal(self) -> Mask:
+        """The rows that tie for best, and are proven to lose less than the tolerance if taken at every visit."""
+        return self.answer.ties().optimal
+
+    def optimal_in(self, states: Indices) -> Mask:
+        """`optimal`, but for the rows of other states it may leave out a tie, which can save a further solve."""
+        return self.answer.ties(states).optimal
+
+    @property
+    def in_doubt(self) -> Mask:
+        """The rows that could be proven neither optimal nor worse than the best."""
+        return self.answer.ties().in_doubt
+
+    @property
     def bias(self) -> Numbers | None:
-        """Under the average criterion, the policy's bias, with long-run mean 0. The bound does not cover it."""
-        return self.find_bias() if self.find_bias else None
+        """Under the average criterion, the policy's bias, with long-run mean 0, if that could be proven."""
+        has_one = self.model.criterion.average and not isinstance(self.answer.bias, NotCertified)
+        return self.ahead.values if has_one else None
+
+    @property
+    def bias_errors(self) -> Numbers | None:
+        return None if self.bias is None else self.ahead.errors
+
+    def steady_actions(self, states: Indices) -> Indices:
+        """Under a horizon: an optimal action for each step in each of `states`, with as few changes as can be."""
+        return self.answer.induction.steady_actions(states)
+
+    @cached_property
+    def trace(self) -> tuple[Iterate, ...]:
+        """Without rows, unless they were chosen."""
+        return tuple(
+            Iterate(number, self._as_written(Bounded(values, np.zeros(1))).values, rows if self.is_optimal else None)
+            for number, values, rows in self.iterates
+        )
 
     @cached_property
     def warnings(self) -> tuple[Diagnostic, ...]:
         """Infinite values with their cause, and a best policy that never ends."""
-        return tuple(self.find_warnings())
+        answer, model = self.answer, self.model
+        found = [findings.infinite_value(model, cycle) for cycle in answer.found.cycles]
+        if answer.criterion == "total" and self.is_optimal:
+            taken = mask_of(answer.attained.policy, model.rows.row_count)
+            endless = ~answer.problem.flat.graph.search_back(model.ends | answer.found.infinite, taken).reached
+            found += [findings.endless_policy(model, endless)] if endless.any() else []
+        return tuple(found)
+
+    @property
+    def _is_rounded(self) -> bool:
+        return self.answer.model.is_exact and not self.model.is_exact
 
     @cached_property
-    def _details(self) -> Details:
-        return self.find_details()
+    def _values(self) -> Bounded:
+        return self._as_written(Bounded(self.answer.found.values, self.answer.found.errors))
+
+    @cached_property
+    def _q(self) -> Bounded:
+        with findings.refusing(self.model, self.answer.settings, "q"):
+            return self._as_written(self.answer.q)
+
+    def _as_written(self, rewards: Bounded) -> Bounded:
+        """The one place where rewards become costs again. Never -0."""
+        values, errors = rewards if self.model.is_exact else rounded(rewards)
+        return Bounded(0 - values if self.model.objective.minimize else values, errors)
 
     def __repr__(self) -> str:
         return (

@@ -117,7 +117,7 @@ def read_start(reading: Reading, node: Node, states: Names) -> Start | None:
 
 
 def read_final(reading: Reading, node: Node, model: Model) -> dict[int, Fraction]:
-    """What states pay at the end of the horizon, to be maximized."""
+    """What states pay at the end of the horizon."""
     help = "final is what states pay after the last step; for states that end an episode, write terminal"
     given = reading.mapping(node, "final", help) or {}
     if given and reading.criterion.horizon is None:
@@ -130,5 +130,5 @@ def read_final(reading: Reading, node: Node, model: Model) -> dict[int, Fraction
             if model.rows.terminal[state] and state not in reading.unsure:
                 help = "pay it on the move that enters the state"
                 reading.report("terminal-has-reward", f"{name} is terminal, so it has no final value", value, help)
-            final[state] = model.sign * amount
+            final[state] = amount
     return final

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from fractions import Fraction
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from mdpcli.diagnostics import SpecError
-from mdpcli.model import Model, Start
+from mdpcli.linalg.arrays import filled
+from mdpcli.model import Model, Objective, Policies, Quantities, assemble
 from mdpcli.spec import common, table
 from mdpcli.spec.expect import Expectation, read_expectations
 from mdpcli.spec.keys import Key, meaning
@@ -68,17 +66,17 @@ def _read(reading: Reading, root: Node, settings: Mapping[str, Any], with_expect
         return None
     if model is not None:
         reading.add(*model.origin.warnings)
-    pays = reading.first_payoff is not None or (model is not None and model.rows.size_of_reward.any())
+    pays = reading.first_payoff is not None or (model is not None and bool(model.dynamics.reward_size.any()))
     if pays and not reading.criterion_given:
         _report_missing_criterion(reading, root)
     if model is None or form is None:
         return None
-    model = _with_common_keys(reading, {name: top[name] for name in top.keys() - form.KEYS.keys()}, model)
+    model = _with_common_keys(reading, {name: top[name] for name in top.keys() - form.KEYS.keys()}, model, pays)
     policies = _read_policies(reading, top, model)
     policy = policies.read(top["policy"], "the policy") if "policy" in top else None
     expectations = read_expectations(policies, top["expect"]) if "expect" in top and with_expect else []
     named = {name: choice for name, choice in policies.named.items() if choice is not None}
-    return Spec(replace(model, policy=policy, policies=named), expectations)
+    return Spec(replace(model, policies=Policies(policy, named)), expectations)
 
 
 def _is_laid_out(reading: Reading, root: Node) -> bool:
@@ -131,33 +129,26 @@ def _report_missing_criterion(reading: Reading, root: Node) -> None:
     reading.report("missing-key", message, payoff.key if payoff else root.first_key, help)
 
 
-def _with_common_keys(reading: Reading, top: Fields, model: Model) -> Model:
+def _with_common_keys(reading: Reading, top: Fields, model: Model, pays: bool) -> Model:
     start = common.read_start(reading, top["start"], model.states) if "start" in top else None
     final = common.read_final(reading, top["final"], model) if "final" in top else None
-    texts = {key: reading.text(top[key], key, "text") for key in top.keys() & {"name", "description"} if top[key].value}
-    described = replace(
-        model,
-        criterion=reading.criterion,
-        irrational=model.irrational or reading.calculator.irrational,
-        name=texts.get("name", model.name),
-        description=texts.get("description", model.description),
-        origin=model.origin._replace(file=reading.file, params=reading.params),
-    )
-    if start is None and final is None:
-        return described
-    in_fractions = model.exact or (lambda: model.in_fractions)
-    doubles = _with_ends(described, start, final, float)
-    return replace(doubles, exact=lambda: _with_ends(in_fractions(), start, final, object))
+    texts: dict[str, Any] = {
+        key: reading.text(top[key], key, "text") for key in top.keys() & {"name", "description"} if top[key].value
+    }
+    irrational = model.origin.irrational or reading.calculator.irrational
+    origin = model.origin._replace(file=reading.file, params=reading.params, irrational=irrational, **texts)
+    is_stated = pays or model.objective.is_stated or final is not None
+    objective = Objective(reading.criterion, reading.minimize, is_stated)
 
+    def with_ends(own: Quantities) -> Quantities:
+        amounts = own.final
+        if final is not None:
+            amounts = filled(len(model.states), 0, own.dynamics.reward)
+            amounts[list(final)] = list(final.values())
+        return Quantities(own.dynamics, start or own.start, amounts)
 
-def _with_ends(model: Model, start: Start | None, final: dict[int, Fraction] | None, dtype: type) -> Model:
-    if start is not None:
-        model = replace(model, start=start._replace(probability=start.probability.astype(dtype)))
-    if final is not None:
-        values: Any = np.full(len(model.states), Fraction(0) if dtype is object else 0, dtype)
-        values[list(final)] = list(final.values())
-        model = replace(model, final=values)
-    return model
+    doubles = with_ends(Quantities(model.dynamics, model.start, model.final))
+    return assemble(model.states, model.actions, doubles, lambda: with_ends(model.exact()), objective, origin)
 
 
 def _read_policies(reading: Reading, top: Fields, model: Model) -> PolicyReader:

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from mdpcli.linalg.arrays import INDEX, NONE, Indices, Mask
-from mdpcli.model import Deterministic, Listed, Model, Policy, Schedule, Stochastic
+from mdpcli.model import Deterministic, Listed, Model, Policy, Schedule
 from mdpcli.spec.keys import DISTRIBUTION, TEXT, either, list_of, map_of
 from mdpcli.spec.reading import Reading
 from mdpcli.spec.tree import Node
@@ -66,7 +66,7 @@ class PolicyReader:
             self.reading.report("ambiguous-name", f"{name} is both {' and '.join(meanings)}", node, "rename one")
             return None
         if name in BUILT_IN:
-            return "optimal" if name == "optimal" else Stochastic.uniform(self.model)
+            return "optimal" if name == "optimal" else self.model.uniform_policy()
         if name in self.named:
             return self.named[name]
         rows = np.flatnonzero(self.model.row_action == self.model.actions.find(name))
@@ -119,7 +119,7 @@ class PolicyReader:
                 position = model.actions.find(outcome.value)
                 entries.append((state, len(model.actions) if position is None else position, name, outcome.value))
                 shares.append(share)
-        rows = self.rows_of(*(np.array([entry[part] for entry in entries], np.int64) for part in (0, 1)))
+        rows = model.rows.find(*(np.array([entry[part] for entry in entries], np.int64) for part in (0, 1)))
         for missing in np.flatnonzero(rows == NONE).tolist():
             state, _, name, action = entries[missing]
             self.report_unknown_action(node[name][action].key if node[name].is_mapping else node[name], state)
@@ -130,9 +130,9 @@ class PolicyReader:
             return None
         if all(share == 1 for share in shares):
             return policy
-        weights = np.array([Fraction(0), Fraction(1)], object)[policy.weights.astype(int)]
+        weights = np.array([Fraction(0), Fraction(1)], object)[model.row_weights(policy).astype(int)]
         weights[rows] = list(map(Fraction, shares))
-        return Stochastic(model, weights.astype(float), lambda: weights)
+        return model.policy_mixing(weights.astype(float), lambda: weights)
 
     def _schedule(self, node: Node) -> Schedule | None:
         steps = self.reading.sequence(node, "policy_by_step")
@@ -152,14 +152,7 @@ class PolicyReader:
                 self.reading.report("wrong-type", f"step {number} must have one action for each state", step)
         if len(policies) < len(steps):
             return None
-        return Schedule(policies[0], len(policies), lambda: (policy.rows for policy in reversed(policies)))
-
-    def rows_of(self, states: Indices, actions: Indices) -> Indices:
-        """The row of each pair, or NONE."""
-        keys, order = self._pair_keys
-        wanted = states.astype(np.int64) * (len(self.model.actions) + 1) + actions
-        found = np.searchsorted(keys, wanted)
-        return np.where(keys[found] == wanted, order[found], NONE)
+        return Schedule(policies[0], len(policies), lambda: (policy.actions for policy in reversed(policies)))
 
     def report_unknown_action(self, node: Node, state: int) -> None:
         model = self.model
@@ -178,7 +171,7 @@ class PolicyReader:
         gaps = (chosen == NONE) & (counts > 1) if mentioned is None else ~mentioned & (counts > 1)
         gaps[list(self.reading.unsure)] = False
         if not gaps.any():
-            return Deterministic(model, chosen)
+            return model.policy_taking(chosen)
         states = np.flatnonzero(gaps)
         names = ", ".join(model.states.take(states[:5])) + (f" and {len(states) - 5:,} more" * (len(states) > 5))
         help = help or f"add `{model.states[states[0]]}: {model.action_name(model.rows.first_row[states[0]])}`, say"
@@ -192,11 +185,3 @@ class PolicyReader:
     @cached_property
     def _actions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.model.actions)}
-
-    @cached_property
-    def _pair_keys(self) -> tuple[Indices, Indices]:
-        """A sorted number for each (state, action) pair, with its row. The last matches nothing."""
-        keys = self.model.rows.row_state.astype(np.int64) * (len(self.model.actions) + 1) + self.model.row_action
-        keys = np.append(keys, np.iinfo(np.int64).max)
-        order = np.argsort(keys, kind="stable")
-        return keys[order], order

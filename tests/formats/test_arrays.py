@@ -41,7 +41,7 @@ def test_rewards_by_state_and_by_move():
     for form in (moves, [sparse.csr_array(part) for part in moves]):
         model = mdpcli.from_matrices(P, form, gamma=0.9)
         assert mdpcli.solve(model).values == pytest.approx(dense_values(P, (P * moves).sum(axis=2).T, 0.9), abs=2e-5)
-        assert set(model.outcomes.reward) <= set(moves.ravel())
+        assert set(model.dynamics.flat.all_outcomes.reward) <= set(moves.ravel())
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -54,8 +54,10 @@ def test_pairs_in_any_order(seed):
 
 def test_clean_arrays_are_shared():
     _, _, pairs = random_pairs(0)
-    rows = mdpcli.from_pairs(*pairs, gamma=0.9).rows
-    assert np.shares_memory(rows.probability, pairs[2].data) and np.shares_memory(rows.target, pairs[2].indices)
+    rows = mdpcli.from_pairs(*pairs, gamma=0.9).dynamics
+    assert np.shares_memory(rows.moves.probability, pairs[2].data) and np.shares_memory(
+        rows.moves.target, pairs[2].indices
+    )
     assert np.shares_memory(rows.reward, pairs[3])
 
 
@@ -73,8 +75,10 @@ def test_arrays_that_need_mending_are_not_changed():
 def test_rounding_covers_the_distance_to_the_model_as_written(miss):
     _, _, (state, action, matrix, reward) = random_pairs(3)
     model = mdpcli.from_pairs(state, action, matrix * (1 + miss), reward, gamma=0.9)
-    for double, exact in zip(model.rows.probability.tolist(), model.in_fractions.rows.probability, strict=True):
-        assert abs(Fraction(double) - exact) <= model.rows.rounding * exact
+    for double, exact in zip(
+        model.dynamics.moves.probability.tolist(), model.in_fractions.dynamics.moves.probability, strict=True
+    ):
+        assert abs(Fraction(double) - exact) <= model.dynamics.rounding * exact
 
 
 @pytest.mark.parametrize("compiled", [False, True])

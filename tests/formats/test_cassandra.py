@@ -34,7 +34,7 @@ def test_robot(tmp_path):
 def test_rewards_depend_on_what_is_observed_on_arrival(tmp_path):
     model = load(tmp_path, BEEPS)
     assert values(model, exact=True) == {"a": 6, "b": 6}
-    assert set(model.outcomes.reward) == {0, 8} and warnings(model) == ["partially-observable"]
+    assert set(model.dynamics.flat.all_outcomes.reward) == {0, 8} and warnings(model) == ["partially-observable"]
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def test_a_chain_has_no_actions_and_rounded_rows_are_rescaled(tmp_path):
     ],
 )
 def test_separators_in_numbers(tmp_path, content, cell, number):
-    assert number in load(tmp_path, content.replace("-3", cell)).outcomes.reward
+    assert number in load(tmp_path, content.replace("-3", cell)).dynamics.all_outcomes.reward
 
 
 def test_accents_are_the_same_however_they_are_composed(tmp_path):

@@ -99,7 +99,7 @@ def test_packing_is_told_by_content(tmp_path, pack):
 def test_compiled_and_in_small_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr(parsing, "BLOCK", 40)
     monkeypatch.setattr(jit.Kernel, "_should_compile", lambda *_: True)
-    assert load(tmp_path, "reward: time").rows.reward.tolist() == [1, 1, 14, 0, 1.5]
+    assert load(tmp_path, "reward: time").dynamics.reward.tolist() == [1, 1, 14, 0, 1.5]
     assert problems(load, tmp_path, "reward: time", MODEL.replace("3 : 0.75", "3 0.75")) == [("syntax", 29)]
 
 
@@ -110,7 +110,7 @@ def test_actions_are_told_apart(tmp_path):
 
 def test_rewards_that_cancel_are_added_exactly(tmp_path):
     content = MODEL.replace("0 [1, 0] init", "0 [0.3, 0] init").replace("go [0, 2]", "go [-0.2999999999, 2]")
-    assert load(tmp_path, "reward: time", content).rows.reward[0] == 1e-10
+    assert load(tmp_path, "reward: time", content).dynamics.reward[0] == 1e-10
 
 
 def test_placeholders_and_observations(tmp_path):

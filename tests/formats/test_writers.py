@@ -76,10 +76,12 @@ def test_round_trips_keep_the_values(tmp_path, monkeypatch, suffix, in_bulk):
         model = mdpcli.load(written(tmp_path, "in.json", json.dumps(random_spec(seed))))
         copy = round_trip(model, tmp_path / f"out.{suffix}")
         assert mdpcli.solve(copy).values == pytest.approx(mdpcli.solve(model).values, abs=3e-5)
-        assert (copy.minimize, copy.is_chain) == (model.minimize, model.is_chain)
+        assert (copy.objective.minimize, copy.is_chain) == (model.objective.minimize, model.is_chain)
         if suffix != "drn":
             assert list(copy.states) == list(model.states)
-            assert set(copy.outcomes.reward) | {0} == set(model.outcomes.reward) | {0}
+            assert set(copy.dynamics.flat.all_outcomes.reward) | {0} == set(model.dynamics.flat.all_outcomes.reward) | {
+                0
+            }
         if suffix != "csv":
             assert copy.start.states.tolist() == model.start.states.tolist()
         if suffix in ("yaml", "json") and not in_bulk:
@@ -92,7 +94,7 @@ def test_the_question_is_kept(tmp_path, suffix, question):
     spec = "name: 'A: b'\nstart: {a: 0.25, b: 0.75}\ntransitions: {a: {x: b}, b: {x: a, y: b}}\ncosts: {a: 1, b: 2}\n"
     model = mdpcli.load(written(tmp_path, "in.yaml", spec + question))
     copy = round_trip(model, tmp_path / f"out.{suffix}")
-    assert (copy.criterion, copy.name) == (model.criterion, "A: b")
+    assert (copy.criterion, copy.origin.name) == (model.criterion, "A: b")
     assert mdpcli.solve(copy, exact=True).start_value == mdpcli.solve(model, exact=True).start_value
 
 
@@ -164,14 +166,14 @@ def test_storm_gets_our_answers(tmp_path):
     assert storm(model, 'R{"cost"}min=? [F "terminal"]') == pytest.approx(mdpcli.solve(model).values, rel=1e-5)
     for seed in range(12):
         model = mdpcli.load(written(tmp_path, "in.json", json.dumps(random_spec(seed) | {"gamma": 1, "horizon": 5})))
-        formula = f"R{'min' if model.minimize else 'max'}=? [C<=5]"
+        formula = f"R{'min' if model.objective.minimize else 'max'}=? [C<=5]"
         assert storm(model, formula) == pytest.approx(mdpcli.solve(model).values, abs=1e-5)
 
 
 def test_npz_of_version_1_still_opens():
     model = mdpcli.load(Path(__file__).with_name("robot-version-1.npz"))
     assert values(model) == pytest.approx(ROBOT_VALUES, rel=1e-6)
-    assert -3 in model.outcomes.reward and list(model.actions) == ["search", "wait", "recharge"]
+    assert -3 in model.dynamics.flat.all_outcomes.reward and list(model.actions) == ["search", "wait", "recharge"]
 
 
 @pytest.mark.parametrize(

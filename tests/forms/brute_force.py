@@ -89,8 +89,8 @@ def table(spec):
 
 
 def table_of(model):
-    """The same, from a model without stages."""
-    first, target, probability, reward = model.outcomes
+    """The same, from a model."""
+    (first, target, probability), reward = model.dynamics.flat.all_outcomes
     result = {name: {} for name in model.states}
     for row, state in enumerate(model.rows.row_state):
         joint = defaultdict(int)

@@ -45,8 +45,8 @@ actions:
 )
 def test_rounding_does_not_change_a_value(text, values):
     model = model_of(paying(text))
-    assert list(model.rows.reward) == values == list(model.in_fractions.rows.reward)
-    assert list(model.rows.size_of_reward == 0) == [value == 0 for value in values]
+    assert list(model.dynamics.reward) == values == list(model.in_fractions.dynamics.reward)
+    assert list(model.dynamics.reward_size == 0) == [value == 0 for value in values]
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_an_error_points_into_the_expression(text, code, part, saying):
 
 
 def drawn(distribution, state):
-    first, _, probability, reward = model_of(paying("d", distribution)).outcomes
+    (first, _, probability), reward = model_of(paying("d", distribution)).dynamics.all_outcomes
     return reward[first[state] : first[state + 1]], probability[first[state] : first[state + 1]]
 
 
@@ -106,7 +106,7 @@ def test_an_outcome_too_rare_for_a_double_stays_possible():
 
 
 def test_a_geometric_draw_is_exact():
-    rows = model_of(paying("d", "geometric(0.5)")).in_fractions.rows
+    rows = model_of(paying("d", "geometric(0.5)")).in_fractions.dynamics
     assert rows.reward[0] == 1 - Fraction(1, 2**43)
 
 
@@ -142,7 +142,7 @@ def test_a_wrong_draw(draw, code, part, saying):
 def test_rounded_probabilities_are_rescaled_with_a_warning():
     model = model_of(paying("d", "{1: 0.333333, 2: 0.333333, 3: 0.333333}"))
     assert [warning.code for warning in model.origin.warnings] == ["rounded-probabilities"]
-    assert model.in_fractions.rows.reward[0] == 2
+    assert model.in_fractions.dynamics.reward[0] == 2
 
 
 @pytest.mark.parametrize(
@@ -161,13 +161,13 @@ def test_rounded_probabilities_are_rescaled_with_a_warning():
 def test_a_number_is_the_same_in_a_table_and_in_a_formula(text, value):
     table = model_of(f"chain: {{a: a}}\nrewards:\n  a: {text}")
     for model in (table, model_of(paying(text))):
-        assert model.rows.reward[0] == pytest.approx(value, rel=2e-15, abs=0)
+        assert model.dynamics.reward[0] == pytest.approx(value, rel=2e-15, abs=0)
 
 
 def test_a_long_power_is_taken_at_double_precision():
     model = model_of("variables: {n: 0..20000}\nactions: {wait: {reward: 3 * 0.999 ** n}}")
     for n in (0, 4001, 20000):
-        assert model.rows.reward[n] == pytest.approx(float(3 * Fraction(999, 1000) ** n), rel=1e-14)
+        assert model.dynamics.reward[n] == pytest.approx(float(3 * Fraction(999, 1000) ** n), rel=1e-14)
     with pytest.raises(SpecError, match="not-rational"):
         mdpcli.solve(model, exact=True)
 
@@ -178,6 +178,6 @@ def test_a_percentage_in_a_sum_is_no_remainder(text):
 
 
 def test_a_probability_too_small_for_a_double_is_within_the_bound():
-    rows = model_of(paying("1e308 if d < 50 else 0", "binomial(2000, 0.5)")).rows
+    rows = model_of(paying("1e308 if d < 50 else 0", "binomial(2000, 0.5)")).dynamics
     true = 10**308 * sum(math.comb(2000, d) for d in range(50)) / 2**2000
-    assert abs(rows.reward[0] - true) <= rows.rounding * rows.size_of_reward[0]
+    assert abs(rows.reward[0] - true) <= rows.rounding * rows.reward_size[0]

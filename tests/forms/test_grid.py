@@ -48,8 +48,8 @@ def test_maps_match_a_cell_by_cell_walk(seed):
     model = load_text(json.dumps({"gamma": 0.9, "grid": grid}), "map.json")
     exact = model.in_fractions
     assert table_of(exact) == walk(rows, moves, slip)
-    assert model.rows.reward == pytest.approx(exact.rows.reward.astype(float), abs=1e-14)
-    assert list(model.rows.size_of_reward == 0) == list(exact.rows.size_of_reward == 0)
+    assert model.dynamics.reward == pytest.approx(exact.dynamics.reward.astype(float), abs=1e-14)
+    assert list(model.dynamics.reward_size == 0) == list(exact.dynamics.reward_size == 0)
 
 
 def test_several_starts_are_equally_likely_and_costs_are_minimized():
@@ -69,7 +69,7 @@ MAP = "grid:\n  map: |\n    . . T\n    . # .\n  cells: {T: {terminal: true}}\n"
 
 
 def test_arrows_may_be_anything_on_walls_and_terminals():
-    policy = model_of(MAP + "policy: |\n  > → ?\n  ^ ? v").policy
+    policy = model_of(MAP + "policy: |\n  > → ?\n  ^ ? v").policies.own
     assert dict(policy) == {"r1c1": "right", "r1c2": "right", "r2c1": "up", "r2c3": "down"}
 
 

@@ -3,6 +3,7 @@
 import json
 import random
 from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -11,7 +12,6 @@ import pytest
 import mdpcli
 from mdpcli.api.loading import load_text
 from mdpcli.diagnostics import SpecError
-from mdpcli.linalg.arrays import NONE
 from tests.forms import brute_force
 
 
@@ -94,39 +94,42 @@ def check(seed):
     found = brute_force.table_of(exact)
     assert found == wanted
     assert [(state, list(row)) for state, row in found.items()] == [(state, list(row)) for state, row in wanted.items()]
-    assert all(type(number) is Fraction for number in (*exact.rows.probability, *exact.rows.reward))
+    assert all(type(number) is Fraction for number in (*exact.dynamics.moves.probability, *exact.dynamics.reward))
     check_rounding(model, exact, wanted)
-    if model.stages:
-        check_stages(model, exact)
+    check_operator(model.dynamics, exact.dynamics)
     return True
 
 
 def check_rounding(model, exact, wanted):
     joints = [joint for actions in wanted.values() for joint in actions.values()]
     means = [sum(p * reward for (_, reward), p in joint.items()) for joint in joints]
-    assert list(exact.rows.reward) == means
-    rows, flat = model.rows, model.flat.rows
-    for joint, mean, reward, size in zip(joints, means, rows.reward, rows.size_of_reward, strict=True):
+    assert list(exact.dynamics.reward) == means
+    rows, flat = model.dynamics, model.dynamics.flat
+    for joint, mean, reward, size in zip(joints, means, rows.reward, rows.reward_size, strict=True):
         assert abs(Fraction(reward) - mean) <= rows.rounding * size
         assert size >= sum(p * abs(paid) for (_, paid), p in joint.items()) * (1 - rows.rounding)
         assert (size == 0) == all(paid == 0 for _, paid in joint)
-    assert list(flat.target) == list(exact.rows.target)
-    for rounded, true in zip(flat.probability, exact.rows.probability, strict=True):
+    assert list(flat.moves.target) == list(exact.dynamics.moves.target)
+    for rounded, true in zip(flat.moves.probability, exact.dynamics.moves.probability, strict=True):
         assert abs(Fraction(rounded) - true) <= flat.rounding * rounded
 
 
-def check_stages(model, exact):
-    rows, stages = model.rows, model.stages
-    values = np.random.default_rng(0).integers(-99, 99, len(model.states))
-    ahead, sure = stages.expect(values.astype(float)), stages.sure_state(rows.target)
-    for row in range(rows.row_count):
-        own, whole = rows.entries(row), exact.rows.entries(row)
-        mean = exact.rows.probability[whole] @ values[exact.rows.target[whole]]
-        assert rows.probability[own] @ ahead[rows.target[own]] == pytest.approx(float(mean), abs=1e-11)
-        targets = set(exact.rows.target[whole])
-        assert (len(targets) == 1) == (len(set(sure[own])) == 1 and NONE not in sure[own])
-        cells = np.isin(np.arange(len(ahead)), rows.target[own])
-        assert set(np.flatnonzero(stages.reach(cells))) == targets
+def check_operator(dynamics, exact):
+    """Backward and forward, against the rows in Fractions."""
+    values = np.random.default_rng(0).integers(-99, 99, dynamics.pairs.state_count)
+    q, moves = dynamics.with_reward(0 * dynamics.reward).q(values.astype(float), 1.0), exact.moves
+    for row in range(len(q)):
+        target, probability = moves.target[moves.entries(row)], moves.probability[moves.entries(row)]
+        assert q[row] == pytest.approx(float(probability @ values[target]), abs=1e-11)
+        arriving = np.bincount(target, probability.astype(float), len(values))
+        assert dynamics.forward(1.0 * (np.arange(len(q)) == row)) == pytest.approx(arriving, rel=1e-12, abs=0)
+    assert dynamics.absorbing().tolist() == exact.absorbing().tolist()
+    first = np.arange(len(values)) == 0
+    assert dynamics.reachable(first).tolist() == exact.reachable(first).tolist()
+
+
+def flattened(model):
+    return replace(model, dynamics=model.dynamics.flat)
 
 
 def test_models_match_a_state_by_state_reading():
@@ -139,14 +142,14 @@ def staged_models():
     for seed in range(1000, 1060):
         with suppress(SpecError):
             models.append(load_text(json.dumps(random_spec(seed))))
-    staged = [model for model in models if model.stages]
+    staged = [model for model in models if model.dynamics.flat is not model.dynamics]
     assert len(staged) > 15
     return staged
 
 
 def test_staged_and_flattened_models_have_the_same_values(staged_models):
     for model in staged_models:
-        staged, flat = mdpcli.solve(model), mdpcli.solve(model.flat)
+        staged, flat = mdpcli.solve(model), mdpcli.solve(flattened(model))
         true = mdpcli.solve(model, exact=True).values.astype(float)
         assert staged.values == pytest.approx(true, rel=1e-6, abs=1e-6)
         assert flat.values == pytest.approx(true, rel=1e-6, abs=1e-6)
@@ -154,7 +157,7 @@ def test_staged_and_flattened_models_have_the_same_values(staged_models):
 
 def test_staged_and_flattened_models_have_the_same_analysis(staged_models):
     for model in staged_models:
-        staged, true = mdpcli.analyze(model, "uniform"), mdpcli.analyze(model.flat, "uniform")
+        staged, true = mdpcli.analyze(model, "uniform"), mdpcli.analyze(flattened(model), "uniform")
         for part in ("of_state", "closed", "periods"):
             assert getattr(staged.classes, part).tolist() == getattr(true.classes, part).tolist()
         assert staged.reached.tolist() == true.reached.tolist()

@@ -5,7 +5,8 @@ import pytest
 
 import mdpcli
 from mdpcli.diagnostics import SpecError
-from mdpcli.model import flatten, matrix
+from mdpcli.linalg import strips
+from mdpcli.model.dynamics import flatten
 from mdpcli.spec.variables import cases
 from tests.conftest import SPECS
 from tests.forms.brute_force import table_of
@@ -64,7 +65,7 @@ def test_a_stage_need_only_be_right_where_play_brings_it():
 variables: {n: 0..2}
 actions: {drop: {next: {n: "max(n - 1, 0)"}}}
 then: [{reward: 1 / (2 - n), next: {n: n + 1}}]""")
-    assert [joint["drop"] for joint in table_of(model.flat).values()] == [{("n=1", 0.5): 1}] * 2 + [{("n=2", 1): 1}]
+    assert [joint["drop"] for joint in table_of(model).values()] == [{("n=1", 0.5): 1}] * 2 + [{("n=2", 1): 1}]
 
 
 def test_a_fee_and_its_refund_end_an_episode():
@@ -73,19 +74,19 @@ def test_a_fee_and_its_refund_end_an_episode():
 
 
 def test_building_in_pieces_gives_the_same_model(monkeypatch):
-    whole = mdpcli.load(SPECS / "jacks-car-rental.yaml").flat.rows
+    whole = mdpcli.load(SPECS / "jacks-car-rental.yaml").dynamics.flat
     monkeypatch.setattr(cases, "PIECE", 1000)
     monkeypatch.setattr(flatten, "PIECE", 20_000)
-    pieced = mdpcli.load(SPECS / "jacks-car-rental.yaml").flat.rows
-    for name in ("first_row", "first_entry", "target", "probability", "reward"):
-        np.testing.assert_allclose(getattr(pieced, name), getattr(whole, name), rtol=1e-13)
+    pieced = mdpcli.load(SPECS / "jacks-car-rental.yaml").dynamics.flat
+    for own, same in zip(*((rows.pairs.first_row, *rows.moves, rows.reward) for rows in (pieced, whole)), strict=True):
+        np.testing.assert_allclose(own, same, rtol=1e-13)
 
 
 @pytest.mark.parametrize("strip", [2, 32])
 @pytest.mark.parametrize("method", ["dense", "sparse", "plain"])
 def test_each_way_to_apply_a_stage(monkeypatch, method, strip):
-    monkeypatch.setattr(matrix.Matrix, "_method", lambda self, values: method)
-    monkeypatch.setattr(matrix, "STRIP", strip)
+    monkeypatch.setattr(strips.AxisProduct, "_method", lambda self, values: method)
+    monkeypatch.setattr(strips, "STRIP", strip)
     model = model_of("""
 variables: {a: 0..2, b: 0..3, c: 0..4}
 actions: {wait: {}}
@@ -94,15 +95,15 @@ then:
   - {random: {d: "binomial(b, 0.3)"}, next: {b: d}}
   - {random: {d: bernoulli(0.2)}, next: {a: "max(a - d, 0)"}}
   - {random: {d: bernoulli(0.2)}, next: {c: c * d}}""")
-    values, flat = np.random.default_rng(0).random(60), model.flat.rows
-    means = np.add.reduceat(flat.probability * values[flat.target], flat.first_entry[:-1])
-    assert model.stages.expect(values) == pytest.approx(means, rel=1e-13)
-    assert list(np.flatnonzero(model.stages.reach(np.arange(60) == 51))) == list(flat.target[flat.entries(51)])
+    values, flat = np.random.default_rng(0).random(60), model.dynamics.flat.moves
+    means = np.add.reduceat(flat.probability * values[flat.target], flat.first[:-1])
+    assert model.dynamics.q(values, 1.0) == pytest.approx(means, rel=1e-13)
+    assert model.dynamics.forward(values) == pytest.approx(flat.forward(values, 60), rel=1e-13)
 
 
 def test_too_much_to_multiply_out_is_refused_with_its_size():
     with pytest.raises(SpecError, match=r"too-large.*e\+10 outcomes \(\d+ GB\)"):
-        _ = mdpcli.load(SPECS / "inventory.yaml").flat
+        _ = mdpcli.load(SPECS / "inventory.yaml").dynamics.flat
 
 
 @pytest.mark.parametrize(
@@ -176,13 +177,13 @@ policy: """
 
 def test_the_first_rule_wins_and_a_state_with_one_action_needs_none():
     rules = "[{when: a > 1, do: 'send-to(side=left, n=a)'}, {when: a, do: 'send-to(n=a, side=right)'}]"
-    policy = model_of(RULED + rules).policy
+    policy = model_of(RULED + rules).policies.own
     assert list(policy.values()) == ["wait", "send-to(n=1,side=right)", "send-to(n=2,side=left)"]
 
 
 def test_a_rule_may_toss_a_coin():
-    policy = model_of(RULED + "[{when: a, do: {wait: 1/3, 'send-to(n=1,side=left)': 2/3}}]").policy
-    assert list(policy.exact_weights * 3) == [3, 1, 2, 0, 1, 2, 0, 0, 0]
+    model = model_of(RULED + "[{when: a, do: {wait: 1/3, 'send-to(n=1,side=left)': 2/3}}]")
+    assert list(model.in_fractions.row_weights(model.policies.own) * 3) == [3, 1, 2, 0, 1, 2, 0, 0, 0]
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@ import math
 
 import pytest
 
+from mdpcli.linalg import equations
 from mdpcli.runtime import jit
-from mdpcli.solvers import run
-from mdpcli.solvers.methods import linear
+from mdpcli.solvers import strategy
 
 
 @pytest.fixture(params=["interpreted", "compiled", "as-if-large"])
@@ -14,5 +14,5 @@ def every_path(request, monkeypatch):
     monkeypatch.setattr(jit, "TRIFLING_WORK", -1)
     if request.param == "as-if-large":
         monkeypatch.setattr(jit, "WORK_PER_THREAD", 1)
-        monkeypatch.setattr(run, "SMALL_WORK", 0)
-        monkeypatch.setattr(linear, "DENSE_STATES", 0)
+        monkeypatch.setattr(strategy, "SMALL_SIZE", 0)
+        monkeypatch.setattr(equations, "DENSE_STATES", 0)

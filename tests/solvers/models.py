@@ -6,7 +6,8 @@ from fractions import Fraction
 import numpy as np
 
 from mdpcli.linalg.arrays import indices, offsets
-from mdpcli.model import Criterion, Model, Numbered, Outcomes, Rows
+from mdpcli.linalg.matrix import Sparse
+from mdpcli.model import Criterion, Numbered, Objective, Origin, Outcomes, Pairs, Quantities, SparseDynamics, assemble
 
 REWARDS = [
     [0, 0, 1, -1, 2, -2],
@@ -35,24 +36,23 @@ def random_table(seed, most_states=4):
     return [[action() for _ in range(rng.randint(1, 3))] if state < size else [] for state in range(total)]
 
 
-def model_of(table, gamma=1, horizon=None, exact=False):
+def model_of(table, gamma=1, horizon=None):
     """A gamma of None asks for the average reward."""
-    number, kind = (Fraction, object) if exact else (float, float)
     actions = [action for state in table for action in state]
-    outcomes = Outcomes(
-        offsets([len(moves) for _, moves in actions]),
-        indices([t for _, moves in actions for t in moves]),
-        np.array([number(p) for _, moves in actions for p in moves.values()], kind),
-        np.array([number(reward) for reward, moves in actions for _ in moves], kind),
-    )
-    return Model(
-        states=Numbered(len(table)),
-        actions=Numbered(max(map(len, table))),
-        row_action=indices([position for state in table for position in range(len(state))]),
-        rows=Rows.from_outcomes(offsets(list(map(len, table))), outcomes),
-        criterion=Criterion(average=True) if gamma is None else Criterion(Fraction(gamma), horizon),
-        exact=lambda: model_of(table, gamma, horizon, exact=True),
-    )
+    pairs = Pairs(offsets(list(map(len, table))), indices([at for state in table for at in range(len(state))]))
+
+    def quantities(number, kind):
+        moves = Sparse(
+            offsets([len(moves) for _, moves in actions]),
+            indices([t for _, moves in actions for t in moves]),
+            np.array([number(p) for _, moves in actions for p in moves.values()], kind),
+        )
+        paid = np.array([number(reward) for reward, moves in actions for _ in moves], kind)
+        return Quantities(SparseDynamics.from_outcomes(pairs, lambda: Outcomes(moves, paid)))
+
+    objective = Objective(Criterion(average=True) if gamma is None else Criterion(Fraction(gamma), horizon))
+    names = Numbered(len(table)), Numbered(max(map(len, table)))
+    return assemble(*names, quantities(float, float), lambda: quantities(Fraction, object), objective, Origin())
 
 
 def choices(policy):

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 import mdpcli
-from mdpcli.model import Deterministic, Stochastic
-from mdpcli.solvers import diagnose
+from mdpcli.solvers.driver import diagnose
 from tests.solvers import oracle
 from tests.solvers.models import choices, model_of, random_table
 
@@ -106,7 +105,7 @@ def test_evaluate_first_actions(every_path, criterion):
     for seed in SEEDS:
         table, gamma = random_table(seed), GAMMAS[criterion]
         model = model_of(table, gamma)
-        policy = Deterministic.first(model)
+        policy = model.policy_taking(model.rows.first_of_each_state())
         truth = oracle.policy_values(table, choices(policy), gamma)
         if oracle.UNDEFINED in truth:
             with pytest.raises(mdpcli.SpecError, match="undefined-total"):
@@ -130,7 +129,7 @@ def test_evaluate_uniform(exact):
             for actions in table
         ]
         model = model_of(table, gamma)
-        result = mdpcli.evaluate(model, Stochastic.uniform(model), exact=exact)
+        result = mdpcli.evaluate(model, "uniform", exact=exact)
         assert_within_bound(result, oracle.discounted_values(mixed, gamma), seed)
 
 

@@ -44,8 +44,8 @@ def test_values_and_policy_are_within_the_bound_whatever_the_threads(name, monke
         monkeypatch.setattr(jit, "thread_count", lambda threads=threads: threads)
         results.append(mdpcli.solve(mdpcli.from_pairs(*pairs[:4], gamma=pairs.gamma)))
     result, again = results
-    assert np.array_equal(result.values, again.values) and np.array_equal(result.policy.rows, again.policy.rows)
-    rows = result.policy.rows.astype(int)
+    assert np.array_equal(result.values, again.values) and np.array_equal(result.policy.actions, again.policy.actions)
+    rows = result.model.rows_taken(result.policy.actions).astype(int)
     for truth in (values_of(pairs, rows), best_values(pairs, rows)):
         # The reference has rounding errors of its own.
         assert np.all(np.abs(result.values - truth) <= (result.error_bound + 1e-9) * np.maximum(1, np.abs(truth)))

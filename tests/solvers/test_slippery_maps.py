@@ -27,15 +27,15 @@ def scattered(side, share, seed, cells, slip, step=0):
 
 
 def moves_of(rows):
-    layout = rows.probability, rows.target.astype(int), rows.first_entry.astype(int)
-    return sparse.csr_array(layout, (rows.row_count, rows.state_count))
+    layout = rows.moves.probability, rows.moves.target.astype(int), rows.moves.first.astype(int)
+    return sparse.csr_array(layout, (rows.pairs.row_count, rows.pairs.state_count))
 
 
 def test_frozen_lake():
     model = scattered(30, 0.08, 1, "X: {terminal: true}, G: {terminal: true, reward: 1}", ICE)
-    rows, result = model.rows, mdpcli.solve(model)
-    own = sparse.eye_array(rows.state_count, format="csr")[rows.row_state.astype(int)]
-    least = linprog(np.ones(rows.state_count), A_ub=moves_of(rows) - own, b_ub=-rows.reward, bounds=(0, 1)).x
+    rows, result = model.dynamics, mdpcli.solve(model)
+    own = sparse.eye_array(rows.pairs.state_count, format="csr")[rows.pairs.row_state.astype(int)]
+    least = linprog(np.ones(rows.pairs.state_count), A_ub=moves_of(rows) - own, b_ub=-rows.reward, bounds=(0, 1)).x
     assert result.values == pytest.approx(least, abs=1e-4)
     assert mdpcli.evaluate(model, result.policy).values == pytest.approx(result.values, abs=2e-6)
 
@@ -43,12 +43,12 @@ def test_frozen_lake():
 def test_cliffs_that_lead_back_to_the_start():
     """Every step costs, so values that no action improves on are the best."""
     model = scattered(100, 0.08, 1, "X: {jump: {to: S, reward: -100}}, G: {terminal: true}", MUD, step=-1)
-    rows, result = model.rows, mdpcli.solve(model)
-    moves, acts = moves_of(rows), ~rows.terminal
-    taken, values = result.policy.rows[acts].astype(int), np.zeros(rows.state_count)
+    rows, result = model.dynamics, mdpcli.solve(model)
+    moves, acts = moves_of(rows), ~rows.pairs.terminal
+    taken, values = model.rows_taken(result.policy.actions)[acts].astype(int), np.zeros(rows.pairs.state_count)
     values[acts] = spsolve(sparse.eye_array(len(taken), format="csr") - moves[taken][:, acts], rows.reward[taken])
     assert result.values == pytest.approx(values, rel=1e-6)
-    assert (rows.reward + moves @ values <= values[rows.row_state] + 1e-6).all()
+    assert (rows.reward + moves @ values <= values[rows.pairs.row_state] + 1e-6).all()
 
 
 def test_puddles_whose_cost_dawdling_would_only_put_off():
@@ -56,6 +56,6 @@ def test_puddles_whose_cost_dawdling_would_only_put_off():
     result = mdpcli.solve(model)
     assert mdpcli.evaluate(model, result.policy).values == pytest.approx(result.values, abs=4e-6)
     assert (
-        model.rows.reward + moves_of(model.rows) @ result.values <= result.values[model.rows.row_state] + 4e-6
+        model.dynamics.reward + moves_of(model.dynamics) @ result.values <= result.values[model.rows.row_state] + 4e-6
     ).all()
     assert result.method == "ordered-policy-iteration"

@@ -51,8 +51,8 @@ def check(text, file):
             assert message.encode()
             assert span is None or (1, 1) <= span[1:3] <= span[3:5]
         return None
-    rows = model.rows
-    assert np.allclose(np.add.reduceat(rows.probability, rows.first_entry[:-1]), 1) or not rows.row_count
+    rows = model.dynamics.flat.moves
+    assert np.allclose(np.add.reduceat(rows.probability, rows.first[:-1]), 1) or not rows.row_count
     return model
 
 
@@ -80,7 +80,7 @@ def test_any_value_in_any_place(data, as_json, quickly):
         patch.setattr(node, "LARGE", 0 if quickly else node.LARGE)
         model = check(json.dumps(spec), "a.json") if as_json else check(yaml.safe_dump(spec), "a.yaml")
     if model is not None and {"transitions", "chain"} & spec.keys():
-        assert np.allclose(model.in_fractions.rows.reward.astype(float), model.rows.reward)
+        assert np.allclose(model.in_fractions.dynamics.reward.astype(float), model.dynamics.reward)
 
 
 @fuzzing
@@ -88,7 +88,7 @@ def test_any_value_in_any_place(data, as_json, quickly):
 def test_any_expression(terms, space):
     spec = {"gamma": 0, "params": {"x": 0.5, "pay": [1, 2]}, "chain": {"a": "a"}, "rewards": {"a": space.join(terms)}}
     if model := check(json.dumps(spec), "a.json"):
-        assert isinstance(model.in_fractions.rows.reward[0], Fraction)
+        assert isinstance(model.in_fractions.dynamics.reward[0], Fraction)
 
 
 @fuzzing

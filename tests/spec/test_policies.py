@@ -40,7 +40,7 @@ def test_policy_files(model, tmp_path, text):
 
 def test_a_stochastic_policy_is_exact(model):
     policy = mdpcli.load_policy(model, {"a": {"wait": "1/3", "go": "2/3"}, "b": "go"})
-    assert policy.exact_weights.tolist() == [Fraction(1, 3), Fraction(2, 3), 0, 1, 1]
+    assert model.in_fractions.row_weights(policy).tolist() == [Fraction(1, 3), Fraction(2, 3), 0, 1, 1]
 
 
 def test_a_solution_is_a_policy_file_with_its_steps(mdp):

@@ -12,12 +12,12 @@ from mdpcli.spec.tree import node
 
 def joint(model):
     """p(next, reward | state, action), with rewards or costs as written."""
-    table, outcomes = {}, model.outcomes
+    table, outcomes = {}, model.dynamics.flat.all_outcomes
     for row, state in enumerate(model.rows.row_state):
         own = table.setdefault((model.states[state], model.action_name(row)), {})
-        for at in range(outcomes.first[row], outcomes.first[row + 1]):
-            key = model.states[outcomes.target[at]], model.sign * outcomes.reward[at]
-            own[key] = own.get(key, 0) + outcomes.probability[at]
+        for at in range(outcomes.moves.first[row], outcomes.moves.first[row + 1]):
+            key = model.states[outcomes.moves.target[at]], outcomes.reward[at]
+            own[key] = own.get(key, 0) + outcomes.moves.probability[at]
     return table
 
 
@@ -51,8 +51,8 @@ def problems(text, file="spec.yaml", **options):
 def test_numbers_are_exact(text, value):
     spec = f"gamma: 0\nparams: {{lambda: 0.8, μ: 5 * lambda, pay: [1, [3]]}}\nchain: {{a: a}}\nrewards:\n  a: {text}"
     model = load_text(spec)
-    assert model.in_fractions.rows.reward[0] == Fraction(value)
-    assert model.rows.reward[0] == float(Fraction(value))
+    assert model.in_fractions.dynamics.reward[0] == Fraction(value)
+    assert model.dynamics.reward[0] == float(Fraction(value))
 
 
 def test_names_are_kept_as_typed():
@@ -60,7 +60,7 @@ def test_names_are_kept_as_typed():
     lines = [f"  {name}: {following}" for name, following in zip(names, [*names[1:], "no"], strict=True)]
     model = load_text("\n".join(["chain:", *lines]))
     assert list(model.states) == names
-    assert model.rows.target.tolist() == [*range(1, 10), 0]
+    assert model.dynamics.moves.target.tolist() == [*range(1, 10), 0]
 
 
 def test_outcomes_keep_rewards_with_their_next_states():
@@ -78,8 +78,8 @@ def test_outcomes_keep_rewards_with_their_next_states():
         ("a", "apart"): {("a", 0): 1 / 8, ("a", 8): 1 / 8, ("b", 0): 3 / 8, ("b", 8): 3 / 8},
     }
     assert joint(model) == joint(model.in_fractions) == expected
-    assert model.minimize
-    assert model.rows.reward.tolist() == [-1, -4]
+    assert model.objective.minimize
+    assert model.dynamics.reward.tolist() == [1, 4]
 
 
 def test_listed_states_and_actions_fix_the_order():
@@ -109,7 +109,7 @@ def test_what_only_looks_like_a_mistake_is_read(text):
 def test_a_near_sum_is_rescaled_and_never_ends_an_episode():
     model = load_text("chain: {a: {a: 0.333333, b: 0.666666}, b: {a: 0.9999999999}}")
     assert [warning.code for warning in model.origin.warnings] == ["rounded-probabilities"]
-    assert model.in_fractions.rows.probability.tolist() == [Fraction(1, 3), Fraction(2, 3), 1]
+    assert model.in_fractions.dynamics.moves.probability.tolist() == [Fraction(1, 3), Fraction(2, 3), 1]
 
 
 def test_anchors_aliases_and_merge_keys():

@@ -59,7 +59,7 @@ def read_drn(path: Path, question: Question, starts: Collection[str] | None = No
         first = draft.start.states if starts is None else np.concatenate([[], *map(draft.states.select, starts)])
         return paying_for_reaching(draft, labelled.demand(goal), indices(first))
     position, minimize = _chosen_reward(_reward_names(parsed), question, parsed)
-    draft = replace(_with_numbers(draft, parsed, position), minimize=minimize)
+    draft = replace(_with_numbers(draft, parsed, position), minimize=minimize, has_rewards=position is not None)
     if "terminal" in question:
         return draft.without_rows_of(labelled.demand(question["terminal"]))
     return draft

@@ -27,7 +27,7 @@ def drn_text(listing: Listing) -> Iterator[str]:
     else:
         actions, stay = listing.action_names(listing.renaming(listing.used_actions[0], _word)), "stay"
     for block in listing.blocks(mean_rewards=True):
-        first, target, probability, reward = block.outcomes
+        (first, target, probability), reward = block.outcomes
         branches = [f"\t\t{to} : {p}\n" for to, p in zip(target.tolist(), decimals(probability), strict=True)]
         columns = zip(actions[block.rows], decimals(reward[first[:-1]]), joined(branches, first), strict=True)
         choices = joined([f"\taction {name} [{paid}]\n{moves}" for name, paid, moves in columns], block.first_row)

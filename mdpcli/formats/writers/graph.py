@@ -67,7 +67,7 @@ def _graph(listing: Listing, language: Language) -> Iterator[str]:
         yield language.start
         yield from map(edge, ["start"] * len(start.states), start.states.tolist(), exact_texts(start.probability))
     for block in listing.blocks():
-        first, target, probability, reward = block.outcomes
+        (first, target, probability), reward = block.outcomes
         owner = (owners(block.first_row) + block.states.start).tolist()
         rows = range(block.rows.start, block.rows.stop)
         if not model.is_chain:

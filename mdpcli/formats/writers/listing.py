@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
@@ -14,8 +13,8 @@ import numpy as np
 import orjson
 
 from mdpcli.linalg.arrays import Indices, Numbers
+from mdpcli.linalg.matrix import Sparse
 from mdpcli.model import Model, Outcomes
-from mdpcli.model.outcomes import merged
 from mdpcli.runtime import progress
 
 MOST_EXACT = 20_000  # Entries, up to which numbers are taken from the model as written and not from its doubles.
@@ -30,18 +29,15 @@ class Block(NamedTuple):
     states: slice
     rows: slice
     first_row: Indices
-    outcomes: Outcomes  # Ascending by target, none repeated, with rewards or costs as written.
+    outcomes: Outcomes  # Ascending by target, none repeated.
 
 
 class Listing:
     def __init__(self, original: Model) -> None:
         self.original = original
-        flat = original.flat
-        self.is_exact = len(flat.rows.target) <= MOST_EXACT and not original.irrational
-        self.model = flat
-        if self.is_exact:
-            self.model = replace(original.in_fractions, name=original.name, description=original.description)
-        self.paid = "cost" if original.minimize else "reward"
+        self.is_exact = len(original.dynamics.flat.moves.target) <= MOST_EXACT and not original.origin.irrational
+        self.model = original.in_fractions if self.is_exact else original
+        self.dynamics, self.paid = self.model.dynamics.flat, original.objective.amount
         self.changed_names: dict[str, str] = {}
 
     def state_names(self, spell: Callable[[str], str]) -> Numbers:
@@ -70,11 +66,9 @@ class Listing:
         return lambda name: changed.get(name, name)
 
     def blocks(self, *, mean_rewards: bool = False) -> Iterator[Block]:
-        model, rows = self.model, self.model.rows
-        is_joint = model.joint is not None and not mean_rewards
-        first, target, probability, reward = (
-            model.outcomes if is_joint else (rows.first_entry, rows.target, rows.probability, rows.reward)
-        )
+        dynamics, rows = self.dynamics, self.model.rows
+        is_joint = dynamics.joint is not None and not mean_rewards
+        (first, target, probability), reward = dynamics.all_outcomes if is_joint else (dynamics.moves, dynamics.reward)
         cuts = np.searchsorted(first[rows.first_row], np.arange(0, len(target), BLOCK))
         for begin, end in pairwise(np.unique([0, *cuts, rows.state_count]).tolist()):
             progress.report("writing the model", begin / rows.state_count)
@@ -82,8 +76,8 @@ class Listing:
             own = first[first_row[0] : first_row[-1] + 1]
             entries, own_rows = slice(own[0], own[-1]), slice(int(first_row[0]), int(first_row[-1]))
             paid = reward[entries] if is_joint else np.repeat(reward[own_rows], np.diff(own))
-            outcomes = Outcomes(own - own[0], target[entries], probability[entries], model.sign * paid)
-            yield Block(slice(begin, end), own_rows, first_row - first_row[0], merged(outcomes))
+            outcomes = Outcomes(Sparse(own - own[0], target[entries], probability[entries]), paid)
+            yield Block(slice(begin, end), own_rows, first_row - first_row[0], outcomes.merged())
 
 
 def joined(texts: Sequence[str], first: Indices, separator: str = "") -> list[str]:

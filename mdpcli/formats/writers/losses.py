@@ -36,16 +36,16 @@ def _lost_by_all(listing: Listing) -> Iterator[str]:
         yield "the map or formulas (every state is listed)"
     if model.origin.params:
         yield "the params (their values are filled in)"
-    if any(isinstance(policy, Schedule) for policy in [model.policy, *model.policies.values()]):
+    if any(isinstance(policy, Schedule) for policy in [model.policies.own, *model.policies.named.values()]):
         yield "policies that change with the step"
 
 
 def _lost_without_a_spec(listing: Listing) -> Iterator[str]:
-    if listing.original.policy is not None or listing.original.policies:
+    if listing.original.policies.own is not None or listing.original.policies.named:
         yield "the policies"
     if listing.is_exact:
-        outcomes = listing.model.outcomes
-        numbers = chain(outcomes.probability, listing.model.sign * outcomes.reward)
+        outcomes = listing.dynamics.all_outcomes
+        numbers = chain(outcomes.moves.probability, outcomes.reward)
         if rounded := next(filter(is_rounded, numbers), None):
             yield f"exact fractions ({rounded} becomes a double)"
 
@@ -60,7 +60,7 @@ def _lost_from_the_question(listing: Listing, suffix: str) -> Iterator[str]:
         yield "the final values"
     if suffix == ".csv" and model.rows.terminal.any():
         yield "terminal states (they loop and pay 0)"
-    if model.name or model.description:
+    if model.origin.name or model.origin.description:
         yield "the title"
 
 
@@ -68,8 +68,8 @@ def _lost_in_drn(listing: Listing) -> Iterator[str]:
     model = listing.model
     if not isinstance(model.states, Numbered):
         yield "the states' names (they are comments)"
-    if model.joint:
-        first, _, _, reward = model.outcomes
+    if listing.dynamics.joint:
+        (first, _, _), reward = listing.dynamics.all_outcomes
         if (reward != reward[first[:-1]][owners(first)]).any():
             yield f"random {listing.paid}s (each is its mean)"
 

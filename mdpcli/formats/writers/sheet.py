@@ -17,7 +17,7 @@ def csv_text(listing: Listing) -> Iterator[str]:
     actions = None if model.is_chain else listing.action_names(_speller(listing, listing.used_actions[0]))
     yield f"state,{'' if model.is_chain else 'action,'}next,probability,{listing.paid}\n"
     for block in listing.blocks():
-        first, target, probability, reward = block.outcomes
+        (first, target, probability), reward = block.outcomes
         row, own = owners(first), states[block.states]
         columns = [own[owners(block.first_row)[row]], states[target], decimals(probability), decimals(reward)]
         if actions is not None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from mdpcli.formats.writers.listing import Block, Listing, Speller, exact_texts, joined, printable
 from mdpcli.linalg.arrays import Numbers, offsets, owners, reduce_groups
-from mdpcli.model import Policy, Schedule, Stochastic
+from mdpcli.model import Policy, Schedule
 
 # What every YAML reader takes for the same text, or for a whole number, without quotes.
 PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[A-Za-z][A-Za-z0-9_.=-]*|0|[1-9][0-9]*")
@@ -65,7 +65,7 @@ class _Spec:
 
     def sections(self) -> Iterator[Section]:
         model, original = self.model, self.listing.original
-        yield from ((key, self.name(text)) for key in ("name", "description") if (text := getattr(model, key)))
+        yield from ((key, self.name(text)) for key in ("name", "description") if (text := getattr(model.origin, key)))
         gamma, horizon, average = model.criterion
         yield ("criterion", self.name("average")) if average else ("gamma", self.numbers(np.array([gamma]))[0])
         if horizon is not None:
@@ -79,13 +79,15 @@ class _Spec:
             yield "terminal", f"[{', '.join(self.states[model.rows.terminal])}]"
         payments: list[list[str]] = []  # Filled as the transitions are written.
         yield "chain" if model.is_chain else "transitions", (self._table(b, payments) for b in self.listing.blocks())
-        if any(payments) or model.minimize:
+        if any(payments) or model.objective.minimize or (model.objective.is_stated and not model.is_chain):
             yield f"{self.listing.paid}s", payments
         if model.final is not None and len(paying := np.flatnonzero(model.final)):
-            yield "final", [_entries(self.states[paying], self.numbers(model.sign * model.final[paying]))]
-        if original.policy is not None and not isinstance(original.policy, Schedule):
-            yield "policy", self._policy(original.policy)
-        if kept := {name: policy for name, policy in original.policies.items() if not isinstance(policy, Schedule)}:
+            yield "final", [_entries(self.states[paying], self.numbers(model.final[paying]))]
+        if original.policies.own is not None and not isinstance(original.policies.own, Schedule):
+            yield "policy", self._policy(original.policies.own)
+        if kept := {
+            name: policy for name, policy in original.policies.named.items() if not isinstance(policy, Schedule)
+        }:
             yield "policies", [_entries(map(self.name, kept), map(self._policy, kept.values()))]
 
     def _distribution(self, outcomes: Numbers, shares: Numbers) -> str:
@@ -93,7 +95,7 @@ class _Spec:
 
     def _table(self, block: Block, payments: list[list[str]]) -> list[str]:
         """A row that pays one reward for sure has it under `rewards`; any other lists its outcomes."""
-        first, target, probability, reward = block.outcomes
+        (first, target, probability), reward = block.outcomes
         targets, chances, paid = self.states[target], self.numbers(probability), reward[first[:-1]]
         moves = np.array([f"{{{text}}}" for text in joined(_entries(targets, chances), first, ", ")], object)
         is_sure = np.diff(first) == 1
@@ -120,7 +122,7 @@ class _Spec:
         if isinstance(policy, str):
             return self.name(policy)
         assert not isinstance(policy, Schedule)
-        weights = policy.exact_weights if isinstance(policy, Stochastic) and self.listing.is_exact else policy.weights
+        weights = self.model.row_weights(policy)
         used = weights != 0
         first, actions = offsets(used)[self.model.rows.first_row], self.actions[used]
         mixes = joined(_entries(actions, self.numbers(weights[used])), first, ", ")

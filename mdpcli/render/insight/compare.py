@@ -82,7 +82,9 @@ def _ranking(comparison: Comparison, digits: int) -> Table:
     values = [own.start_value for own in ranked], [own.result.start_error for own in ranked]
     gaps = aligned([own.gap for own in ranked], [own.gap_error for own in ranked], digits)
     made = table("policy", from_start(model, model.start.states), "gap", "loses most in", right=[1, 2])
-    for name, own, value, gap in zip(names, ranked, value_cells(*values, digits, model.minimize), gaps, strict=True):
+    for name, own, value, gap in zip(
+        names, ranked, value_cells(*values, digits, model.objective.minimize), gaps, strict=True
+    ):
         losses = [
             glued(f"{safe(model.states[state])} ({number(own.gaps[state], own.gap_errors[state], 3)})")
             for state in own.loses_most(WORST_SHOWN)
@@ -107,7 +109,7 @@ def _by_state(console: Console, comparison: Comparison, states: Indices, digits:
     for name, own in sorted(comparison.policies.items(), key=lambda policy: policy[1].gap):
         texts = aligned(own.result.values[shown], own.result.errors[shown], digits)
         columns.append((glued(safe(name) + " "), starred_cells(texts, own.gaps[shown] == 0)))
-    kind = value_name(model.criterion.average, model.minimize).capitalize()
+    kind = value_name(model.criterion.average, model.objective.minimize).capitalize()
     yield Text.assemble((f"{kind} by state", "bold"), ("  * marks an optimal one", "dim"))
     widest = max(max(len(name), cells[0].cell_len) for name, cells in columns) + 2
     together = max((console.width - max(5, *(name.cell_len for name in names))) // widest, 1)

@@ -56,7 +56,7 @@ def as_json(equation: Equation) -> dict[str, Any]:
         "state": model.states[equation.state],
         "equation": "optimality" if result.is_optimal else "expectation",
         **question_json(model),
-        "gamma": gamma if model.rows.is_exact else float(gamma),
+        "gamma": gamma if model.is_exact else float(gamma),
         "error_bound": result.error_bound,
         "value": equation.value,
         **({} if result.bias is None else {"bias": result.bias[equation.state]}),
@@ -83,22 +83,22 @@ class _Writer:
         self.is_average = self.model.criterion.average
         self.own = "h" if self.is_average else "v"
         self.later = "v'" if self.model.criterion.horizon else self.own
-        self.best = "min" if self.model.minimize else "max"
-        rows = self.model.rows
-        errors = rows.rounding * doubles(rows.size_of_reward[list(rows.of_state(equation.state))])
+        self.best = "min" if self.model.objective.minimize else "max"
+        dynamics = self.model.dynamics
+        errors = dynamics.rounding * doubles(dynamics.reward_size[list(self.model.rows.of_state(equation.state))])
         self.reward_errors = {backup.action: error for backup, error in zip(equation.backups, errors, strict=True)}
         self.most_terms = MOST_TERMS // max(min(len(equation.backups), MOST_ACTIONS), 2)
 
     def shown(self) -> list[Backup]:
         """The best actions, or those that the policy takes most, in their own order."""
-        backups, sign = self.equation.backups, self.model.sign
+        backups, sign = self.equation.backups, -1 if self.model.objective.minimize else 1
         merits = [(b.best, sign * b.q) if self.result.is_optimal else (b.weight, 0) for b in backups]
         ranked = sorted(range(len(backups)), key=merits.__getitem__, reverse=True)
         return [backups[position] for position in sorted(ranked[:MOST_ACTIONS])]
 
     def in_general(self) -> str:
         given = "s" if self.model.is_chain else "s,a"
-        paid = f"{'c' if self.model.minimize else 'r'}({given}) {'- g + ' if self.is_average else '+ γ × '}"
+        paid = f"{'c' if self.model.objective.minimize else 'r'}({given}) {'- g + ' if self.is_average else '+ γ × '}"
         backup = f"{paid}sum of p(s'|{given}) × {self.later}(s')"
         if self.model.is_chain:
             return f"{self.own}(s) = {backup}"
@@ -150,7 +150,7 @@ class _Writer:
         if self.is_average:
             return f"{reward} - {_bracketed(self._value())} + {future}"
         gamma = self.model.criterion.gamma
-        factor = number(gamma) if self.model.rows.is_exact else number(float(gamma), digits=16)
+        factor = number(gamma) if self.model.is_exact else number(float(gamma), digits=16)
         return f"{reward} + {factor} × {future}"
 
     def _combined(self, backups: list[Backup]) -> str:

@@ -13,7 +13,7 @@ from rich.text import Text
 from mdpcli.analysis.scoring import Score
 from mdpcli.render.data import Columns
 from mdpcli.render.numbers import aligned, number
-from mdpcli.render.phrases import heading, reward_name
+from mdpcli.render.phrases import heading
 from mdpcli.render.returns import worked_sum
 from mdpcli.render.tables import add_rows, cut_note, facts_table, kept, table
 from mdpcli.render.text import count, formula, glued, safe
@@ -22,7 +22,7 @@ FIELDS = ("state", "action", "reward", "next", "probability")
 
 
 def as_text(score: Score) -> Iterator[RenderableType]:
-    model, paid = score.model, reward_name(score.model)
+    model, paid = score.model, score.model.objective.amount
     positions = kept(len(score.steps))
     steps = [score.steps[position] for position in positions]
     yield from (heading(model, f"a trajectory of {count(len(score.steps), 'step')}"), "")
@@ -81,7 +81,7 @@ def _summary(score: Score, paid: str) -> Table:
 
 
 def _probability(score: Score) -> str:
-    if score.model.rows.is_exact or score.probability > 1e-300:
+    if score.model.is_exact or score.probability > 1e-300:
         return number(score.probability)
     exponent, rest = divmod(score.log_probability / math.log(10), 1)
     return f"{10**rest:.4g}e{exponent:.0f}"

@@ -16,7 +16,7 @@ from mdpcli.analysis.tables import Pair, StateTable, Tables
 from mdpcli.linalg.arrays import Indices
 from mdpcli.model import Model
 from mdpcli.render.numbers import aligned, doubles, number
-from mdpcli.render.phrases import heading, reward_name
+from mdpcli.render.phrases import heading
 from mdpcli.render.tables import add_rows, cut_note, fits, kept, table
 from mdpcli.render.text import fitted, glued, listing, safe
 
@@ -39,16 +39,16 @@ def as_text(tables: Tables, policy_name: str) -> Iterator[RenderableType]:
     if random := [pair for pair in pairs if len(pair.rewards) > 1]:
         first = random[:MOST_DETAIL_LINES]
         labels = _labels(model, first)
-        made = table(*labels, f"{reward_name(model)}: probability")
+        made = table(*labels, f"{model.objective.amount}: probability")
         for pair, *names in zip(first, *labels.values(), strict=True):
             made.add_row(*names, _spread({number(reward): p for reward, p in pair.rewards.items()}))
-        yield from ("", _title(f"Random {reward_name(model)}s", f"p(r|{given})"), made)
+        yield from ("", _title(f"Random {model.objective.amount}s", f"p(r|{given})"), made)
         yield from cut_note(len(first), len(random), "such pairs above")
     if dependent := [pair for pair in pairs if pair.joint]:
-        yield from ("", _title(f"{reward_name(model).capitalize()}s tied to the next state", f"p(s',r|{given})"))
+        yield from ("", _title(f"{model.objective.amount.capitalize()}s tied to the next state", f"p(s',r|{given})"))
         yield from _joint(model, dependent)
     if model.final is not None:
-        yield from ("", *_final(tables, model.as_written(model.final)))
+        yield from ("", *_final(tables, model.final))
     if not model.is_chain:
         yield from _policy(tables, policy_name)
 
@@ -62,10 +62,10 @@ def _transitions(
     def around(middle: dict[str, list[Text]], numeric: bool) -> Table:
         headers, columns = [*labels, *map(safe, middle)], [*labels.values(), *middle.values()]
         right = list(range(len(labels), len(headers))) if numeric else []
-        if model.rows.size_of_reward.any():
-            errors = [model.rows.rounding * _largest_reward(line) for line in lines]
+        if model.dynamics.reward_size.any():
+            errors = [model.dynamics.rounding * _largest_reward(line) for line in lines]
             right.append(len(headers))
-            headers.append(glued(f" {reward_name(model)}"))
+            headers.append(glued(f" {model.objective.amount}"))
             columns.append(list(map(glued, aligned([line.mean_reward for line in lines], errors, DIGITS + 1))))
         made = table(*headers, right=right)
         add_rows(made, zip(*columns, strict=True), count)
@@ -120,7 +120,7 @@ def _joint(model: Model, pairs: list[Pair]) -> Iterator[RenderableType]:
     made = table(
         *_labels(model, []),
         "next state",
-        reward_name(model),
+        model.objective.amount,
         "probability",
         right=[3 - model.is_chain, 4 - model.is_chain],
     )
@@ -141,7 +141,7 @@ def _joint(model: Model, pairs: list[Pair]) -> Iterator[RenderableType]:
 
 def _final(tables: Tables, final: Any) -> Iterator[RenderableType]:
     shown = tables.states[_kept(len(tables.states))]
-    made = table("state", reward_name(tables.model), right=[1])
+    made = table("state", tables.model.objective.amount, right=[1])
     cells = zip(map(safe, tables.model.states.take(shown)), map(glued, aligned(final[shown])), strict=True)
     add_rows(made, cells, len(tables.states))
     yield from (_title("Paid at the horizon", ""), made)

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from mdpcli.analysis.tables import Pair, StateTable, Tables, step_outcomes
+from mdpcli.analysis.tables import Pair, StateTable, Tables
 from mdpcli.linalg.arrays import Indices, owners
 from mdpcli.render.data import Columns, Keyed, in_pieces, question_json
 from mdpcli.render.numbers import fraction
-from mdpcli.render.phrases import reward_name
 
 
 def as_json(tables: Tables) -> dict[str, Any]:
@@ -27,7 +26,7 @@ def as_json(tables: Tables) -> dict[str, Any]:
         "states": Keyed(model.states, tables.states, encode),
     }
     if model.final is not None:
-        data["final"] = Keyed.numbers(model.states, tables.states, model.as_written(model.final))
+        data["final"] = Keyed.numbers(model.states, tables.states, model.final)
     return data
 
 
@@ -35,15 +34,15 @@ def as_csv(tables: Tables) -> Iterator[Columns]:
     """One line for each outcome, in the columns that a CSV model has."""
     model = tables.model
     for rows in list(in_pieces(tables.rows)) or [tables.rows]:
-        outcomes = step_outcomes(model, rows)
-        for begin, end in pairwise([*range(0, max(len(outcomes.target), 1), 200_000), len(outcomes.target)]):
-            row = rows[owners(outcomes.first)[begin:end]]
+        moves, reward = model.dynamics.outcomes(rows).merged()
+        for begin, end in pairwise([*range(0, max(len(moves.target), 1), 200_000), len(moves.target)]):
+            row = rows[owners(moves.first)[begin:end]]
             yield {
                 "state": model.states.take(model.rows.row_state[row]),
                 "action": model.actions.take(model.row_action[row]),
-                "next": model.states.take(outcomes.target[begin:end]),
-                "probability": outcomes.probability[begin:end],
-                reward_name(model): outcomes.reward[begin:end],
+                "next": model.states.take(moves.target[begin:end]),
+                "probability": moves.probability[begin:end],
+                model.objective.amount: reward[begin:end],
             }
 
 

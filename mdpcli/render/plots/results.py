@@ -81,7 +81,7 @@ def _curves(view: View, part: Slice) -> Figure:
     figure = new_figure(title_for(model, view.subject + part.where), height=6)
     above, below = figure.subplots(2, sharex=True, height_ratios=[3, 2])
     x = _positions(below.xaxis, variable)[places]
-    name, values = view.landscape
+    name, values, _ = view.landscape
     ends, y = model.ends[part.states], drawable(values[part.states])
     above.plot(x, np.where(ends, np.nan, y), marker="o" if len(x) <= MOST_BARS else "", markersize=4)
     above.plot(x[ends], y[ends], "o", color="grey", markersize=4)
@@ -90,7 +90,7 @@ def _curves(view: View, part: Slice) -> Figure:
     rows = np.flatnonzero(view.played & np.isin(model.rows.row_state, part.states[~ends]))
     states = model.rows.row_state[rows]
     used, level = np.unique(model.row_action[rows], return_inverse=True)
-    chosen = view.policy.weights[rows] > 0
+    chosen = view.weights[rows] > 0
     for which, colour, label in ((~chosen, ORANGE, "ties with it"), (chosen, BLUE, "the policy")):
         at = x[np.searchsorted(part.states, states[which])]
         below.plot(at, level[which], "o", color=colour, markersize=3.5, label=label, rasterized=len(at) > 5000)
@@ -140,10 +140,9 @@ def _bars(view: View) -> Figure:
     states, model = view.states, view.model
     figure = new_figure(title_for(model, view.subject), height=1.6 + 0.32 * len(states))
     axes = figure.subplots()
-    name, values = view.landscape
+    name, values, errors = view.landscape
     bars = axes.barh(range(len(states)), np.nan_to_num(drawable(values[states])))
-    errors = np.zeros(len(states)) if name == "bias" else view.result.errors[states]
-    labels = [number(value, error, 4) for value, error in zip(values[states], errors, strict=True)]
+    labels = [number(value, error, 4) for value, error in zip(values[states], errors[states], strict=True)]
     axes.bar_label(bars, [label if len(label) < 16 else "" for label in labels], padding=3)
     axes.set_yticks(range(len(states)), view.names(states))
     axes.set(xlabel=name, ylabel="state", xmargin=0.15, ylim=(len(states) - 0.4, -0.6))
@@ -158,7 +157,7 @@ def _bars(view: View) -> Figure:
 def _profile(view: View) -> Figure:
     figure = new_figure(title_for(view.model, view.subject))
     axes = figure.subplots()
-    name, values = view.landscape
+    name, values, _ = view.landscape
     axes.plot(view.states, drawable(values[view.states]), ".", markersize=3, rasterized=len(view.states) > 5000)
     axes.set(xlabel="state, by its position in the model", ylabel=name)
     _note_infinite(axes, values[view.states])
@@ -166,8 +165,8 @@ def _profile(view: View) -> Figure:
 
 
 def _heat(view: View, axes: Axes, state_at: Indices, **layout: Any) -> Any:
-    name, values = view.landscape
-    colours = colormaps["viridis_r" if view.model.minimize else "viridis"].with_extremes(bad="dimgrey")
+    name, values, _ = view.landscape
+    colours = colormaps["viridis_r" if view.model.objective.minimize else "viridis"].with_extremes(bad="dimgrey")
     ends = view.model.ends  # Their 0 is neither good nor bad, so they stay off the scale.
     image = axes.imshow(_laid_out(np.where(ends, np.nan, drawable(values)), state_at), cmap=colours, **layout)
     axes.imshow(_laid_out(np.where(ends, 0, np.nan), state_at), cmap=ListedColormap(["gainsboro"]), **layout)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from mdpcli.linalg.arrays import NONE, indices
 from mdpcli.model import Deterministic, Model, Policy
 from mdpcli.model.grid import ARROWS, GridCells
 from mdpcli.spec import limits
@@ -41,5 +40,4 @@ def read_arrows(reading: Reading, node: Node, model: Model) -> Policy | None:
             )
         else:
             reading.report("policy-incomplete", f"{cells[state]} has {symbol}, which is no arrow", where, help)
-    rows = np.where(model.rows.terminal, NONE, model.rows.first_row[:-1] + actions)
-    return None if is_wrong.any() else Deterministic(model, indices(rows))
+    return None if is_wrong.any() else Deterministic(cells, model.actions, np.where(model.rows.terminal, -1, actions))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.linalg.arrays import indices
-from mdpcli.model import Model, Origin
+from mdpcli.model import Listed, Model, Objective, Origin, assemble
 from mdpcli.model.grid import MOVES, PLAIN, WALL, GridCells
 from mdpcli.spec import limits
 from mdpcli.spec.grid.drawing import Drawing, read_drawing
@@ -86,7 +86,7 @@ def read(reading: Reading, top: Fields) -> Model | None:
     is_terminal[reading.states(top["terminal"], cells, "terminal") if "terminal" in top else []] = True
     if not moves or numbered is None:
         return None
-    return World(
+    world = World(
         cells,
         moves,
         slip or {"forward": Fraction(1)},
@@ -96,10 +96,10 @@ def read(reading: Reading, top: Fields) -> Model | None:
         jumps,
         is_terminal,
         indices(np.flatnonzero(np.isin(symbols, [symbol for symbol, cell in legend.items() if cell.is_start]))),
-        reading.criterion,
-        reading.minimize,
-        Origin(locate=lambda state: drawing.span(*divmod(int(cells.state_cell[state]), cells.shape[1]))),
-    ).build()
+    )
+    objective = Objective(reading.criterion, reading.minimize, is_stated="step" in fields or "bump" in fields)
+    origin = Origin(locate=lambda state: drawing.span(*divmod(int(cells.state_cell[state]), cells.shape[1])))
+    return assemble(cells, Listed(moves), world.quantities(False), lambda: world.quantities(True), objective, origin)
 
 
 def _read_cell(reading: Reading, node: Node, symbol: str) -> Cell:

@@ -1,16 +1,18 @@
-"""Builds the model of a map, in doubles or Fractions."""
+"""Works out the numbers of a map, in doubles or Fractions."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpcli.linalg.arrays import INDEX, NONE, Indices, Mask, Numbers, indices, offsets
-from mdpcli.model import Criterion, Listed, Model, Origin, Outcomes, Rows, Start
+from mdpcli.linalg.matrix import Sparse
+from mdpcli.model import Outcomes, Pairs, Quantities, SparseDynamics, Start
 from mdpcli.model.grid import MOVES, GridCells
 
 TURNS = ("forward", "right", "back", "left")
@@ -24,7 +26,7 @@ class Jump(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class World:
-    """Amounts are as written, rewards or costs. The mappings are by the cells' characters."""
+    """The mappings are by the cells' characters."""
 
     cells: GridCells
     moves: Sequence[str]
@@ -35,25 +37,13 @@ class World:
     jumps: Mapping[str, Jump]
     is_terminal: Mask
     starts: Indices
-    criterion: Criterion
-    minimize: bool
-    origin: Origin
 
-    def build(self, exact: bool = False) -> Model:
-        first_row = offsets(~self.is_terminal * len(self.moves))
-        starts = self.starts if len(self.starts) else indices([0])
-        return Model(
-            self.cells,
-            Listed(self.moves),
-            np.tile(np.arange(len(self.moves), dtype=INDEX), np.count_nonzero(~self.is_terminal)),
-            Rows.from_outcomes(first_row, self._outcomes(exact)),
-            self.criterion,
-            self.minimize,
-            start=Start(starts, _numbers([Fraction(1, len(starts))], exact).repeat(len(starts)), len(self.starts) > 0),
-            joint=(lambda: self._outcomes(exact)) if len(self.slip) > 1 else None,
-            exact=lambda: self.build(exact=True),
-            origin=self.origin,
-        )
+    def quantities(self, exact: bool) -> Quantities:
+        row_action = np.tile(np.arange(len(self.moves), dtype=INDEX), np.count_nonzero(~self.is_terminal))
+        pairs = Pairs(offsets(~self.is_terminal * len(self.moves)), row_action)
+        count = len(self.starts)
+        start = Start(self.starts, np.full(count, Fraction(1, count)), explicit=True) if count else Start()
+        return Quantities(SparseDynamics.from_outcomes(pairs, partial(self._outcomes, exact)), start)
 
     def _outcomes(self, exact: bool) -> Outcomes:
         ways = [self._ways(move) for move in self.moves]
@@ -62,7 +52,7 @@ class World:
         acting = len(target) // len(directions)
         chances = _numbers([chance for way in ways for chance in way.values()], exact)
         return Outcomes(
-            offsets(np.tile(indices(list(map(len, ways))), acting)), target, np.tile(chances, acting), reward
+            Sparse(offsets(np.tile(indices(list(map(len, ways))), acting)), target, np.tile(chances, acting)), reward
         )
 
     def _ways(self, move: str) -> dict[str, Fraction]:
@@ -76,7 +66,7 @@ class World:
         symbols, acting = self.cells.symbols.ravel()[self.cells.state_cell], indices(np.flatnonzero(~self.is_terminal))
 
         def paid(amount: Fraction) -> Numbers:
-            return _numbers([-amount if self.minimize else amount], exact)
+            return _numbers([amount], exact)
 
         on_entering = paid(self.step).repeat(len(symbols))
         for symbol, amount in self.pays.items():

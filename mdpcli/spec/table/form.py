@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from itertools import chain
@@ -11,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from mdpcli.diagnostics import Span
-from mdpcli.linalg.arrays import EPSILON, indices, offsets, reduce_groups
-from mdpcli.model import Listed, Model, Origin, Outcomes, Rows, Start
+from mdpcli.linalg.arrays import EPSILON, indices, offsets
+from mdpcli.linalg.matrix import Sparse
+from mdpcli.model import Listed, Model, Objective, Origin, Outcomes, Pairs, Quantities, SparseDynamics, assemble
 from mdpcli.spec import limits
 from mdpcli.spec.keys import DISTRIBUTION, NUMBER, TEXT, Key, either, list_of, map_of, payoff_keys, record
 from mdpcli.spec.reading import Fields, Reading
@@ -45,13 +45,15 @@ def read(reading: Reading, top: Fields) -> Model | None:
     if not table.read_states():
         return None
 
-    def exact() -> Model:
+    def exact() -> Quantities:
         with collector_paused():
-            model = table.read_model(exact=True)
+            dynamics, _ = table.read_rows(exact=True)
         reading.finish()
-        return model
+        return Quantities(dynamics)
 
-    return replace(table.read_model(exact=False), exact=exact)
+    dynamics, actions = table.read_rows(exact=False)
+    objective = Objective(reading.criterion, reading.minimize, is_stated=False)
+    return assemble(table.states, actions, Quantities(dynamics), exact, objective, Origin(locate=table.locate))
 
 
 class Table:
@@ -93,7 +95,8 @@ class Table:
         self.states = Listed(self.declared)
         return True
 
-    def read_model(self, exact: bool) -> Model:
+    def read_rows(self, exact: bool) -> tuple[SparseDynamics, Listed | None]:
+        """With the actions, unless it is a chain."""
         reader = OutcomeReader(self.reading, self.states, self.is_chain, exact, "states" in self.top)
         table = {name: self._state_rows(reader, name) for name in self.declared}
         if self.payoffs:
@@ -103,21 +106,13 @@ class Table:
         actions = Listed(self.listed_actions or dict.fromkeys(chain.from_iterable(table.values())))
         rows = [row for own in table.values() for row in own.values()]
         outcomes = self._outcomes(rows, object if exact else float)
-        model_rows, is_joint = _rows(offsets(list(map(len, table.values()))), outcomes)
-        return Model(
-            self.states,
-            actions,
-            indices([actions.find(action) for own in table.values() for action in own]),
-            model_rows,
-            self.reading.criterion,
-            minimize=self.reading.minimize,
-            is_chain=self.is_chain,
-            start=Start(probability=np.array([Fraction(1)])) if exact else Start(),
-            joint=(lambda: outcomes) if is_joint else None,
-            origin=Origin(locate=self._locate),
-        )
+        row_action = indices([actions.find(action) for own in table.values() for action in own])
+        pairs = Pairs(offsets(list(map(len, table.values()))), row_action)
+        with np.errstate(all="ignore"):
+            dynamics = SparseDynamics.from_outcomes(pairs, lambda: outcomes, rounding=2 * EPSILON)
+        return dynamics.merged() if dynamics.joint else dynamics, None if self.is_chain else actions
 
-    def _locate(self, state: int) -> Span | None:
+    def locate(self, state: int) -> Span | None:
         name = self.states[state]
         return (self.entries[name].key if name in self.entries else self.declared[name]).span
 
@@ -232,16 +227,4 @@ class Table:
         if dtype is object:
             paid, probability = paid + Fraction(0), list(map(Fraction, probability))
         first = offsets([len(row[0]) for row in columns])
-        signed = 0 - paid if self.reading.minimize else paid
-        return Outcomes(first, indices(target), np.array(probability, dtype), signed).rescaled()
-
-
-def _rows(first_row: Any, outcomes: Outcomes) -> tuple[Rows, bool]:
-    """The rows, and whether any of them pays a random amount."""
-    with np.errstate(all="ignore"):
-        rows = Rows.from_outcomes(first_row, outcomes, rounding=2 * EPSILON)
-    lowest, highest = (reduce_groups(end, outcomes.reward, outcomes.first) for end in (np.minimum, np.maximum))
-    is_sure = lowest == highest
-    # A sure reward stays the number that was written, not a sum of its shares.
-    rows = replace(rows, reward=np.where(is_sure, lowest, rows.reward))
-    return (replace(rows, reward_size=None), False) if is_sure.all() else (rows.merged(), True)
+        return Outcomes(Sparse(first, indices(target), np.array(probability, dtype)), paid).rescaled()

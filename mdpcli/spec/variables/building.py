@@ -10,17 +10,30 @@ import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.linalg.arrays import INDEX, indices
-from mdpcli.model import Model, Origin, Outcomes, Rows, Start
-from mdpcli.model.flatten import MAX_EXACT_TRANSITIONS
-from mdpcli.model.outcomes import UNPAID, joined, take, unpaid
-from mdpcli.model.stages import Stage, Stages
-from mdpcli.model.variables import Calls
+from mdpcli.linalg.matrix import Sparse, stacked
+from mdpcli.model import (
+    Dynamics,
+    Model,
+    Names,
+    Objective,
+    Origin,
+    Outcomes,
+    Pairs,
+    Quantities,
+    SparseDynamics,
+    Start,
+    assemble,
+)
+from mdpcli.model.dynamics.factored import FactoredDynamics
+from mdpcli.model.dynamics.flatten import MAX_EXACT_TRANSITIONS
+from mdpcli.model.dynamics.stages import Stage, Stages
+from mdpcli.model.outcomes import joined
 from mdpcli.spec import limits
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.variables import layout, witnesses
 from mdpcli.spec.variables.arithmetic import UNIT, ZERO, Number
 from mdpcli.spec.variables.blocks import Block
-from mdpcli.spec.variables.rewards import with_stage_rewards, without_cancelled
+from mdpcli.spec.variables.rewards import without_cancelled
 from mdpcli.spec.variables.space import Space
 from mdpcli.spec.variables.tables import Table, tabulate
 
@@ -38,9 +51,20 @@ class Plan:
     final: Number | None
 
 
-@np.errstate(all="ignore")
-def build(plan: Plan, exact: bool = False) -> Model:
+def build(plan: Plan) -> Model:
     """Raises `SpecError` with all that it finds; with nothing, if all has been reported before."""
+    quantities, actions = _quantities(plan, exact=False)
+    objective = Objective(plan.reading.criterion, plan.reading.minimize, is_stated=False)
+    origin = Origin(locate=lambda state: plan.top["variables"].key.span)
+    return assemble(plan.space.states, actions, quantities, partial(_in_fractions, plan), objective, origin)
+
+
+def _in_fractions(plan: Plan) -> Quantities:
+    return _quantities(plan, exact=True)[0]
+
+
+@np.errstate(all="ignore")
+def _quantities(plan: Plan, exact: bool) -> tuple[Quantities, Names | None]:
     space, problems, tables, sound = plan.space, [], [], []
     for block in filter(None, plan.actions):
         try:
@@ -51,41 +75,30 @@ def build(plan: Plan, exact: bool = False) -> Model:
     if not tables:
         raise SpecError(*problems)
     _check_size(plan, tables, exact)
-    rows, row_action, joint = layout.lay_out(space, tables)
-    model = Model(
-        space.states,
-        Calls(name for table in tables for name in table.actions),
-        row_action,
-        rows,
-        plan.reading.criterion,
-        plan.reading.minimize,
-        is_chain="actions" not in plan.top,
-        start=plan.start if exact else plan.start._replace(probability=plan.start.probability.astype(float)),
-        final=None if plan.final is None else space.by_state(plan.final.real(exact)),
-        joint=None if not plan.stages and all(table.pays_its_mean for table in tables) else joint,
-        exact=partial(build, plan, exact=True),
-        origin=Origin(locate=lambda state: plan.top["variables"].key.span),
-    )
+    laid = layout.lay_out(space, tables, is_chain="actions" not in plan.top)
     if len(tables) == len(plan.actions):
-        problems += _dead_ends(plan, model)
-    stages = _tabulate_stages(plan, model, problems, exact)
+        problems += _dead_ends(plan, laid.rows.pairs)
+    stages = _tabulate_stages(plan, laid, problems, exact)
     if len(stages) == len(plan.stages):
-        problems += _escapes(plan, model, sound, stages)
+        problems += _escapes(plan, laid, sound, stages)
     if problems or None in (*plan.actions, *plan.stages):
         raise SpecError(*problems)
+    dynamics: Dynamics = laid.rows
     if stages:
-        staged = Stages(space.shape, space.states.state_cell, tuple(stages))
-        model = replace(model, stages=staged, rows=with_stage_rewards(space, rows, staged))
-        return without_cancelled(model)
-    if space.states.state_cell is None:
-        return model
-    state_at = space.states.state_at.ravel()
+        factored = FactoredDynamics.of(laid.rows, Stages(space.shape, space.states.state_cell, tuple(stages)))
+        dynamics = without_cancelled(factored, None if exact else partial(_in_fractions, plan))
+    elif space.states.state_cell is not None:
+        dynamics = _leading_to_states(laid.rows, space)
+    final = None if plan.final is None else space.by_state(plan.final.real(exact))
+    return Quantities(dynamics, plan.start, final), laid.actions
 
-    def joint_of_states() -> Outcomes:
-        outcomes = joint()
-        return outcomes._replace(target=state_at[outcomes.target])
 
-    return replace(model, rows=replace(rows, target=state_at[rows.target]), joint=model.joint and joint_of_states)
+def _leading_to_states(rows: SparseDynamics, space: Space) -> SparseDynamics:
+    def renumbered(moves: Sparse) -> Sparse:
+        return moves._replace(target=space.states.state_at.ravel()[moves.target])
+
+    joint = rows.joint and (lambda: Outcomes(renumbered(rows.all_outcomes.moves), rows.all_outcomes.reward))
+    return replace(rows, moves=renumbered(rows.moves), joint=joint)
 
 
 def _check_size(plan: Plan, tables: list[Table], exact: bool) -> None:
@@ -98,7 +111,7 @@ def _check_size(plan: Plan, tables: list[Table], exact: bool) -> None:
         raise SpecError(Diagnostic("too-large", message, plan.top["variables"].key.span, help))
 
 
-def _tabulate_stages(plan: Plan, model: Model, problems: list[Diagnostic], exact: bool) -> list[Stage]:
+def _tabulate_stages(plan: Plan, laid: layout.Layout, problems: list[Diagnostic], exact: bool) -> list[Stage]:
     """Those that are right. A stage need only be right for the cells that play can bring to it."""
     space, stages = plan.space, list[Stage]()
     unknown: set[str] = set()  # Variables that a wrong stage would have changed.
@@ -113,8 +126,8 @@ def _tabulate_stages(plan: Plan, model: Model, problems: list[Diagnostic], exact
             table = tabulate(block, space, Space.of(space.domains).is_state, lambda combination: "", exact)
         except SpecError:
             try:
-                whence = partial(witnesses.after_action, space, model, stages, space.axes(block.words))
-                table = tabulate(block, space, witnesses.reached(space, model, stages), whence, exact)
+                whence = partial(witnesses.after_action, space, laid, stages, space.axes(block.words))
+                table = tabulate(block, space, witnesses.reached(space, laid, stages), whence, exact)
             except SpecError as error:
                 problems += error.diagnostics
                 unknown |= set(block.next)
@@ -125,38 +138,34 @@ def _tabulate_stages(plan: Plan, model: Model, problems: list[Diagnostic], exact
 
 def _as_stage(table: Table) -> Stage:
     """Combinations that play never brings here stay where they are."""
-    rows = table.rows
-    if not rows.terminal.any():
-        return Stage(table.axes, rows, table.joint)
-    idle = indices(np.flatnonzero(rows.terminal))
-    order = np.argsort(np.append(rows.row_state, idle))
-    one, zero = (np.repeat(number.real(rows.is_exact), len(idle)) for number in (UNIT, ZERO))
-
-    def filled(outcomes: Outcomes) -> Outcomes:
-        staying = Outcomes(np.arange(len(idle) + 1), idle, one, zero if len(outcomes.reward) else UNPAID)
-        return take(joined([outcomes, staying]), order)
-
-    moves = filled(unpaid(rows))
-    reward, size = (np.append(own, zero)[order] for own in (rows.reward, rows.size_of_reward))
-    whole = Rows(np.arange(len(order) + 1, dtype=INDEX), *moves[:3], reward, size, rows.rounding)
-    return Stage(table.axes, whole, lambda: filled(table.joint()))
+    rows, pairs = table.rows, table.rows.pairs
+    if not pairs.terminal.any():
+        return Stage(table.axes, rows)
+    idle = indices(np.flatnonzero(pairs.terminal))
+    order = indices(np.argsort(np.append(pairs.row_state, idle)))
+    one, zero = (np.repeat(number.real(rows.moves.is_exact), len(idle)) for number in (UNIT, ZERO))
+    staying = Outcomes(Sparse(np.arange(len(idle) + 1), idle, one), zero)
+    reward, size = (np.append(own, zero)[order] for own in (rows.reward, rows.reward_size))
+    moves, whole = stacked([rows.moves, staying.moves]).take(order), Pairs(np.arange(len(order) + 1, dtype=INDEX))
+    joint = rows.joint and (lambda: joined([rows.all_outcomes, staying]).take(order))
+    return Stage(table.axes, SparseDynamics(whole, moves, reward, size, rows.rounding, joint))
 
 
-def _dead_ends(plan: Plan, model: Model) -> list[Diagnostic]:
-    stuck = np.flatnonzero(model.rows.terminal & plan.space.by_state(plan.space.is_acting))
+def _dead_ends(plan: Plan, pairs: Pairs) -> list[Diagnostic]:
+    stuck = np.flatnonzero(pairs.terminal & plan.space.by_state(plan.space.is_acting))
     if not len(stuck):
         return []
     others = f", nor in {len(stuck) - 1:,} more" * (len(stuck) > 1)
-    message = f"no action is available in state {model.states[stuck[0]]}{others}"
+    message = f"no action is available in state {plan.space.states[stuck[0]]}{others}"
     help = "add an action such as `wait: {}`, or make it terminal, or leave it out with `where`"
     return [Diagnostic("dead-end", message, plan.top["actions"].key.span, help)]
 
 
-def _escapes(plan: Plan, model: Model, actions: Sequence[Block], stages: Sequence[Stage]) -> list[Diagnostic]:
+def _escapes(plan: Plan, laid: layout.Layout, actions: Sequence[Block], stages: Sequence[Stage]) -> list[Diagnostic]:
     """Steps that end in a combination that `where` leaves out."""
     if plan.space.states.state_cell is None:
         return []
-    step = witnesses.escape(plan.space, model, actions, list(zip(filter(None, plan.stages), stages, strict=True)))
+    step = witnesses.escape(plan.space, laid, actions, list(zip(filter(None, plan.stages), stages, strict=True)))
     help = "exclude this case with `when`, or change `next`"
     return (
         [Diagnostic("out-of-range", f"{step}, which `where` leaves out", plan.top["where"].span, help)] if step else []

@@ -11,7 +11,7 @@ import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.linalg.arrays import Indices, Mask
-from mdpcli.model.flatten import MAX_EXACT_TRANSITIONS, spread_sample
+from mdpcli.model.dynamics.flatten import MAX_EXACT_TRANSITIONS, spread_sample
 from mdpcli.spec import limits
 from mdpcli.spec.variables import draws
 from mdpcli.spec.variables.arithmetic import Number

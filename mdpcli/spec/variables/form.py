@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 
@@ -26,8 +25,6 @@ from mdpcli.spec.variables.space import Space, read_domains
 from mdpcli.spec.variables.values import Domain
 from mdpcli.wording import choices
 
-FIRST_STATE = Start(indices([0]), np.array([Fraction(1)]))
-
 
 @np.errstate(all="ignore")
 def read(reading: Reading, top: Fields) -> Model | None:
@@ -44,7 +41,7 @@ def read(reading: Reading, top: Fields) -> Model | None:
     final = _read_final(words, top["final"], space) if "final" in top else None
     start = _read_start(words, top["start"], space) if "start" in top else None
     with reporting(reading):
-        return build(Plan(reading, top, space, actions, stages, start or FIRST_STATE, final))
+        return build(Plan(reading, top, space, actions, stages, start or Start(), final))
     return None
 
 
@@ -108,7 +105,7 @@ def _condition(outer: Vocabulary, node: Node, space: Space) -> Mask | None:
 
 
 def _read_final(outer: Vocabulary, node: Node, space: Space) -> Number | None:
-    """Maximized, and 0 at terminals."""
+    """0 at terminals."""
     reading, words = outer.reading, outer.inner()
     if reading.criterion_given and reading.criterion.horizon is None:
         reading.report("missing-key", "final needs a horizon", node.key, "add `horizon: N`, or remove final")
@@ -119,7 +116,7 @@ def _read_final(outer: Vocabulary, node: Node, space: Space) -> Number | None:
     if payoff and (formula := words.formula(payoff, f"the final {payoff.place}")):
         with reporting(reading):
             paid = space.scope(words, space.is_acting).evaluate(formula).finite()
-            return (ZERO - paid if reading.minimize else paid).where(space.is_acting, ZERO)
+            return paid.where(space.is_acting, ZERO)
     return None
 
 
@@ -130,7 +127,7 @@ def _read_start(words: Vocabulary, node: Node, space: Space) -> Start | None:
         state = None if name is None else space.states.find(name)
         if name is not None and state is None:
             words.reading.report("unknown-state", f"the start is {name}, which `where` leaves out", node)
-        return None if state is None else Start(indices([state]), FIRST_STATE.probability, explicit=True)
+        return None if state is None else Start(indices([state]), explicit=True)
     return common.read_start(words.reading, node, space.states)
 
 

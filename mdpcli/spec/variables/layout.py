@@ -2,71 +2,71 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpcli.linalg.arrays import INDEX, Indices, indices, members, offsets, owners
-from mdpcli.model import Outcomes, Rows
-from mdpcli.model.outcomes import joined
-from mdpcli.model.variables import embed
+from mdpcli.linalg.matrix import Sparse, stacked
+from mdpcli.model import Names, Outcomes, Pairs, SparseDynamics
+from mdpcli.model.variables import Calls, embed
 from mdpcli.spec.variables.space import Space
 from mdpcli.spec.variables.tables import Table
 
 
 class Layout(NamedTuple):
-    """The targets of its rows are cells."""
-
-    rows: Rows
-    row_action: Indices
-    joint: Callable[[], Outcomes]
+    rows: SparseDynamics  # Their targets are cells.
+    actions: Names | None  # None in a chain.
 
 
 def size(space: Space, tables: Sequence[Table]) -> int:
     """The number of entries that `lay_out` would make."""
-    each = (np.diff(t.rows.first_entry[t.rows.first_row]) @ space.count(t.axes, space.is_acting) for t in tables)
+    each = (np.diff(t.rows.moves.first[t.rows.pairs.first_row]) @ space.count(t.axes, space.is_acting) for t in tables)
     return int(sum(each))
 
 
-def lay_out(space: Space, tables: Sequence[Table]) -> Layout:
+def lay_out(space: Space, tables: Sequence[Table], is_chain: bool) -> Layout:
     first_row, source = _sources(space, tables)
-    cells = space.states.state_cell
+    cells, parts = space.states.state_cell, [table.rows for table in tables]
     row_cell = owners(first_row) if cells is None else np.repeat(cells, np.diff(first_row))
 
-    def spread(parts: Sequence[Outcomes]) -> tuple[Outcomes, Indices]:
-        """Outcomes for all rows, less their rewards, and where each came from."""
-        pairs = zip(tables, parts, strict=True)
-        local = joined([part._replace(target=_shifts(space, table, part)) for table, part in pairs])
-        if len(local.target) == len(local.first) - 1:
+    def spread(own: Sequence[Sparse]) -> tuple[Sparse, Indices]:
+        """The moves of all rows, and where each entry came from."""
+        local = stacked([moves._replace(target=_shifts(space, t, moves)) for t, moves in zip(tables, own, strict=True)])
+        if len(local.target) == local.row_count:
             first, entry, start = np.arange(len(source) + 1, dtype=INDEX), source, row_cell
         else:
             first, entry = members(local.first, source)
             start = np.repeat(row_cell, np.diff(first))
-        target = local.target[entry]
-        target += start
-        return Outcomes(first, target, local.probability[entry], local.reward), entry
+        moves = local.at(first, entry)
+        np.add(moves.target, start, out=moves.target)
+        return moves, entry
 
     def joint() -> Outcomes:
-        outcomes, entry = spread([table.joint() for table in tables])
-        return outcomes._replace(reward=outcomes.reward[entry])
+        moves, entry = spread([part.all_outcomes.moves for part in parts])
+        return Outcomes(moves, np.concatenate([part.all_outcomes.reward for part in parts])[entry])
 
-    locals_ = [table.rows for table in tables]
-    moves, _ = spread([Outcomes(rows.first_entry, rows.target, rows.probability, rows.reward) for rows in locals_])
-    sizes = np.concatenate([rows.size_of_reward for rows in locals_])
-    reward_size = None if (sizes == np.abs(moves.reward)).all() else sizes[source]
-    rows = Rows(first_row, *moves[:3], moves.reward[source], reward_size, max(rows.rounding for rows in locals_))
+    reward, sizes = np.concatenate([part.reward for part in parts]), np.concatenate([p.reward_size for p in parts])
     first_action = offsets([len(table.actions) for table in tables])
-    actions = np.concatenate([table.row_action + first for table, first in zip(tables, first_action, strict=False)])
-    return Layout(rows, actions[source], joint)
+    actions = np.concatenate([part.pairs.row_action + first for part, first in zip(parts, first_action, strict=False)])
+    rows = SparseDynamics(
+        Pairs(first_row, actions[source]),
+        spread([part.moves for part in parts])[0],
+        reward[source],
+        None if (sizes == np.abs(reward)).all() else sizes[source],
+        max(part.rounding for part in parts),
+        joint if any(part.joint for part in parts) else None,
+    )
+    return Layout(rows, None if is_chain else Calls(name for table in tables for name in table.actions))
 
 
 def _sources(space: Space, tables: Sequence[Table]) -> tuple[Indices, Indices]:
     """Each state's first row, and for each row its position among those of all the tables."""
-    counts = [space.along(table.axes, np.diff(table.rows.first_row)) * space.is_acting for table in tables]
-    before = offsets([table.rows.row_count for table in tables])
-    firsts = [space.along(table.axes, table.rows.first_row[:-1] + before[at]) for at, table in enumerate(tables)]
+    counts = [space.along(table.axes, np.diff(table.rows.pairs.first_row)) * space.is_acting for table in tables]
+    before = offsets([table.rows.pairs.row_count for table in tables])
+    firsts = [space.along(table.axes, table.rows.pairs.first_row[:-1] + before[at]) for at, table in enumerate(tables)]
     first_row = offsets(space.by_state(sum(counts[1:], counts[0])))
 
     def by_cell_and_table(boxes: list[Indices]) -> Indices:
@@ -80,8 +80,8 @@ def _sources(space: Space, tables: Sequence[Table]) -> tuple[Indices, Indices]:
     return first_row, np.repeat(first - offsets(count)[:-1], count) + np.arange(first_row[-1], dtype=INDEX)
 
 
-def _shifts(space: Space, table: Table, outcomes: Outcomes) -> Indices:
+def _shifts(space: Space, table: Table, moves: Sparse) -> Indices:
     """How far each outcome moves the cell. A step back wraps around, and wraps back when it is added."""
     cells = embed(space.shape, table.axes, np.arange(prod(space.shape[axis] for axis in table.axes)))
-    own = np.repeat(indices(cells), np.diff(outcomes.first[table.rows.first_row]))
-    return indices(cells)[outcomes.target] - own
+    own = np.repeat(indices(cells), np.diff(moves.first[table.rows.pairs.first_row]))
+    return indices(cells)[moves.target] - own

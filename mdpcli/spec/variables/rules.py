@@ -12,7 +12,7 @@ import numpy as np
 
 from mdpcli.diagnostics import Diagnostic
 from mdpcli.linalg.arrays import NONE, Indices, Mask, Numbers, indices
-from mdpcli.model import Deterministic, Model, Policy, Stochastic
+from mdpcli.model import Model, Policy
 from mdpcli.model.variables import Assignments
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.tree import Node
@@ -52,7 +52,7 @@ def _policy(model: Model, taken: list[tuple[Indices, Fraction]]) -> Policy:
         chosen = np.full(len(model.states), NONE)
         for rows, _ in taken:
             chosen[model.rows.row_state[rows]] = rows
-        return Deterministic(model, indices(chosen))
+        return model.policy_taking(indices(chosen))
 
     def weights(kind: type[float | Fraction]) -> Numbers:
         total = np.full(model.rows.row_count, kind(0))
@@ -60,7 +60,7 @@ def _policy(model: Model, taken: list[tuple[Indices, Fraction]]) -> Policy:
             total[rows] += kind(share)
         return total
 
-    return Stochastic(model, weights(float), lambda: weights(Fraction))
+    return model.policy_mixing(weights(float), lambda: weights(Fraction))
 
 
 class _Rules:

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import reduce
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic
-from mdpcli.linalg.arrays import EPSILON, Indices, Mask, Numbers, indices, offsets
-from mdpcli.model import Outcomes, Rows
-from mdpcli.model.outcomes import TINY, UNPAID, joined, merged, never_zero
+from mdpcli.linalg.arrays import EPSILON, TINY, Indices, Mask, Numbers, indices, offsets
+from mdpcli.linalg.matrix import Sparse, stacked
+from mdpcli.model import Outcomes, Pairs, SparseDynamics
+from mdpcli.model.outcomes import joined, never_zero
 from mdpcli.model.variables import embed, project
 from mdpcli.runtime.progress import report
 from mdpcli.spec import limits
@@ -29,11 +30,8 @@ class Table(NamedTuple):
     """The states of `rows`, and its targets, are the combinations of the variables on `axes`."""
 
     axes: tuple[int, ...]
-    rows: Rows
-    row_action: Indices
+    rows: SparseDynamics
     actions: list[str]
-    joint: Callable[[], Outcomes]
-    pays_its_mean: bool
 
 
 class _Evaluated(NamedTuple):
@@ -46,18 +44,18 @@ class _Evaluated(NamedTuple):
     rounding: float
     drawn: dict[str, Value]
 
-    def outcomes(self, paid: bool) -> Outcomes:
+    def outcomes(self, paid: bool) -> tuple[Sparse, Any]:
+        """The moves and, if `paid`, their rewards."""
+
         def spread(array: Numbers) -> Numbers:
             return np.broadcast_to(array, self.shape).ravel()
 
         first = indices(np.arange(self.shape[0] + 1) * prod(self.shape[1:]))
-        target, probability = spread(indices(self.target)), spread(self.probability)
-        reward = spread(self.reward) if paid else UNPAID
-        if not (possible := probability > 0).all():
-            first, target, probability = offsets(possible)[first], target[possible], probability[possible]
-            reward = reward[possible] if paid else UNPAID
-        outcomes = Outcomes(first, target, probability, reward)
-        return merged(outcomes) if len(target) > self.shape[0] else outcomes
+        moves = Sparse(first, spread(indices(self.target)), spread(self.probability))
+        reward = spread(self.reward) if paid else None
+        if not (possible := moves.probability > 0).all():
+            moves, reward = moves.at(offsets(possible)[first], possible), None if reward is None else reward[possible]
+        return moves.merged(reward) if len(moves.target) > self.shape[0] else (moves, reward)
 
     @property
     def pays_its_mean(self) -> bool:
@@ -87,27 +85,31 @@ def tabulate(block: Block, space: Space, live: Mask, whence: Callable[[int], str
     occurs = space.count(axes, live) > 0
     parts = pieces(Cases(block, space, whence, np.flatnonzero(occurs)), exact)
     no_numbers = ZERO.real(exact)[:0]
-    nothing = Outcomes(indices([0]), indices([]), no_numbers, no_numbers)
+    nothing = Outcomes(Sparse(indices([0]), indices([]), no_numbers), no_numbers)
 
     def evaluated() -> Iterator[_Evaluated]:
         for done, cases in enumerate(parts):
             report(f"Building {block.name}", done / len(parts))
             yield _evaluate(cases, exact)
 
-    moves, rewards, sizes, rounding, pays_its_mean = [nothing], [no_numbers], [no_numbers], 0.0, True
+    moves, rewards, sizes, rounding, pays_its_mean = [nothing.moves], [no_numbers], [no_numbers], 0.0, True
     for piece in evaluated():
-        moves.append(piece.outcomes(paid=False))
+        moves.append(piece.outcomes(paid=False)[0])
         rewards.append(piece.mean_reward)
         sizes.append(piece.reward_size)
         rounding, pays_its_mean = max(rounding, piece.rounding), pays_its_mean and piece.pays_its_mean
     combination = np.concatenate([np.zeros(0, int), *(cases.combination for cases in parts)])
     first_row = offsets(np.bincount(combination, minlength=len(occurs)))
-    rows = Rows(first_row, *joined(moves)[:3], np.concatenate(rewards), np.concatenate(sizes), rounding)
+    row_action, actions = _actions(block, parts, len(combination))
 
     def joint() -> Outcomes:
-        return rows.outcomes() if pays_its_mean else joined([nothing, *(p.outcomes(paid=True) for p in evaluated())])
+        return joined([nothing, *(Outcomes(*piece.outcomes(paid=True)) for piece in evaluated())])
 
-    return Table(axes, rows, *_actions(block, parts, rows.row_count), joint, pays_its_mean)
+    amounts = np.concatenate(rewards), np.concatenate(sizes)
+    rows = SparseDynamics(
+        Pairs(first_row, row_action), stacked(moves), *amounts, rounding, None if pays_its_mean else joint
+    )
+    return Table(axes, rows, actions)
 
 
 def find_draw(block: Block, space: Space, cell: int, goal: Mask) -> tuple[list[str], int] | None:
@@ -159,8 +161,7 @@ def _evaluate(cases: Cases, exact: bool) -> _Evaluated:
     if problems:
         raise Fault(*problems)
     shape = (len(cases), *probability.shape[1:])
-    paid = 0 - reward.real(exact) if block.words.reading.minimize else reward.real(exact)
-    return _Evaluated(shape, target, probability, paid, rounding + prod(shape[1:]) * EPSILON, drawn)
+    return _Evaluated(shape, target, probability, reward.real(exact), rounding + prod(shape[1:]) * EPSILON, drawn)
 
 
 def _actions(block: Block, parts: list[Cases], row_count: int) -> tuple[Indices, list[str]]:

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from mdpcli.linalg.arrays import Mask
-from mdpcli.model import Model
-from mdpcli.model.stages import Stage
+from mdpcli.model.dynamics.stages import Stage
 from mdpcli.spec.variables.blocks import Block
+from mdpcli.spec.variables.layout import Layout
 from mdpcli.spec.variables.space import Space
 from mdpcli.spec.variables.tables import find_draw
 
 
-def reached(space: Space, model: Model, stages: Sequence[Stage]) -> Mask:
+def reached(space: Space, laid: Layout, stages: Sequence[Stage]) -> Mask:
     """The cells that play can be in after an action and these stages."""
     box = np.zeros(space.shape, bool)
-    box.ravel()[model.rows.target] = True
+    box.ravel()[laid.rows.moves.target] = True
     for stage in stages:
         box = stage.reach(box)
     return box
@@ -33,28 +33,28 @@ def in_state(space: Space, block: Block, combination: int) -> str:
     return f", in state {space.name(int(cell))}"
 
 
-def after_action(space: Space, model: Model, stages: Sequence[Stage], axes: tuple[int, ...], combination: int) -> str:
+def after_action(space: Space, laid: Layout, stages: Sequence[Stage], axes: tuple[int, ...], combination: int) -> str:
     box = _having(space, axes, combination)
     values = space.name(int(box.argmax())).split(",")
     at = ", when the stage starts from " + ",".join(values[axis] for axis in axes) if axes else ","
-    return f", after {_pair(model, _first_row(model, _goals(stages, box)[0]))}{at}"
+    return f", after {_pair(space, laid, _first_row(laid, _goals(stages, box)[0]))}{at}"
 
 
-def escape(space: Space, model: Model, actions: Sequence[Block], stages: Sequence[tuple[Block, Stage]]) -> str | None:
+def escape(space: Space, laid: Layout, actions: Sequence[Block], stages: Sequence[tuple[Block, Stage]]) -> str | None:
     """Words a step that ends in a combination that `where` leaves out, if there is one."""
     matrices = [stage for _, stage in stages]
-    outside = reached(space, model, matrices) & ~space.is_state
+    outside = reached(space, laid, matrices) & ~space.is_state
     if not outside.any():
         return None
     end = int(outside.argmax())
     goals = _goals(matrices, _having(space, tuple(range(len(space.shape))), end))
-    row = _first_row(model, goals[0])
-    cell = int(np.ravel_multi_index(space.states.coordinates(model.rows.row_state[row]), space.shape))
+    row = _first_row(laid, goals[0])
+    cell = int(np.ravel_multi_index(space.states.coordinates(laid.rows.pairs.row_state[row]), space.shape))
     draws: list[str] = []
     for blocks, goal in zip([actions, *([block] for block, _ in stages)], goals, strict=True):
         drawn, cell = next(filter(None, (find_draw(block, space, cell, goal) for block in blocks)))
         draws += drawn
-    return _pair(model, row) + f" with {', '.join(draws)}" * bool(draws) + f" can lead to {space.name(end)}"
+    return _pair(space, laid, row) + f" with {', '.join(draws)}" * bool(draws) + f" can lead to {space.name(end)}"
 
 
 def _goals(stages: Sequence[Stage], box: Mask) -> list[Mask]:
@@ -65,10 +65,10 @@ def _goals(stages: Sequence[Stage], box: Mask) -> list[Mask]:
     return goals
 
 
-def _first_row(model: Model, goal: Mask) -> int:
-    return int(np.searchsorted(model.rows.first_entry, goal.ravel()[model.rows.target].argmax(), side="right")) - 1
+def _first_row(laid: Layout, goal: Mask) -> int:
+    return int(np.searchsorted(laid.rows.moves.first, goal.ravel()[laid.rows.moves.target].argmax(), side="right")) - 1
 
 
-def _pair(model: Model, row: int) -> str:
-    state = f"state {model.states[model.rows.row_state[row]]}"
-    return state if model.is_chain else f"{state} under {model.action_name(row)}"
+def _pair(space: Space, laid: Layout, row: int) -> str:
+    state = f"state {space.states[laid.rows.pairs.row_state[row]]}"
+    return state if laid.actions is None else f"{state} under {laid.actions[laid.rows.pairs.row_action[row]]}"

@@ -1,0 +1,1 @@
+"""What can happen, whatever the probabilities. Solvers and analysis share it."""

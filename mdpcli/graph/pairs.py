@@ -1,0 +1,95 @@
+"""Which actions each state has. The (state, action) pairs are numbered state by state, and called rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from mdpcli.linalg.arrays import INDEX, NONE, Indices, Mask, indices, offsets, owners
+from mdpcli.runtime.jit import kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """A state without rows is terminal. The rows of a problem that a solver has made have no `row_action`."""
+
+    first_row: Indices
+    row_action: Indices = field(default_factory=lambda: indices([]))
+
+    @property
+    def state_count(self) -> int:
+        return len(self.first_row) - 1
+
+    @property
+    def row_count(self) -> int:
+        return int(self.first_row[-1])
+
+    @cached_property
+    def row_state(self) -> Indices:
+        return owners(self.first_row)
+
+    @cached_property
+    def terminal(self) -> Mask:
+        return self.first_row[1:] == self.first_row[:-1]
+
+    def of_state(self, state: int) -> range:
+        return range(self.first_row[state], self.first_row[state + 1])
+
+    def first_of_each_state(self) -> Indices:
+        """NONE at terminals."""
+        return np.where(self.terminal, INDEX(NONE), self.first_row[:-1])
+
+    def first_marked(self, marked: Mask) -> Indices:
+        """Each state's first marked row, or NONE."""
+        rows = np.empty(self.state_count, INDEX)
+        _first_marked(self.first_row, marked, rows, work=self.row_count + len(rows))
+        return rows
+
+    def keeping(self, marked: Mask) -> Pairs:
+        return Pairs(offsets(marked).take(self.first_row))
+
+    def find(self, states: Indices, actions: Indices) -> Indices:
+        """The row of each state with the action beside it, or NONE."""
+        rows, each = np.empty(len(states), INDEX), self.row_count // max(self.state_count, 1) + 1
+        wanted = indices(states), np.ascontiguousarray(actions, np.int64)
+        _find_rows.over(len(rows), self.first_row, self.row_action, *wanted, rows, work=len(rows) * each.bit_length())
+        return rows
+
+    def actions_of(self, rows: Indices) -> Indices:
+        """The action of each row, and -1 for NONE."""
+        actions = np.empty(len(rows), np.int64)
+        _name_rows.over(len(rows), self.row_action, rows, actions, work=len(rows))
+        return actions
+
+
+@kernel
+def _first_marked(first_row: Indices, marked: Mask, rows: Indices) -> None:
+    for state in range(len(rows)):
+        rows[state] = NONE
+        for row in range(first_row[state], first_row[state + 1]):
+            if marked[row]:
+                rows[state] = row
+                break
+
+
+@kernel
+def _find_rows(
+    begin: int, end: int, first_row: Indices, row_action: Indices, states: Indices, actions: Indices, rows: Indices
+) -> None:
+    """A state's actions mostly ascend in steps of one, which says where to look first."""
+    for at in range(begin, end):
+        low, high, rows[at] = first_row[states[at]], first_row[states[at] + 1], NONE
+        if low < high:
+            guess = low + max(actions[at] - row_action[low], 0)
+            for row in range(guess if guess < high and row_action[guess] == actions[at] else low, high):
+                if row_action[row] == actions[at]:
+                    rows[at] = row
+                    break
+
+
+@kernel
+def _name_rows(begin: int, end: int, row_action: Indices, rows: Indices, actions: Indices) -> None:
+    for at in range(begin, end):
+        actions[at] = -1 if rows[at] == NONE else row_action[rows[at]]

@@ -1,1 +1,0 @@
-"""Loops over plain arrays, each written once and run interpreted or compiled."""

@@ -1,0 +1,146 @@
+"""Solves a Markov chain's equations, x = b + gamma P x, by whichever way suits their size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpcli.linalg.allowance import Allowance
+from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Numbers, filled, owners
+from mdpcli.linalg.elimination import eliminate, substitute, substitute_transposed
+from mdpcli.linalg.krylov import bicgstab
+from mdpcli.linalg.matrix import Sparse
+from mdpcli.runtime import progress
+
+DENSE_STATES = 99  # Above this, LAPACK starts threads that cost more than they save.
+DROPS = (np.inf, 0.03, 1e-3, 1e-5, 0.0)  # Ever fuller factors, from those with no fill to complete ones.
+LOST = 0.02  # Where little is dropped, it mostly stays put, which keeps row sums and so the slowest modes.
+ITERATIONS = 8  # Before fuller factors are first considered.
+MOST_ITERATIONS = 2000
+CHEAP_WORK = 12  # Complete factors that take this many operations an entry beat any iteration.
+FACTOR_WORK = 500_000_000
+EXACT_STRETCH = 500  # Operations on Fractions between two looks at the allowance.
+
+
+class Factors(NamedTuple):
+    """L and U, laid out as `elimination` says."""
+
+    first: Indices
+    column: Indices
+    weight: Numbers
+    pivot: Numbers
+
+    @property
+    def work(self) -> int:
+        return int(self.first[-1]) + 2 * len(self.pivot)
+
+    def solve(self, given: Numbers) -> Numbers:
+        x = np.empty_like(given)
+        substitute(*self, given, x, work=self.work)
+        return x
+
+    def solve_transposed(self, given: Numbers) -> Numbers:
+        x = given.copy()
+        substitute_transposed(*self, x, work=self.work)
+        return x
+
+
+class LinearSolver:
+    """Solves for one chain after another, and remembers how full their factors had to be.
+
+    A chain is a square matrix, in which a state that ends has an empty row. Its order is that of elimination.
+    """
+
+    def __init__(self, gamma: Fraction, allowance: Allowance | None = None) -> None:
+        self.gamma, self.allowance = gamma, allowance or Allowance(asked=True)
+        self.level = 0  # In DROPS.
+        self.fills_in = False  # Whether complete factors have proved dear.
+        self.complete = True  # Whether the last factors left nothing out.
+        self.stuck = False  # Whether the last solve fell short.
+
+    def solve(self, chain: Sparse, given: Numbers, guess: Numbers | None = None, reduction: float = 1e-13) -> Numbers:
+        """An iterative way stops once the guess's residual has shrunk by `reduction`."""
+        self.stuck = False
+        if chain.is_exact:
+            factors = self.factor(chain, 0.0)
+            assert factors is not None
+            self.allowance.spend(2 * factors.work, factors.pivot, given)
+            return factors.solve(given)
+        if chain.row_count <= DENSE_STATES:
+            with suppress(np.linalg.LinAlgError):  # Elimination without subtraction copes with those.
+                return np.linalg.solve(self._dense(chain), given)
+        if not self.fills_in and (factors := self.factor(chain, 0.0, CHEAP_WORK * len(chain.target))):
+            return factors.solve(given)
+        self.fills_in = True
+        return self._iterate(chain, given, np.zeros(len(given)) if guess is None else guess.copy(), reduction)
+
+    def _iterate(self, chain: Sparse, given: Numbers, values: Numbers, reduction: float) -> Numbers:
+        """BiCGSTAB, started anew with fuller factors whenever those cost much less than the iterations so far."""
+        factors, gamma = self.factor(chain, DROPS[self.level]), float(self.gamma)
+
+        def apply(x: Numbers) -> Numbers:
+            chain.affine(x, -gamma, x, x, image := np.empty_like(x))
+            return image
+
+        def until_fuller() -> Iterator[None]:
+            nonlocal factors
+            cost, check = len(chain.target) + (int(factors.first[-1]) if factors else 0), ITERATIONS << 2 * self.level
+            for done in range(MOST_ITERATIONS):
+                if done == check and self.level + 1 < len(DROPS):
+                    check *= 3
+                    if fuller := self.factor(chain, DROPS[self.level + 1], done**0.5 * cost):
+                        factors, self.level = fuller, self.level + 1
+                        return
+                yield
+
+        residual = given - apply(values)
+        # Rounding noise in large values must not drown what is left to do in small ones.
+        residual[np.abs(residual) <= 4 * EPSILON * np.abs(values)] = 0
+        goal = reduction * np.abs(residual).max()
+        while not (factors and self.complete):
+            level = self.level
+            more, residual, converged = bicgstab(apply, residual, reduction, until_fuller(), factors and factors.solve)
+            values += more
+            self.stuck = not converged and self.level == level
+            if converged or self.stuck:
+                return values
+            reduction = min(0.5, goal / np.abs(residual).max())
+        return factors.solve(given)
+
+    def factor(self, chain: Sparse, drop: float, budget: float = FACTOR_WORK) -> Factors | None:
+        """None as soon as the rows done so far show that all would take more than `budget` operations.
+
+        Fractions are limited by the allowance instead.
+        """
+        exact, size, like = chain.is_exact, chain.row_count, chain.probability
+        room, budget = 2 * len(chain.target) + 4 * size, min(budget, FACTOR_WORK) + 100_000
+        pivot, escape, pending = (filled(size, 0, like) for _ in range(3))
+        factors = Factors(np.zeros(2 * size + 1, INDEX), np.empty(room, INDEX), np.empty(room, like.dtype), pivot)
+        scratch = escape, pending, np.empty(size, INDEX), np.empty(size, INDEX)
+        discount: Any = (self.gamma, 1 - self.gamma) if exact else (float(self.gamma), float(1 - self.gamma))
+        settings = *discount, drop, LOST if drop < np.inf else 1.0, EXACT_STRETCH if exact else int(budget / 8)
+        done, spent, complete = 0, 0, True
+        while done < size:
+            if factors.first[2 * done] + size > len(factors.column):
+                factors = factors._replace(column=np.tile(factors.column, 2), weight=np.tile(factors.weight, 2))
+            begin = done
+            done, work, dropped = eliminate(begin, *chain, *settings, *factors, *scratch, work=10 * room)
+            progress.report("solving")
+            if exact:
+                self.allowance.spend(2 * work, pivot[begin:done])
+            spent, complete = spent + work, complete and not dropped
+            if not exact and done < size and spent > budget * max(done / size, 0.1):
+                return None
+        self.complete = complete
+        return factors
+
+    def _dense(self, chain: Sparse) -> Numbers:
+        size = chain.row_count
+        cells = owners(chain.first).astype(int) * size + chain.target
+        moves = np.bincount(cells, float(self.gamma) * chain.probability, size * size).reshape(size, size)
+        np.fill_diagonal(moves, 0)
+        return np.diag(np.where(chain.lengths > 0, float(1 - self.gamma) + moves.sum(1), 1)) - moves

@@ -1,0 +1,194 @@
+"""Dynamics with one sparse row for each (state, action) pair. `protocol` says what each member means."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mdpcli.graph.pairs import Pairs
+from mdpcli.graph.transitions import Graph
+from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Mask, Numbers, indices, offsets, reduce_groups
+from mdpcli.linalg.matrix import UNDERFLOW, Sparse, row_rounding
+from mdpcli.model.dynamics.bellman import Backup, BellmanOperator, PolicyOperator
+from mdpcli.model.outcomes import Draws, Outcomes
+from mdpcli.runtime.jit import kernel
+
+
+@dataclass(frozen=True, eq=False)
+class SparseDynamics:
+    """Every row has entries. Their probabilities are positive, and add up to 1 as written."""
+
+    pairs: Pairs
+    moves: Sparse
+    reward: Numbers
+    gross_reward: Numbers | None = None  # The `reward_size`, where it is not just |reward|.
+    rounding: float = 4 * EPSILON
+    joint: Callable[[], Outcomes] | None = None  # Builds p(next, reward), unless every row pays its mean for sure.
+
+    @classmethod
+    def from_outcomes(cls, pairs: Pairs, joint: Callable[[], Outcomes], rounding: float = EPSILON) -> SparseDynamics:
+        """`joint` builds rescaled outcomes, whose numbers were within `rounding` of themselves before that."""
+        moves, reward = joint()
+        rounding = 3 * rounding + (int(moves.lengths.max(initial=0)) + 2) * EPSILON
+        # A sure reward stays the number that was written, not a sum of its shares.
+        mean, differs = reward[moves.first[:-1]], reward != np.roll(reward, 1)
+        differs[moves.first[:-1]] = False
+        if not differs.any():
+            return cls(pairs, moves, mean, rounding=rounding)
+        random = indices(np.flatnonzero(np.logical_or.reduceat(differs, moves.first[:-1])))
+        (first, _, probability), reward = Outcomes(moves, reward).take(random)
+        size, paid = np.abs(mean), probability * reward
+        # A product that underflows must not pass for a row that never pays.
+        sizes = np.abs(paid) if moves.is_exact else np.maximum(np.abs(paid), 1e-290 * (reward != 0))
+        mean[random], size[random] = np.add.reduceat(paid, first[:-1]), np.add.reduceat(sizes, first[:-1])
+        return cls(pairs, moves, mean, size, rounding, joint)
+
+    @cached_property
+    def reward_size(self) -> Numbers:
+        return np.abs(self.reward) if self.gross_reward is None else self.gross_reward
+
+    @property
+    def signed_reward_size(self) -> Numbers:
+        """`reward_size` but for its sign, which needs no copy."""
+        return self.reward if self.gross_reward is None else self.gross_reward
+
+    @property
+    def size(self) -> int:
+        return len(self.moves.target) + self.pairs.row_count + self.pairs.state_count
+
+    work = flat_size = size
+
+    @property
+    def flat(self) -> SparseDynamics:
+        return self
+
+    @cached_property
+    def negated(self) -> SparseDynamics:
+        return self.with_reward(0 - self.reward, self.gross_reward)
+
+    @cached_property
+    def bellman(self) -> BellmanOperator:
+        cancelled = 0.0
+        if self.gross_reward is not None and not self.moves.is_exact:
+            cancelled = self.rounding * float((self.gross_reward - np.abs(self.reward)).max(initial=0))
+        return BellmanOperator(self.pairs, self.moves, self.reward, self.moves.longest_row(), self.rounding, cancelled)
+
+    def backup(self, values: Numbers, gamma: Any, margin: Any) -> Backup:
+        return self.bellman.apply(values, gamma, margin)
+
+    def q(self, values: Numbers, gamma: Any) -> Numbers:
+        self.moves.affine(self.reward, gamma, values, self.reward, q := np.empty_like(self.reward))
+        return q
+
+    def q_error(self, values: Numbers, errors: Numbers, gamma: float) -> Numbers:
+        return self.bellman.q_error(self.reward_size, values, errors, gamma)
+
+    def advantages(self, values: Numbers, gamma: float, leak: float, error: Numbers) -> Numbers:
+        advantage, first_row = np.empty(len(error)), self.pairs.first_row
+        arguments = first_row, *self.moves, self.reward, gamma, leak, self.rounding, values, advantage, error
+        _advantages.over(first_row, *arguments, work=2 * self.size)
+        return advantage
+
+    def forward(self, mass: Numbers) -> Numbers:
+        return self.moves.forward(mass, self.pairs.state_count)
+
+    def policy_operator(self, gamma: float) -> PolicyOperator:
+        return PolicyOperator(self.bellman, gamma)
+
+    def with_reward(self, reward: Numbers, size: Numbers | None = None) -> SparseDynamics:
+        return SparseDynamics(self.pairs, self.moves, reward, size, self.rounding)
+
+    def merged(self) -> SparseDynamics:
+        """With each row's targets ascending, and none repeated."""
+        rounding = self.rounding + int(self.moves.lengths.max(initial=0)) * EPSILON
+        return replace(self, moves=self.moves.merged()[0], rounding=rounding)
+
+    def regrouped(self, rows: Indices, pairs: Pairs) -> SparseDynamics:
+        """Copies of some rows, given to states by `pairs`."""
+        size = None if self.gross_reward is None else self.gross_reward.take(rows)
+        joint = self.joint and (lambda: self.all_outcomes.take(rows))
+        return SparseDynamics(pairs, self.moves.take(rows), self.reward.take(rows), size, self.rounding, joint)
+
+    def under(self, rows: Indices, first: Indices, weights: Numbers | None = None) -> SparseDynamics:
+        if weights is None:
+            return self.regrouped(rows, Pairs(first, np.zeros(len(rows), INDEX)))
+        taken, groups = self.regrouped(rows, Pairs(first)), np.unique(first)
+
+        def mixed(moves: Sparse) -> Sparse:
+            return Sparse(moves.first[groups], moves.target, moves.probability * np.repeat(weights, moves.lengths))
+
+        return SparseDynamics(
+            Pairs(offsets(~taken.pairs.terminal), np.zeros(len(groups) - 1, INDEX)),
+            mixed(taken.moves),
+            reduce_groups(np.add, weights * taken.reward, groups),
+            reduce_groups(np.add, weights * taken.reward_size, groups),
+            # Each weight was divided by their sum, and each mean adds up as many products.
+            rounding=self.rounding + 2 * row_rounding(int(np.diff(groups).max(initial=0))),
+            joint=lambda: Outcomes(mixed(taken.all_outcomes.moves), taken.all_outcomes.reward),
+        )
+
+    def reachable(self, seeds: Mask) -> Mask:
+        return Graph(self.pairs, self.moves).reachable(seeds)
+
+    def absorbing(self, state_of: Callable[[Indices], Indices] = lambda target: target) -> Mask:
+        idle = self.signed_reward_size == 0
+        free = indices(np.flatnonzero(idle))
+        moves = self.moves.take(free)
+        stays = state_of(moves.target) == np.repeat(self.pairs.row_state[free], moves.lengths)
+        idle[free] = reduce_groups(np.logical_and, stays, moves.first)
+        return reduce_groups(np.logical_and, idle, self.pairs.first_row, empty=True)
+
+    @cached_property
+    def all_outcomes(self) -> Outcomes:
+        return self.joint() if self.joint else Outcomes(self.moves, np.repeat(self.reward, self.moves.lengths))
+
+    def outcomes(self, rows: Indices) -> Outcomes:
+        return self.all_outcomes.take(rows)
+
+    def cost_of_outcomes(self, rows: Indices) -> float:
+        return 0
+
+    def draws(self) -> Draws:
+        return Draws(*self.all_outcomes) if self.joint else Draws(self.moves, self.reward)
+
+    def unrolled(self, ends: Mask) -> tuple[SparseDynamics, int]:
+        return self, 1
+
+
+@kernel
+def _advantages(
+    begin: int,
+    end: int,
+    first_row: Indices,
+    first: Indices,
+    target: Indices,
+    probability: Numbers,
+    reward: Numbers,
+    gamma: float,
+    leak: float,
+    rounding: float,
+    values: Numbers,
+    advantage: Numbers,
+    error: Numbers,
+) -> None:
+    """Probabilities add up to 1 as written, so the mean is taken of differences between values.
+
+    The error then scales with those, which can be many digits smaller than the values.
+    """
+    for state in range(max(begin, 0), end):
+        own = values[state]
+        for row in range(first_row[state], first_row[state + 1]):
+            mean = 0.0
+            size = distance = abs(leak * own)
+            for entry in range(first[row], first[row + 1]):
+                difference = values[target[entry]] - own
+                mean += probability[entry] * difference
+                size += probability[entry] * abs(difference)
+                distance += abs(difference)
+            advantage[row] = reward[row] + gamma * mean - leak * own
+            unit = rounding + row_rounding(first[row + 1] - first[row])
+            error[row] += unit * size + 3 * EPSILON * abs(reward[row]) + UNDERFLOW * (distance > 0)

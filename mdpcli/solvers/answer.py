@@ -1,0 +1,171 @@
+"""A model's solution under its criterion, and what follows from it. Each part is worked out when first asked for."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpcli.diagnostics import SpecError
+from mdpcli.linalg.allowance import Allowance, AllowanceSpent
+from mdpcli.linalg.arrays import Bounded, Indices, Mask, Numbers, mask_of
+from mdpcli.model import Model, Policy, Schedule
+from mdpcli.solvers import strategy
+from mdpcli.solvers.criteria.average import solve_average
+from mdpcli.solvers.criteria.bias import bias_of
+from mdpcli.solvers.criteria.discounted import solve_discounted
+from mdpcli.solvers.criteria.horizon import Induction
+from mdpcli.solvers.criteria.total import solve_total
+from mdpcli.solvers.fallback import in_doubles_or_fractions
+from mdpcli.solvers.problem import Problem
+from mdpcli.solvers.quickest import quickest_policy
+from mdpcli.solvers.settings import FULL_PRECISION, Log, NotCertified, Settings, Solution, Undefined
+from mdpcli.solvers.ties import Ties, action_values, ties_by_bias, ties_by_value
+
+TIE_ALLOWANCE = 0.05  # The share of the usual arithmetic in Fractions that settling ties is worth.
+NO_HELP = NotCertified, AllowanceSpent, Undefined, SpecError  # From a further solve, which leaves the first as it is.
+
+
+class Attained(NamedTuple):
+    """A policy, with errors that also cover its values."""
+
+    policy: Indices
+    errors: Numbers
+    bound: float
+
+
+class Answer:
+    """The best values, or those of the `given` policy. Its numbers are rewards, of the model's own kind."""
+
+    def __init__(
+        self, model: Model, settings: Settings, log: Log, given: Policy | None, start: Numbers | None = None
+    ) -> None:
+        self.model, self.settings, self.given = model, settings, given
+        self.criterion = model.criterion.name
+        solved = Problem.of(model if given is None or isinstance(given, Schedule) else model.under(given))
+        self.problem = solved if given is None else Problem.of(model)
+        if model.criterion.horizon is not None:
+            final = (
+                solved.zeros() if model.final is None else 0 - model.final if model.objective.minimize else model.final
+            )
+            plan = (lambda: map(model.rows_taken, given.backward())) if isinstance(given, Schedule) else None
+            self.induction = Induction(solved, model.criterion.horizon, final, plan)
+            self.found = self.induction.solve(settings, log)
+        elif model.criterion.average:
+            self.found = solve_average(solved, settings, log)
+        else:
+            self.found = (solve_total if solved.gamma == 1 else solve_discounted)(solved, settings, log, start)
+
+    @cached_property
+    def attained(self) -> Attained:
+        """A total's policy is chosen last, to be quick. Ties that the solution does not vouch for are evaluated."""
+        found = self.found
+        if self.criterion != "total" or self.given is not None:
+            return Attained(found.policy, found.errors, found.bound)
+        proven = found.tight if len(found.tight) else mask_of(found.policy, len(self.problem.reward))
+        policy = self._quickest(np.where(found.infinite[self.problem.pairs.row_state], proven, self._settled.optimal))
+        if not (mask_of(policy, len(proven)) & ~proven).any():
+            return Attained(policy, found.errors, found.bound)
+        with suppress(*NO_HELP):
+            settings = self.settings.aside()._replace(closer=found.bound)
+            earned = solve_total(self.problem.flat.following(policy), settings, Log())
+            gaps = np.where(earned.values == found.values, 0, np.abs(earned.values - found.values)).astype(float)
+            errors = np.maximum(found.errors, gaps + earned.errors)
+            if (bound := settings.bound(found.values, errors) if errors.any() else 0.0) <= settings.tolerance:
+                return Attained(policy, errors, bound)
+        return Attained(found.policy if len(found.policy) else self._quickest(proven), found.errors, found.bound)
+
+    @cached_property
+    def policy(self) -> Policy:
+        if self.given is not None:
+            return self.given
+        first, pairs = self.model.policy_taking(self.attained.policy), self.model.rows
+        if self.criterion != "finite-horizon":
+            return first
+        induction = self.induction
+        return Schedule(first, induction.steps, lambda: (pairs.actions_of(step.policy) for step in induction.backups()))
+
+    @cached_property
+    def bias(self) -> Bounded | NotCertified:
+        """The policy's, or why it could not be proven."""
+        try:
+            chain = self.model.under(self.policy)
+            return in_doubles_or_fractions(
+                chain, lambda chain: bias_of(Problem.of(chain), self.settings.tolerance, Log())
+            )
+        except NotCertified as failure:
+            return failure
+
+    @cached_property
+    def ahead(self) -> Bounded:
+        """What q reads as the worth of the next state. Raises NotCertified if that is a bias that is not proven."""
+        if self.criterion != "average":
+            return self.found.ahead or Bounded(self.found.values, self.found.errors)
+        if isinstance(self.bias, NotCertified):
+            raise self.bias
+        return self.bias if self.problem.is_exact else rounded(self.bias)
+
+    @cached_property
+    def q(self) -> Bounded:
+        q = action_values(self.problem, self.ahead)
+        if self.criterion != "average":
+            return q
+        state = self.problem.pairs.row_state
+        return Bounded(q.values - self.found.values[state], q.errors + self.found.errors[state])
+
+    def ties(self, states: Indices | None = None) -> Ties:
+        """Solved further if some action of these states, by default of any, is in doubt."""
+        ties, state = self._first_ties, self.problem.pairs.row_state
+        if self.given is not None:  # No other action is claimed to attain the values.
+            return Ties(ties.optimal | ties.in_doubt, np.zeros_like(ties.optimal))
+        if ties.in_doubt.any() and (states is None or np.isin(state[ties.in_doubt], states).any()):
+            ties = self._settled
+        return ties.including(self.attained.policy)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _first_ties(self) -> Ties:
+        found = self.found if self.given is None else Solution(*self.found[:4])
+        if self.criterion != "average":
+            return ties_by_value(self.problem, found, self.q, self.settings)
+        bias = None if isinstance(self.bias, NotCertified) else self.ahead
+        return ties_by_bias(self.problem, found, bias, self.settings)
+
+    @cached_property
+    def _settled(self) -> Ties:
+        """By as close a solution as a tie needs, and then, in a small model, by Fractions."""
+        ties, problem, settings = self._first_ties, self.problem, self.settings.aside()
+        aim = max(settings.tolerance * problem.leak / 8, FULL_PRECISION)
+        if (
+            ties.in_doubt.any()
+            and self.criterion in ("discounted", "total")
+            and self.found.bound > 100 * FULL_PRECISION
+        ):
+            with suppress(*NO_HELP), np.errstate(all="ignore"):
+                closer = Answer(self.model, settings._replace(closer=aim), Log(), None, self.found.values)
+                ties = ties.with_closer(closer._first_ties)
+        if ties.in_doubt.any() and strategy.is_small(problem) and not strategy.graph_is_dear(problem):
+            with suppress(*NO_HELP):
+                exact = Answer(self.model.in_fractions, settings, Log(Allowance(share=TIE_ALLOWANCE)), None)
+                ties = ties.with_closer(exact._first_ties)
+        return ties
+
+    def _quickest(self, tight: Mask) -> Indices:
+        problem, rests = self.problem.flat, self.found.rests
+        if rests is None:  # Only backward induction has its own policy, and that can only rest where it is.
+            loops = problem.graph.staying(np.arange(problem.size), mask_of(self.found.policy, len(tight)))
+            rests = mask_of(problem.pairs.row_state[loops], problem.size)
+        return quickest_policy(problem, tight, rests, self.found.infinite)
+
+
+def rounded(numbers: Bounded) -> Bounded:
+    """In doubles, with their rounding added to the errors."""
+    if numbers.values.dtype != object:
+        return numbers
+    try:
+        doubles = numbers.values.astype(float)
+    except OverflowError:
+        raise NotCertified(reason="a value is too large for a double; --exact gives it as a fraction") from None
+    return Bounded(doubles, numbers.errors + np.where(doubles == numbers.values, 0, np.abs(np.spacing(doubles))))

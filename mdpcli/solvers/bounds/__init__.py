@@ -1,0 +1,1 @@
+"""Bounds on values, however they were found. None of them picks a method."""

@@ -1,0 +1,43 @@
+"""The bounds that one backup gives, from the least and the greatest of its changes d = Tv - v.
+
+With a discount, the optimal values lie between Tv + min(d) gamma / (1 - gamma) and the same with max(d) (MacQueen
+1966; Puterman, theorem 6.6.3). Without one, every gain lies between min(d) and max(d) (Odoni 1969; theorem 8.5.5).
+The least is taken under the backup's policy, so that the policy is within the bound too. Rounding may have moved each
+change and each new value by the backup's noise, which adds up over the steps as the changes do.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpcli.linalg.arrays import EPSILON, Bounded
+from mdpcli.model.dynamics import Backup
+from mdpcli.solvers.problem import Problem
+from mdpcli.solvers.settings import Settings
+
+
+class SpanBound(NamedTuple):
+    """A backup's improved values, plus `shift`, are within `error` of the optimal values and of its policy's."""
+
+    shift: float
+    error: float
+    scale: float  # No value that is not terminal has a smaller scale for the tolerance.
+
+
+def between(low: Any, high: Any) -> Bounded:
+    """The midpoint, or 0 if that lies between, which leaves what is worth 0 at exactly 0."""
+    middle = (low + high) / 2 * ((low > 0) | (high < 0))
+    return Bounded(middle, np.maximum(high - middle, middle - low))
+
+
+def value_bound(problem: Problem, settings: Settings, step: Backup) -> SpanBound:
+    shift, error = (float(problem.discount / problem.leak * part) for part in between(step.low, step.high))
+    error += step.noise / problem.leak + step.margin
+    error += 4 * EPSILON * (abs(shift) + error)
+    return SpanBound(shift, error, max(settings.floor, step.least + shift - error, -(step.greatest + shift + error)))
+
+
+def gain_bound(step: Backup) -> Bounded:
+    """One gain for all states, in arrays of one."""
+    gain, error = between(np.array([step.low]), np.array([step.high]))
+    return Bounded(gain, error + step.noise + EPSILON * np.abs(gain))

@@ -1,1 +1,0 @@
-"""Bounds on values, however they were found."""

@@ -1,0 +1,1 @@
+"""Smaller problems, each with the way back for its values and policies."""

@@ -1,0 +1,123 @@
+"""What a solve is asked for, which never changes; the log that it keeps, which never steers; and what it finds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from mdpcli.linalg.allowance import Allowance
+from mdpcli.linalg.arrays import INDEX, Bounded, Indices, Mask, Numbers
+from mdpcli.runtime import progress
+
+FULL_PRECISION = 1e-14  # About the least residual that doubles reach, as a share of the value.
+TRACED_SWEEPS = 1000
+TRACED_VALUES = 10_000_000
+NO_ROWS, NO_MARKS = np.zeros(0, INDEX), np.zeros(0, bool)
+
+
+class Settings(NamedTuple):
+    tolerance: float = 1e-6
+    relative: bool = False
+    method: str = "auto"
+    closer: float = np.inf  # A bound to try for beyond the tolerance. Missing it is no failure.
+
+    @property
+    def aim(self) -> float:
+        return min(self.tolerance, self.closer)
+
+    @property
+    def floor(self) -> float:
+        return 0.0 if self.relative else 1.0
+
+    def aside(self, tolerance: float | None = None) -> Settings:
+        """For a question on the way, whatever method was named."""
+        return self._replace(tolerance=tolerance or self.tolerance, method="auto")
+
+    def scale(self, values: Numbers) -> Numbers:
+        """What the tolerance multiplies."""
+        size = np.abs(values)
+        return np.maximum(size, self.floor, out=size)
+
+    def bound(self, values: Numbers, errors: Numbers) -> float:
+        """The largest error on the scale of the tolerance, which is set by the true value."""
+        with np.errstate(all="ignore"):
+            least = np.abs(values)
+            least -= errors
+            np.maximum(least, self.floor or np.finfo(float).smallest_subnormal, out=least)
+            worst = float(np.divide(errors, least, out=least).max(initial=0))
+        return np.inf if np.isnan(worst) else worst
+
+
+class Iterate(NamedTuple):
+    """The values after `number` sweeps or improvements, and the rows that gave them."""
+
+    number: int
+    values: Numbers
+    rows: Any  # None in the trace of an evaluation.
+
+
+@dataclass
+class Log:
+    allowance: Allowance = field(default_factory=Allowance)
+    tracing: bool = False
+    iterations: int = 0
+    trace: list[Iterate] = field(default_factory=list)
+
+    def aside(self) -> Log:
+        """For a question on the way, which leaves no record here."""
+        return Log(self.allowance)
+
+    def record(self, values: Numbers | None = None, policy: Indices | None = None) -> None:
+        """Count an iteration. A long trace keeps its first iterates and its last."""
+        self.iterations += 1
+        progress.report("solving")
+        if self.tracing and values is not None and policy is not None:
+            self.trace[max(3, min(TRACED_SWEEPS, TRACED_VALUES // len(values))) :] = []
+            self.trace.append(Iterate(self.iterations, values.copy(), policy))
+
+    def end_trace(self) -> None:
+        """What follows are corrections, not values."""
+        self.tracing = False
+
+
+class Cycle(NamedTuple):
+    """Why some states have an infinite total."""
+
+    sign: int
+    infinite: Mask
+    states: Indices
+
+
+class Solution(NamedTuple):
+    """Proven values of a problem. It has a `policy` that attains them, or `tight` rows to make one of, or both."""
+
+    values: Numbers
+    errors: Numbers
+    bound: float
+    method: str
+    policy: Indices = NO_ROWS
+    tight: Mask = NO_MARKS  # Any policy of these rows attains the values, if it ends or comes to rest.
+    rests: Mask | None = None  # Without a discount: the states where staying for ever attains them.
+    cycles: tuple[Cycle, ...] = ()
+    ahead: Bounded | None = None  # Under a horizon: the values of step 1.
+    relative: Numbers | None = None  # Under the average criterion: the h that gave the gains.
+
+    @property
+    def infinite(self) -> Mask:
+        return np.any([np.zeros(len(self.values), bool), *(cycle.infinite for cycle in self.cycles)], axis=0)
+
+
+class NotCertified(Exception):
+    """Doubles did not prove the tolerance. `reason` is given if Fractions would not help."""
+
+    def __init__(self, bound: float = np.inf, reason: str | None = None) -> None:
+        self.bound, self.reason = bound, reason
+
+
+class Undefined(Exception):
+    """The best total from `state` has no value, because of the cycle through `cycle`."""
+
+    def __init__(self, state: int, cycle: Indices, cause: Literal["no-limit", "both-infinities"]) -> None:
+        self.state, self.cycle, self.cause = state, cycle, cause

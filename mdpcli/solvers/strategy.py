@@ -1,0 +1,174 @@
+"""The one place that chooses a method, from what was asked for and from what each way would cost."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from fractions import Fraction
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from mdpcli.graph.end_components import Members
+from mdpcli.linalg.arrays import TINY, Numbers
+from mdpcli.model.dynamics import Backup
+from mdpcli.solvers.bounds.span import value_bound
+from mdpcli.solvers.methods.modified import iterate_while_quick
+from mdpcli.solvers.methods.ordered import OrderedSearch
+from mdpcli.solvers.methods.relative import communicating_policy_iteration, damped_sweeps
+from mdpcli.solvers.methods.textbook import METHODS, POLICY_SWEEPS, TOO_SLOW, iterate, least_upper_values
+from mdpcli.solvers.problem import Problem, SparseProblem
+from mdpcli.solvers.settings import FULL_PRECISION, Log, NotCertified, Settings
+
+SMALL_SIZE = 20_000  # Up to here, all the digits that doubles hold cost next to nothing.
+DEAR = 2  # Listing every transition is dear where it multiplies the size by more.
+# Somewhat more than ordered policy iteration costs, in backups; and the most that is spent on doing without it.
+BUDGET, AVERAGE_BUDGET, LARGEST_BUDGET = 85, 250, 20_000
+MATRIX_METHODS = ("policy-iteration", "linear-program")
+MODIFIED, ORDERED = "modified-policy-iteration", "ordered-policy-iteration"
+
+
+class Search(Protocol):
+    def __call__(
+        self, problem: Problem, log: Log, allowed: Numbers, share: float, start: Numbers | None, limit: float = ..., /
+    ) -> Numbers:
+        """Values whose residual is within `allowed`, or `share` of the value, as far as doubles permit.
+
+        Values above the `limit` are of no use, and need not be worked out.
+        """
+
+
+class Method(NamedTuple):
+    name: str
+    search: Search  # For the values.
+    rough_search: Search  # For their errors.
+
+
+class Narrowed(NamedTuple):
+    """The last backup of a method that works on the span of the changes."""
+
+    step: Backup
+    method: str
+
+
+class SpanGoal(NamedTuple):
+    wanted: Callable[[Backup], float]  # The span that would do.
+    shortfall: Callable[[Backup], float]  # How many times too wide the bound still is.
+
+
+def is_small(problem: Problem) -> bool:
+    return problem.dynamics.size <= SMALL_SIZE
+
+
+def graph_is_dear(problem: Problem) -> bool:
+    return problem.dynamics.flat_size > DEAR * problem.dynamics.size
+
+
+def polished(problem: Problem, settings: Settings) -> Settings:
+    """Small problems are solved well past the tolerance."""
+    if settings.method != "auto" or not is_small(problem):
+        return settings
+    return settings._replace(closer=min(settings.closer, 100 * FULL_PRECISION))
+
+
+def tries_span_first(problem: Problem, settings: Settings) -> bool:
+    """The span of the changes gives one bound for all states, and needs no graph. A small graph gives closer ones."""
+    if problem.is_exact or settings.method in MATRIX_METHODS or (settings.method != "auto" and problem.gamma == 1):
+        return False
+    return settings.method != "auto" or graph_is_dear(problem) or not is_small(problem)
+
+
+def tries_depth_first(problem: Problem, settings: Settings) -> bool:
+    return settings.method == "auto" and not problem.is_exact
+
+
+def narrow_span(problem: Problem, settings: Settings, log: Log, goal: SpanGoal, start: Numbers | None) -> Narrowed:
+    """The named method; or modified policy iteration while that is quick, and then with a discount the ordered one."""
+    if settings.method != "auto":
+        step, given_up = iterate(METHODS[settings.method](problem, log), problem.size, goal.shortfall)
+        if given_up and not settings.relative:
+            raise NotCertified(goal.shortfall(step) * settings.tolerance, TOO_SLOW)
+        first_of_ties = problem.backup(step.values, goal.wanted(step) / 2)
+        return Narrowed(first_of_ties if goal.shortfall(first_of_ties) <= 1 else step, settings.method)
+    steps = iterate_while_quick(problem, log, goal.wanted, _budget(problem), start)
+    step, _ = iterate(steps, problem.size, goal.shortfall)
+    wanted = goal.wanted(step)
+    if goal.shortfall(step) <= 1 or problem.gamma == 1 or graph_is_dear(problem) or wanted < 16 * step.noise:
+        return Narrowed(step, MODIFIED)
+    # Sweeps from below carry good news outward at once, whereas bad news would have to go round every cycle.
+    below = (step.improved + step.low / problem.leak) * ~problem.pairs.terminal
+    search = OrderedSearch(is_small(problem), sweeps_fail=True)
+    values = search(problem, log, np.full(problem.size, wanted / 2), FULL_PRECISION, below)
+    return Narrowed(problem.backup(values, wanted / 8), ORDERED)
+
+
+def with_graph(
+    problem: SparseProblem, settings: Settings, sweeps_fail: bool = False, always_ends: bool = False
+) -> Method:
+    """For a bound on each state. It may be known that sweeps alone are too slow, or that every policy ends."""
+    ordered = OrderedSearch(is_small(problem), sweeps_fail, always_ends)
+    if problem.is_exact:
+        return Method("policy-iteration", _exact_search, ordered)
+    if settings.method == "auto":
+        return Method(ORDERED, ordered, ordered)
+
+    def named(
+        problem: Problem, log: Log, allowed: Numbers, share: float, start: Numbers | None, _: float = 0
+    ) -> Numbers:
+        def shortfall(step: Backup) -> float:
+            room = np.maximum(allowed, share * np.abs(step.improved)) + TINY
+            return float((np.abs(step.improved - step.values) / room).max())
+
+        if start is not None:  # The method has already run.
+            return start
+        step, given_up = iterate(METHODS[settings.method](problem, log), problem.size, shortfall)
+        if given_up:
+            raise NotCertified(reason=TOO_SLOW)
+        return step.improved
+
+    return Method(settings.method, named, ordered)
+
+
+def without_graph(settings: Settings) -> Method:
+    """For a bound on each state of a discounted problem whose graph is dear."""
+    return Method(MODIFIED if settings.method == "auto" else settings.method, _span_search, _span_search)
+
+
+def relative_values(
+    problem: SparseProblem, members: Members, settings: Settings, log: Log, leak: Fraction, span: Numbers
+) -> Numbers:
+    """Values h inside end components that narrow each one's `span` of Th - h. `leak` says how hard to try."""
+    if settings.method == "auto":
+        # Under a discount of almost 1, differences between values are almost h, and no policy is singular.
+        discounted = problem.with_reward(problem.reward, gamma=1 - leak)
+        start, search = problem.backup(problem.zeros()).improved, OrderedSearch(is_small(problem), sweeps_fail=True)
+        return search(discounted, log, 1e-4 * members.over_states(span), FULL_PRECISION, start)
+    if settings.method == "policy-iteration":
+        return communicating_policy_iteration(problem, members, log)[1]
+    if settings.method == "linear-program":
+        return least_upper_values(problem, members.label)
+    return damped_sweeps(problem, members, log, 1e-7 * span, POLICY_SWEEPS if settings.method == MODIFIED else 0)
+
+
+def _budget(problem: Problem) -> float:
+    """In backups: what the ordered method would cost, with every transition listed."""
+    growth = problem.dynamics.flat_size / problem.dynamics.size
+    return min((BUDGET if problem.gamma < 1 else AVERAGE_BUDGET) * growth, LARGEST_BUDGET)
+
+
+def _exact_search(problem: Problem, log: Log, *_: object) -> Numbers:
+    return deque(METHODS["policy-iteration"](problem, log), maxlen=1)[0].values
+
+
+def _span_search(
+    problem: Problem, log: Log, allowed: Numbers, share: float, start: Numbers | None, _: float = 0
+) -> Numbers:
+    """All residuals within the least that is allowed, or as near to it as the largest values' rounding lets them."""
+    least = float(allowed.min(where=~problem.pairs.terminal, initial=np.inf))
+
+    def wanted(step: Backup) -> float:
+        return max(least, 2 * step.noise, TINY)
+
+    steps = iterate_while_quick(problem, log, wanted, _budget(problem), start)
+    step, _given_up = iterate(steps, problem.size, lambda step: (step.high - step.low) / wanted(step))
+    return step.improved + value_bound(problem, Settings(), step).shift

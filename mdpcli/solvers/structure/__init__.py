@@ -1,1 +1,0 @@
-"""What the graph decides, whatever the probabilities."""

@@ -1,0 +1,101 @@
+"""Action values, and which actions may be called optimal.
+
+An action is optimal if the bounds cannot tell it from the best, and taking it at every visit to its state is proven
+to lose less than the tolerance there. One that meets only the first is in doubt.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpcli.linalg.arrays import Bounded, Indices, Mask, Numbers, mask_of
+from mdpcli.solvers.problem import Problem
+from mdpcli.solvers.settings import Settings, Solution
+
+
+class Ties(NamedTuple):
+    optimal: Mask
+    in_doubt: Mask
+
+    def with_closer(self, closer: Ties) -> Ties:
+        """What a closer solution has ruled out stays out, and what either has proven stays in."""
+        possible = (self.optimal | self.in_doubt) & (closer.optimal | closer.in_doubt)
+        optimal = possible & (self.optimal | closer.optimal)
+        return Ties(optimal, possible & ~optimal)
+
+    def including(self, rows: Indices) -> Ties:
+        """Those of a policy that attains the values."""
+        taken = mask_of(rows, len(self.optimal))
+        return Ties(self.optimal | taken, self.in_doubt & ~taken)
+
+
+def action_values(problem: Problem, ahead: Bounded) -> Bounded:
+    """q, given what the next state is worth; NaN for a row that may lead to both infinities."""
+    gaining, losing = ahead.values == np.inf, ahead.values == -np.inf
+    finite = (
+        np.where(gaining | losing, problem.zeros(), ahead.values) if gaining.any() or losing.any() else ahead.values
+    )
+    q = problem.q(finite)
+    if finite is not ahead.values:
+        may_gain, may_lose = (problem.without_reward().q(problem.zeros() + states) > 0 for states in (gaining, losing))
+        q[may_gain], q[may_lose], q[may_gain & may_lose] = np.inf, -np.inf, np.nan
+    return Bounded(q, problem.q_error(finite, ahead.errors))
+
+
+def ties_by_value(problem: Problem, found: Solution, q: Bounded, settings: Settings) -> Ties:
+    """Under any criterion but the average."""
+    possible = _near_best(problem, q, Bounded(found.values, found.errors))
+    if problem.is_exact:
+        return Ties(possible, np.zeros_like(possible))
+    optimal = mask_of(found.policy, len(possible))
+    if len(found.tight):
+        optimal |= found.tight & possible
+    if len(rows := np.flatnonzero(possible & ~optimal)):
+        state = problem.pairs.row_state[rows]
+        values, errors = found.values[state], found.errors[state]
+        allowed = settings.tolerance * np.maximum(np.abs(values) - errors, settings.floor)
+        optimal[rows] = np.isinf(values) | (_most_lost(problem, found, q, rows) <= allowed)
+    return Ties(optimal, possible & ~optimal)
+
+
+def ties_by_bias(problem: Problem, found: Solution, bias: Bounded | None, settings: Settings) -> Ties:
+    """The optimal rows keep the gain, and have no lower q than the policy's.
+
+    Whatever h is, a policy of rows that keep the gain earns at least the least of their r + Ph - h. So without a
+    proven bias, the relative values will do.
+    """
+    state, gain = problem.pairs.row_state, Bounded(found.values, found.errors)
+    possible = _near_best(problem, action_values(problem.without_reward(), gain), gain)
+    if bias is not None:
+        q, q_errors = action_values(problem, bias)
+        possible &= _near_best(problem, Bounded(q - gain.values[state], q_errors + gain.errors[state]), bias)
+    if problem.is_exact:
+        return Ties(possible, np.zeros_like(possible))
+    optimal = np.zeros_like(possible)
+    if (relative := found.relative if bias is None else bias.values) is not None:
+        error = problem.dynamics.rounding * problem.dynamics.reward_size
+        earned = problem.advantages(relative, error) - error
+        least = gain.values + gain.errors - settings.tolerance * settings.scale(gain.values)
+        optimal = possible & (earned >= least[state]) & (found.tight if len(found.tight) else True)
+    return Ties(optimal, possible & ~optimal)
+
+
+def _most_lost(problem: Problem, found: Solution, q: Bounded, rows: Indices) -> Numbers:
+    """By taking each row at every visit to its state."""
+    state = problem.pairs.row_state[rows]
+    if found.method == "backward-induction":  # No state is visited twice, unless play stays in it for nothing.
+        return found.values[state] + found.errors[state] - q.values[rows] + q.errors[rows]
+    if problem.gamma == 1:
+        return np.full(len(rows), np.inf)
+    # The span bound of a policy that takes the row, and is greedy elsewhere.
+    step = problem.backup(found.values)
+    least = np.minimum(step.low, q.values[rows] - found.values[state])
+    return (step.high - least + 2 * step.noise) / problem.leak
+
+
+def _near_best(problem: Problem, q: Bounded, best: Bounded) -> Mask:
+    with np.errstate(invalid="ignore"):
+        most, least = (q.values, best.values) if problem.is_exact else (np.add(*q), np.subtract(*best))
+        return most >= least.take(problem.pairs.row_state)
