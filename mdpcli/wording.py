@@ -1,6 +1,8 @@
 """Pieces of messages: numbers, lists of names, and what was probably meant."""
 
 from collections.abc import Collection, Iterable, Iterator
+from decimal import Decimal
+from fractions import Fraction
 from itertools import islice
 from typing import Protocol, SupportsFloat
 
@@ -16,6 +18,18 @@ class ManyNames(Protocol):
 
 def shown(number: SupportsFloat) -> str:
     return f"{float(number):.12g}"
+
+
+def fraction_text(value: Fraction) -> str:
+    # Unlike int, Decimal prints any number of digits.
+    above, below = Decimal(value.numerator), Decimal(value.denominator)
+    return str(above) if below == 1 else f"{above}/{below}"
+
+
+def safe(name: object) -> str:
+    """A name with its control characters spelt out, so that they do nothing where it is shown."""
+    text = str(name)
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def listing(names: Collection[str], most: int = MOST_LISTED) -> str:

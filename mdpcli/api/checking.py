@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from mdpcli.api.arguments import checked
 from mdpcli.api.loading import file_name, read_tree
 from mdpcli.diagnostics import Diagnostic, MdpError, Span
 from mdpcli.linalg.arrays import mask_of
 from mdpcli.model import Listed, Model
+from mdpcli.runtime.disk import is_output, will_read
 from mdpcli.runtime.progress import listening, report
 from mdpcli.spec import discovery, files, limits
 from mdpcli.spec.loader import read_spec
@@ -34,11 +36,13 @@ class Report:
         return sum(problem.severity == severity for problem in self.diagnostics)
 
 
+@checked
 def validate(*paths: str | os.PathLike[str], set: Mapping[str, Any] | None = None, only_specs: bool = False) -> Report:
     """Check files, folders or `-`. With `only_specs`, a named file that is no spec is skipped, as in a folder."""
     return _check(Report(), paths, set, only_specs)
 
 
+@checked
 def test(*paths: str | os.PathLike[str], set: Mapping[str, Any] | None = None, only_specs: bool = False) -> Report:
     """Like `validate`, and then check each spec's `expect`."""
     return _check(Report(expectations=0), paths, set, only_specs)
@@ -61,7 +65,8 @@ def _check(found: Report, paths: tuple[Any, ...], settings: Mapping[str, Any] | 
         for file in discovery.candidates(path) if is_folder else [path]:
             if isinstance(file, OSError):
                 found.diagnostics.append(_unreadable(file, path))
-            else:
+            elif not (is_folder and is_output(file) and discovery.holds_a_report(Path(file))):
+                will_read(file)
                 name = os.path.normpath(file) if file != "-" else file
                 may_skip[name] = may_skip.get(name, True) and (is_folder or only_specs)
     for position, path in enumerate(may_skip):
@@ -91,7 +96,9 @@ def _check_file(
         return [_unreadable(error, path)]
     except MdpError as error:
         return None if may_skip and root is None and _is_foreign_text(path) else error.diagnostics
-    problems = [*model.origin.warnings, *_unreachable(model), *_unbounded(model)]
+    are_listed = not root.value.keys() & {"variables", "source"}  # Only a state that a person wrote can be a slip.
+    unreachable = _unreachable(model) if are_listed else ()
+    problems = [*model.origin.heeded([*model.origin.warnings, *unreachable, *_unbounded(model)])]
     if found.expectations is not None and all(problem.severity != "error" for problem in problems):
         from mdpcli.api.expectations import failures
 
@@ -116,7 +123,7 @@ def _unreachable(model: Model) -> Iterator[Diagnostic]:
     if not model.start.explicit:
         return
     states = np.flatnonzero(~model.dynamics.reachable(mask_of(model.start.states, len(model.states))))
-    # States that were listed are reported one by one, and those that were generated all at once.
+    # The cells of a map are reported all at once.
     shown = states[: limits.REPEATS if isinstance(model.states, Listed) else 1].tolist()
     for state in shown:
         more = f" and {len(states) - len(shown):,} more states" * (state == shown[-1] and len(states) > len(shown))

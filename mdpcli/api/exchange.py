@@ -4,27 +4,30 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
-import numpy as np
-
+from mdpcli.api.arguments import argument, checked, is_many, position_of, start_of
 from mdpcli.diagnostics import Diagnostic, UsageError
 from mdpcli.formats.building import build
-from mdpcli.formats.draft import Draft, weighted_start
+from mdpcli.formats.draft import Draft
+from mdpcli.formats.labelled import Axis
 from mdpcli.formats.problems import refuse
 from mdpcli.linalg.arrays import indices
-from mdpcli.model import Criterion, Listed, Model, Names, Start
+from mdpcli.model import Criterion, Listed, Model, Names
+from mdpcli.runtime.disk import will_read, writing
+from mdpcli.wording import choices
 
 State = int | str
 
 
 class Options(TypedDict, total=False):
-    """The keys of a spec that arrays do not hold. A state is given by its position or its name."""
+    """The keys of a spec that arrays do not hold, and `copy`. A state is given by its position or its name."""
 
     gamma: float | Fraction
     horizon: int
@@ -32,36 +35,38 @@ class Options(TypedDict, total=False):
     minimize: bool  # The rewards are costs.
     states: Sequence[str]
     actions: Sequence[str]
-    start: State | Mapping[State, float]
+    start: State | Mapping[State, float] | Sequence[float]
     terminal: State | Iterable[State]
+    copy: bool  # False lets the model share the arrays' memory: it never changes them, and neither should you.
 
 
 def from_pairs(state: Any, action: Any, transitions: Any, reward: Any, **options: Unpack[Options]) -> Model:
-    """A model from QuantEcon's pair layout: pair i is `(state[i], action[i])`, with `transitions[i]` and `reward[i]`.
-
-    The model may share the memory of `transitions` and `reward`: it never changes them, and neither should you.
-    """
+    """A model from QuantEcon's pairs: pair i is `(state[i], action[i])`, with `transitions[i]` and `reward[i]`."""
     from mdpcli.formats.matrices import read_pairs
 
-    return _finish(read_pairs(state, action, transitions, reward), options)
+    return _finish(partial(read_pairs, state, action, transitions, reward), options)
 
 
 def from_matrices(P: Any, R: Any, **options: Unpack[Options]) -> Model:
     """A model from pymdptoolbox's layout: `P[action][state, next]`, and `R[state]`, `R[state, action]` or like P."""
     from mdpcli.formats.matrices import read_matrices
 
-    return _finish(read_matrices(P, R), options)
+    return _finish(partial(read_matrices, P, R), options)
 
 
 def from_gymnasium(env: Any, **options: Unpack[Options]) -> Model:
     """A model from a toy-text environment. States and actions keep their numbers, and a last state `done` is added."""
     from mdpcli.formats.gym import read_environment
 
-    return _finish(read_environment(env), options)
+    return _finish(lambda *_: read_environment(env), options)
 
 
+@checked
 def save(model: Model, path: str | os.PathLike[str]) -> list[Diagnostic]:
     """Write a model in the format of the path's suffix. Returns warnings that say what the format cannot hold."""
+    with writing(path):
+        for file in model.origin.inputs:
+            will_read(file)
     return _save(model, Path(path), also_lost=[])
 
 
@@ -72,9 +77,8 @@ def convert(source: str, target: Path, set: Mapping[str, Any] | None = None) -> 
     from mdpcli.spec.loader import read_spec
 
     format_of(target)
-    if source != "-" and target.exists() and target.samefile(source):
-        raise UsageError(f"{target} is the file that is read, and writing it would lose the original")
-    model, expectations = read_spec(read_tree(source), Path(source).parent, set)
+    with writing(target):
+        model, expectations = read_spec(read_tree(source), Path(source).parent, set)
     return model, [*model.origin.warnings, *_save(model, target, ["the assertions"] if expectations else [])]
 
 
@@ -86,31 +90,34 @@ def _save(model: Model, target: Path, also_lost: list[str]) -> list[Diagnostic]:
     if target.suffix.lower() in files.SUFFIXES and target.stat().st_size > limits.FILE_BYTES:
         message = f"{target.name} is too large to be read back: a spec may have {limits.FILE_BYTES >> 20} MB"
         warnings.append(Diagnostic("lossy-conversion", message, help="write an .npz file instead"))
-    return warnings
+    return list(model.origin.heeded(warnings))
 
 
-def _finish(draft: Draft, options: Options) -> Model:
+def _finish(read: Callable[[Axis, Axis], Draft], options: Options) -> Model:
     if unknown := sorted(options.keys() - Options.__optional_keys__):
-        raise TypeError(f"unexpected keyword {unknown[0]!r}; the keywords are {', '.join(Options.__annotations__)}")
-    states = _renamed(draft.states, options.get("states"), "states")
+        raise UsageError(f"there is no keyword {unknown[0]}; {choices(unknown[0], Options.__annotations__)}")
+    state_axis, action_axis = Axis(_names(options, "states")), Axis(_names(options, "actions"))
+    draft = read(state_axis, action_axis)
+    states = _renamed(draft.states, state_axis.names, "states")
+    start, terminal = options.get("start"), options.get("terminal")
+    find = partial(_position, states)
     draft = replace(
         draft,
         states=states,
-        actions=_renamed(draft.actions, options.get("actions"), "actions"),
-        criterion=_criterion(options.get("gamma"), options.get("horizon"), options.get("criterion")),
-        minimize=bool(options.get("minimize")),
-        start=_start(states, options["start"]) if "start" in options else draft.start,
+        actions=_renamed(draft.actions, action_axis.names, "actions"),
+        criterion=draft.within_step_limit(_criterion(*map(options.get, ["gamma", "horizon", "criterion"]))),
+        minimize=argument("minimize", options.get("minimize", False)),
+        is_borrowed=draft.is_borrowed and argument("copy", options.get("copy", True)),
+        start=draft.start if start is None else start_of(start, states, find),
     )
-    if "terminal" in options:
-        given = options["terminal"]
-        terminal = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        draft = draft.ending_at(indices([_position(states, state) for state in terminal]))
+    if terminal is not None:
+        draft = draft.ending_at(indices(list(map(find, terminal if is_many(terminal) else [terminal]))))
     return build(draft)
 
 
 def _criterion(gamma: Any, horizon: Any, criterion: Any) -> Criterion:
     if criterion is not None:
-        if criterion != "average" or gamma is not None or horizon is not None:
+        if str(criterion) != "average" or gamma is not None or horizon is not None:
             refuse("wrong-type", "criterion can only be 'average', in place of gamma and horizon")
         return Criterion(average=True)
     if gamma is None and horizon is None:
@@ -126,24 +133,22 @@ def _criterion(gamma: Any, horizon: Any, criterion: Any) -> Criterion:
     return Criterion(discount, None if horizon is None else int(horizon))
 
 
-def _renamed(numbered: Names, names: Sequence[str] | None, kind: str) -> Names:
-    if names is None:
-        return numbered
-    listed = Listed(map(str, names))
-    if len(listed) != len(numbered) or len(set(listed)) != len(listed):
+def _names(options: Options, kind: Literal["states", "actions"]) -> Names | None:
+    if (given := options.get(kind)) is None:
+        return None
+    if not is_many(given) or isinstance(given, set | frozenset):
+        raise UsageError(f"{kind} must be a list of names, in order")
+    return Listed(map(str, given))
+
+
+def _renamed(numbered: Names, names: Names | None, kind: str) -> Names:
+    if names is not None and not len(numbered) == len(names) == len(set(names)):
         refuse("wrong-type", f"{kind} must hold {len(numbered)} different names")
-    return listed
+    return numbered if names is None else names
 
 
 def _position(states: Names, state: State) -> int:
-    position = int(state) if isinstance(state, Integral) and not isinstance(state, bool) else states.find(str(state))
-    if position is None or not 0 <= position < len(states):
-        refuse("unknown-state", f"{state!r} is not a state")
+    position = position_of(states, state)
+    if position is None:
+        refuse("unknown-state", f"{state!r:.60} is not a state")
     return position
-
-
-def _start(states: Names, given: State | Mapping[State, float]) -> Start:
-    shares = given if isinstance(given, Mapping) else {given: 1}
-    weights = np.zeros(len(states))
-    np.add.at(weights, indices([_position(states, state) for state in shares]), list(map(float, shares.values())))
-    return weighted_start(weights)

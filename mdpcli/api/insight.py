@@ -12,10 +12,9 @@ from mdpcli.analysis.comparison import Comparison, Standing
 from mdpcli.analysis.equation import Equation, equation
 from mdpcli.analysis.scoring import Score, score_path
 from mdpcli.analysis.tables import Tables
-from mdpcli.api.names import find_start, find_state
+from mdpcli.api.arguments import checked, find_start, find_state, find_states
 from mdpcli.api.solving import evaluate, in_fractions, resolve_policy, solve
 from mdpcli.diagnostics import Diagnostic, MdpError, SpecError, UsageError
-from mdpcli.linalg.arrays import indices
 from mdpcli.model import Model, Names, Schedule
 from mdpcli.wording import among
 
@@ -23,12 +22,11 @@ if TYPE_CHECKING:
     from mdpcli.analysis.chain import Analysis
 
 
+@checked
 def show(model: Model, policy: Any = None, *, states: Iterable[int | str] | None = None, exact: bool = False) -> Tables:
     """The model by name, with `policy`: by default the spec's own, else the optimal one if there is one."""
     shown = in_fractions(model) if exact else model
-    if states is not None and not isinstance(states, np.ndarray):
-        states = [find_state(model, state) for state in states]
-    positions = indices(np.arange(len(model.states)) if states is None else states)
+    positions = find_states(model, states)
     try:
         chosen = resolve_policy(model, policy, exact=exact)
     except MdpError as refusal:
@@ -38,6 +36,7 @@ def show(model: Model, policy: Any = None, *, states: Iterable[int | str] | None
     return Tables(shown, positions, shown.row_weights(chosen), isinstance(chosen, Schedule))
 
 
+@checked
 def explain(model: Model, state: int | str, policy: Any = "optimal", **accuracy: Any) -> Equation:
     """The optimality equation at `state`, or for any other policy its expectation equation.
 
@@ -49,6 +48,7 @@ def explain(model: Model, state: int | str, policy: Any = "optimal", **accuracy:
     return equation(result, position)
 
 
+@checked
 def score(model: Model, steps: str | Sequence[str], *, exact: bool = False) -> Score:
     """Score the names `state action state ... state`, or for a chain states alone."""
     words = steps.split() if isinstance(steps, str) else list(steps)
@@ -62,6 +62,7 @@ def score(model: Model, steps: str | Sequence[str], *, exact: bool = False) -> S
     return score_path(in_fractions(model) if exact else model, _positions(states, model.states), taken)
 
 
+@checked
 def compare(model: Model, policies: Iterable[str] | Mapping[str, Any] | None = None, **accuracy: Any) -> Comparison:
     """Policies against the optimum: by default the optimal one, all of the spec's, and the uniform one.
 
@@ -86,6 +87,7 @@ def compare(model: Model, policies: Iterable[str] | Mapping[str, Any] | None = N
     return Comparison(optimum, standings, refused)
 
 
+@checked
 def analyze(
     model: Model, policy: Any = None, *, start: int | str | None = None, tolerance: float = 1e-6, exact: bool = False
 ) -> Analysis:

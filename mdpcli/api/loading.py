@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from mdpcli.api.arguments import checked
 from mdpcli.diagnostics import UsageError
+from mdpcli.linalg.arrays import Indices, indices
 from mdpcli.model import Model
+from mdpcli.runtime.disk import will_read
 from mdpcli.spec import files, limits
 from mdpcli.spec.loader import read_spec
 from mdpcli.spec.policies import Choice, PolicyReader
 from mdpcli.spec.reading import Reading
 from mdpcli.spec.tree import Node, collector_paused, from_python
 
+NO_CHANCE = {"0", "0.0", "nan", "None", "<NA>"}
 
+
+@checked
 def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> Model:
     """The model of a spec or of a model file; `-` is standard input. `set` overrides params, gamma and horizon.
 
@@ -39,7 +44,14 @@ def file_name(path: str | os.PathLike[str]) -> str:
 
 def read_tree(path: str | os.PathLike[str]) -> Node:
     """The tree of a spec. A model file stands for the spec that has it as its source."""
-    file = file_name(path)
+    will_read(sys.stdin if path == "-" else path)
+    root = _tree(file_name(path))
+    for file in files.named_by(root):
+        will_read(file)
+    return root
+
+
+def _tree(file: str) -> Node:
     if file != files.STDIN and Path(file).suffix.lower() not in files.SUFFIXES:
         from mdpcli.spec.source import is_model_file
 
@@ -49,16 +61,18 @@ def read_tree(path: str | os.PathLike[str]) -> Node:
     return files.parse(files.read_text(file), file)
 
 
+@checked
 def load_policy(model: Model, policy: Any) -> Choice:
     """A policy from its name, an action, a file, a mapping or rules as in a spec, or an action for each state.
 
     The actions of a list or array are names, or positions in `model.actions`.
     """
     reading = Reading("<policy>", params=model.origin.params)
+    reading.allowed = model.origin.allowed
     reader = PolicyReader(reading, model, model.policies.named)
     with collector_paused():
         if isinstance(policy, os.PathLike) or (isinstance(policy, str) and _names_a_file(reader, policy)):
-            file = os.fspath(policy)
+            will_read(file := os.fspath(policy))
             root = files.parse(files.read_text(file, limits.POLICY_FILE_BYTES), file)
             reading.add(*root.document.problems)
             choice = reader.read_file(root)
@@ -85,13 +99,34 @@ def _names_a_file(reader: PolicyReader, name: str) -> bool:
 def _as_in_a_spec(model: Model, policy: Any) -> Any:
     if isinstance(policy, str | Mapping) or (isinstance(policy, list) and policy and isinstance(policy[0], Mapping)):
         return policy
-    actions = np.asarray(policy)
-    if actions.shape != (len(model.states),):
-        raise UsageError(f"a policy needs one action for each of the {len(model.states):,} states")
-    acting = np.flatnonzero(~model.rows.terminal)
-    actions = actions[acting]
-    if actions.dtype.kind in "iu":
-        if len(actions) and not 0 <= actions.min() <= actions.max() < len(model.actions):
-            raise UsageError(f"a policy's actions are numbered from 0 to {len(model.actions) - 1}")
-        return dict(zip(model.states.take(acting), model.actions.take(actions), strict=True))
-    return dict(zip(model.states.take(acting), actions.tolist(), strict=True))
+    from mdpcli.formats.labelled import as_array, is_labelled, positions
+
+    given, has_labels = as_array(policy), is_labelled(policy)
+    if not has_labels and given.shape != (len(model.states),):
+        raise UsageError(f"a policy needs one action for each of the {len(model.states):,} states, not {policy!r:.60}")
+    states = indices(positions(policy.index, model.states, "the policy") if has_labels else range(len(given)))
+    acting = ~model.rows.terminal[states]
+    chosen = given[acting].tolist()
+    if given.ndim == 2:
+        actions = model.actions.take(indices(positions(policy.columns, model.actions, "the policy")))
+        # A cell that is empty or 0 may be for an action that its state does not have.
+        chosen = [
+            {action: p for action, p in zip(actions, row, strict=True) if str(p) not in NO_CHANCE} for row in chosen
+        ]
+    elif given.dtype.kind in "iu":
+        chosen = _numbered_actions(model, given[acting], may_be_names=has_labels)
+    return dict(zip(model.states.take(states[acting]), chosen, strict=True))
+
+
+def _numbered_actions(model: Model, numbers: Indices, may_be_names: bool) -> list[str]:
+    """Numbers in an array are positions, and those in a mapping are names. A Series is a bit of both."""
+    readings = []
+    if not len(numbers) or 0 <= numbers.min() <= numbers.max() < len(model.actions):
+        readings.append(model.actions.take(numbers))
+    if may_be_names and all(model.actions.find(str(number)) is not None for number in set(numbers.tolist())):
+        readings.append(list(map(str, numbers.tolist())))
+    if not readings:
+        raise UsageError(f"a policy's actions are numbered from 0 to {len(model.actions) - 1}")
+    if readings[0] != readings[-1]:
+        raise UsageError("the policy's numbers could be names or positions of actions; for names, use .astype(str)")
+    return readings[0]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpcli.api.names import find_start
+from mdpcli.api.arguments import checked, find_start
 from mdpcli.api.solving import evaluate, resolve_policy
 from mdpcli.diagnostics import Diagnostic, MdpError, UsageError
 from mdpcli.model import Model, Policy, Start
@@ -20,6 +20,7 @@ MOST_EPISODES = 50_000_000
 MOST_STEPS = 10**12
 
 
+@checked
 def rollout(
     model: Model,
     policy: Any = None,

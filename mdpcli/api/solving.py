@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mdpcli.api.arguments import checked
 from mdpcli.diagnostics import Diagnostic, SpecError, UsageError
 from mdpcli.model import Model, Policy
 from mdpcli.solvers import driver
@@ -18,6 +19,7 @@ METHOD_NAMES = ("auto", *METHODS)
 NO_REWARDS = "the model has actions to choose from, but no reward or cost to choose them by"
 
 
+@checked
 def solve(
     model: Model,
     *,
@@ -38,6 +40,7 @@ def solve(
     return driver.solve(in_fractions(model) if exact else model, settings, trace=trace)
 
 
+@checked
 def evaluate(
     model: Model,
     policy: Any = None,

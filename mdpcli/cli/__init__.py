@@ -14,7 +14,15 @@ def _keep_interrupts(ignored: "sys.UnraisableHookArgs") -> None:
     sys.__unraisablehook__(ignored)
 
 
+def _fill_closed_streams() -> None:
+    """Python makes a closed stream None. The stand-in for stdout refuses writes, so that a lost result is reported."""
+    for name, mode, access in [("stdin", "r", os.O_RDONLY), ("stdout", "w", os.O_RDONLY), ("stderr", "w", os.O_WRONLY)]:
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode))
+
+
 def main() -> int:
+    _fill_closed_streams()
     # A short run is mostly imports, whose objects the collector would scan again and again, and once more at exit.
     gc.set_threshold(100_000)
     sys.unraisablehook = _keep_interrupts
@@ -24,6 +32,9 @@ def main() -> int:
         code = run(sys.argv[1:])
     except KeyboardInterrupt:
         code = INTERRUPTED
+    except OSError as error:  # From Typer's own output, such as the help.
+        print(f"error: {error.filename or 'the output'}: {error.strerror}", file=sys.stderr, flush=True)
+        os._exit(2)  # An ordinary exit would try to write it again.
     except Exception as error:
         if sys.flags.dev_mode:
             raise

@@ -21,7 +21,13 @@ OnlySpecs = Annotated[
 ]
 Format = Annotated[
     Literal["table", "concise", "json", "csv", "github", "sarif"],
-    Option("--format", metavar="FORMAT", help="table, concise, json, csv, github or sarif.", rich_help_panel="Output"),
+    Option(
+        "--format",
+        metavar="FORMAT",
+        callback=options.format_by_suffix,
+        help="table, concise, json, csv, github or sarif.",
+        rich_help_panel="Output",
+    ),
 ]
 
 
@@ -76,14 +82,14 @@ def _run(
     format: str,
     output: Path | None,
 ) -> None:
-    with running("json" if format == "sarif" else format, output) as job:
-        job.will_read(*paths)
+    with running(format, output) as job:
         report = check(*paths, set=options.settings(set), only_specs=only_specs)
         job.write(
             table=lambda: reports.report_text(report),
             concise=lambda: reports.report_concise(report),
             github=lambda: reports.report_github(report),
-            json=lambda: (reports.report_sarif if format == "sarif" else reports.report_json)(report),
+            json=lambda: reports.report_json(report),
+            sarif=lambda: reports.report_sarif(report),
             csv=lambda: reports.report_columns(report),
         )
     codes = {problem.code for problem in report.diagnostics if strict or problem.severity == "error"}

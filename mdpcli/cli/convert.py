@@ -7,6 +7,7 @@ from typer import Argument
 
 from mdpcli.cli import options
 from mdpcli.cli.job import running
+from mdpcli.cli.outputs import check_writable
 from mdpcli.render.text import count, safe
 
 Source = Annotated[str, Argument(metavar="IN", help="A spec, or a CSV, NPZ, DRN or Cassandra file.")]
@@ -23,7 +24,8 @@ def convert(source: Source, target: Target, set: options.Set = None) -> None:
     """
     from mdpcli.api import exchange
 
-    with running(output=target) as job:
+    with running() as job:
+        check_writable(target)
         model, warnings = exchange.convert(source, target, options.settings(set))
         job.warn(warnings)
         job.note(f"Wrote {count(len(model.states), 'state')} to {safe(target)}.")

@@ -32,10 +32,10 @@ def examples(name: Name = None, format: options.Format = "table", output: option
                 csv=lambda: {key: [row[key] for row in rows] for key in rows[0]},
             )
         return
-    with running("text", output) as job:
+    with running("yaml", output) as job:
         name = name.removesuffix(".yaml")
         if name not in files:
             raise UsageError(f"there is no example {name!r}; {choices(name, files)}")
         if format != "table":
             raise UsageError("an example is printed as YAML; `mdp convert` gives other formats")
-        job.write(text=lambda: files[name].read_text(encoding="utf-8"))
+        job.write(yaml=lambda: files[name].read_text(encoding="utf-8"))

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import errno
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,10 +14,12 @@ from rich.text import Text
 
 from mdpcli.cli import streams
 from mdpcli.cli.options import settings
+from mdpcli.cli.outputs import check_outputs
 from mdpcli.cli.progress import ProgressBar
 from mdpcli.diagnostics import Diagnostic, MdpError, PrecisionError, UsageError
 from mdpcli.model import Model
 from mdpcli.render.text import safe
+from mdpcli.runtime.disk import atomic_open, writing
 from mdpcli.runtime.progress import listening, report
 
 if TYPE_CHECKING:
@@ -31,27 +31,11 @@ class Job:
         self.format = format
         self.output = None if output == Path("-") else output
         self.plot = plot
-        self.targets: list[Path] = []
         self.progress = ProgressBar()
-
-    def will_write(self, *paths: Path | None) -> None:
-        """Fail before the work instead of after it."""
-        for path in filter(None, paths):
-            if path.resolve() in self.targets:
-                raise UsageError(f"two results cannot both go to {path}")
-            self.targets.append(path.resolve())
-            if fault := _why_not_writable(path):
-                raise OSError(fault, os.strerror(fault), str(path))
-
-    def will_read(self, *specs: str) -> None:
-        for spec in specs:
-            if Path(spec).resolve() in self.targets:
-                raise UsageError(f"writing the result to {spec} would destroy the spec")
 
     def load(self, spec: str, assignments: list[str] | None = None) -> Model:
         from mdpcli.api.loading import load
 
-        self.will_read(spec)
         report(f"reading {spec}")
         model = load(spec, set=settings(assignments))
         self.warn(model.origin.warnings)
@@ -87,17 +71,16 @@ class Job:
                 streams.send(_encoded(self.format, view), stream)
 
     def draw(self, figure: Figure) -> None:
-        from mdpcli.formats.atomic import atomic_open
         from mdpcli.render.plots import save_figure
 
         assert self.plot
-        with atomic_open(self.plot, "wb") as file:
+        with atomic_open(self.plot) as file:
             save_figure(figure, file, self.plot.suffix[1:].lower())
 
     def refuse(self, diagnostics: Sequence[Diagnostic]) -> None:
         from mdpcli.render.diagnostics import diagnostics_json, diagnostics_text
 
-        if self.format == "json":
+        if self.format in ("json", "sarif"):
             self.progress.hide()
             streams.send(_encoded("json", diagnostics_json(diagnostics)), sys.stdout)
         else:
@@ -109,14 +92,18 @@ class Job:
 
 
 @contextmanager
-def running(format: str = "table", output: Path | None = None, plot: Path | None = None) -> Iterator[Job]:
+def running(
+    format: str = "table", output: Path | None = None, plot: Path | None = None, policy: Path | None = None
+) -> Iterator[Job]:
     """The frame of a command. It shows progress, and is the one place that picks the exit code of a refusal."""
     job = Job(format, output, plot)
     try:
         try:
-            job.will_write(job.output, plot)
-            _check_plot(plot)
-            with listening(job.progress.update if sys.stderr.isatty() else None):
+            check_outputs(format, job.output, plot, policy)
+            with (
+                writing(plot, policy, job.output or sys.stdout),
+                listening(job.progress.update if sys.stderr.isatty() else None),
+            ):
                 yield job
         except MemoryError:
             raise MdpError(Diagnostic("too-large", "this needs more memory than the machine has")) from None
@@ -144,24 +131,10 @@ def _in_words(error: OSError) -> str:
     return words
 
 
-def _why_not_writable(path: Path) -> int | None:
-    if path.is_dir():
-        return errno.EISDIR
-    if not path.parent.is_dir():
-        return errno.ENOENT
-    return None if os.access(path if path.exists() else path.parent, os.W_OK) else errno.EACCES
-
-
-def _check_plot(path: Path | None) -> None:
-    if path and path.suffix.lower() not in (".png", ".svg"):
-        raise UsageError(f"--plot writes a .png or .svg file, not {path}")
-    if path and not find_spec("matplotlib"):
-        raise UsageError("--plot needs matplotlib: pip install 'mdpcli[plot]'")
-
-
 def _encoded(format: str, view: Any) -> Iterable[str]:
-    if format not in ("json", "csv"):
+    if format not in ("json", "sarif", "csv"):
         return [view]
-    from mdpcli.render.data import csv_text, json_text
+    from mdpcli.formats.csv.csv_text import csv_text
+    from mdpcli.render.data import json_text
 
-    return json_text(view) if format == "json" else csv_text(view)
+    return csv_text(view) if format == "csv" else json_text(view)

@@ -1,5 +1,6 @@
 """The arguments that commands share, so that each has one spelling, and how they are read."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,15 +10,17 @@ from typer import Argument, Context, Option
 from mdpcli.diagnostics import UsageError
 from mdpcli.linalg.arrays import Indices, indices
 from mdpcli.model import Model
+from mdpcli.runtime.disk import will_read
 
 TOLERANCE = 1e-6
 
 
-def _format_by_suffix(context: Context, format: str) -> str:
+def format_by_suffix(context: Context, format: str) -> str:
     """Unless `--format` says otherwise, `--output values.csv` is CSV."""
     suffix = Path(context.params.get("output") or "").suffix[1:].lower()
     source = context.get_parameter_source("format")
-    return suffix if source and source.name == "DEFAULT" and suffix in ("json", "csv") else format
+    implied = ("json", "csv", "sarif") if context.info_name in ("validate", "test") else ("json", "csv")
+    return suffix if source and source.name == "DEFAULT" and suffix in implied else format
 
 
 Spec = Annotated[str, Argument(metavar="SPEC", help="A YAML or JSON spec, or a model file.", show_default=False)]
@@ -62,7 +65,7 @@ Format = Annotated[
     Option(
         "--format",
         metavar="FORMAT",
-        callback=_format_by_suffix,
+        callback=format_by_suffix,
         help="table, or json or csv, which are never cut.",
         rich_help_panel="Output",
     ),
@@ -105,6 +108,8 @@ def selected_states(model: Model, patterns: list[str] | None) -> Indices:
 
 def chosen_policy(model: Model, option: str | None) -> tuple[str | None, str]:
     """What `--policy` means to the API, and what a heading calls it. A chain has no policy to name."""
+    if option and os.path.isfile(option):  # noqa: PTH113  Path raises on a long name.
+        will_read(option)
     if option:
         return option, f"the {option} policy" if option in ("optimal", "uniform") else f"policy {option}"
     if model.is_chain:

@@ -45,6 +45,7 @@ class ProgressBar:
 
         console = console_for(sys.stderr)
         with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+            console.show_cursor()  # A run that is killed could not bring it back.
             while not self.hidden.wait(0.1):
                 activity, share = self.news
                 bar = ProgressBar(None if share is None else 1, share or 0, width=20, complete_style="cyan")

@@ -49,11 +49,8 @@ def solve(
     Example:
       mdp solve student.yaml --q --set gamma=0.9
     """
-    with running(format, output, plot) as job:
+    with running(format, output, plot, save_policy) as job:
         _check_one_table(format, q, trace)
-        job.will_write(save_policy)
-        if save_policy and save_policy.suffix.lower() not in (".yaml", ".yml", ".json", ""):
-            raise UsageError(f"--save-policy writes a .yaml or .json file, not {save_policy}")
         model = job.load(spec, set)
         if save_policy and model.is_chain:
             raise UsageError("a chain has no actions, so there is no policy to save")

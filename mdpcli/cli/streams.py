@@ -1,5 +1,6 @@
 """Puts text on stdout, on stderr or in a file."""
 
+import io
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,7 @@ from typing import IO, Any
 from rich.console import Console, RenderableType
 
 from mdpcli.render.text import finished
+from mdpcli.runtime.disk import atomic_open
 
 
 def console_for(stream: IO[str]) -> Console:
@@ -24,10 +26,8 @@ def opened(path: Path | None) -> Iterator[IO[str]]:
     if path is None:
         yield sys.stdout
     else:
-        from mdpcli.formats.atomic import atomic_open
-
-        with atomic_open(path) as file:
-            yield file
+        with atomic_open(path) as file, io.TextIOWrapper(file, "utf-8") as stream:
+            yield stream
 
 
 def show(renderables: Iterable[RenderableType], stream: IO[str], wrap: bool = True) -> None:

@@ -40,7 +40,6 @@ def sweep(
     from mdpcli.render.insight import sweep as views
 
     with running(format, output, plot) as job:
-        job.will_read(spec)
         swept = sweeping.sweep(
             spec, options.settings(set), jobs=jobs, cluster=cluster, tolerance=tolerance, relative=relative
         )

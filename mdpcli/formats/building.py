@@ -10,19 +10,14 @@ from mdpcli.diagnostics import SpecError
 from mdpcli.formats.checks import dead_ends, faults
 from mdpcli.formats.draft import Draft
 from mdpcli.formats.survey import survey_rows
-from mdpcli.linalg.arrays import (
-    EPSILON,
-    as_fractions,
-)
+from mdpcli.linalg.arrays import EPSILON, as_fractions
 from mdpcli.linalg.matrix import Sparse
 from mdpcli.model import Criterion, Model, Objective, Origin, Outcomes, Pairs, Quantities, SparseDynamics, assemble
 
 
 def build(draft: Draft) -> Model:
-    """Check the draft and make it a model, which shares every array that need not change."""
-    arrays = draft.first_entry, draft.target, draft.probability, len(draft.states)
-    parts = survey_rows.over(len(draft.row_action), *arrays, work=len(draft.target))
-    is_faulty, worst, longest = map(max, zip(*parts, strict=True))
+    """Check the draft and make it a model, which shares every array that need not change and is not borrowed."""
+    draft, is_faulty, worst, longest = _surveyed(draft)
     noise = (longest + 2) * EPSILON
     with np.errstate(all="ignore"):
         is_clean = not is_faulty and worst <= noise and np.isfinite(draft.reward.sum())
@@ -39,6 +34,19 @@ def build(draft: Draft) -> Model:
         Objective(draft.criterion or Criterion(), draft.minimize, draft.has_rewards),
         Origin(draft.places.file, draft.places.state, (*draft.warnings, *found), {}, draft.name, draft.description),
     )
+
+
+def _surveyed(draft: Draft) -> tuple[Draft, int, float, int]:
+    """The draft with arrays of its own, and what `survey_rows` finds."""
+    given = draft.first_entry, draft.target, draft.probability, draft.reward
+    own = [np.zeros(len(array) * draft.is_borrowed, array.dtype) for array in given]
+    arrays = Sparse(*given[:3]), draft.reward, len(draft.states), Sparse(*own[:3]), own[3]
+    parts = survey_rows.over(len(draft.row_action), *arrays, work=len(draft.target))
+    is_faulty, worst, longest = map(max, zip(*parts, strict=True))
+    if draft.is_borrowed:
+        first, target, probability, reward = map(np.copy, given) if is_faulty else own  # A fault may stop the survey.
+        draft = replace(draft, first_entry=first, target=target, probability=probability, reward=reward)
+    return draft, is_faulty, worst, longest
 
 
 def _quantities(draft: Draft, *, rescale: bool, rounding: float) -> Quantities:

@@ -52,6 +52,7 @@ class Draft:
     has_rewards: bool = True  # False if the file has no place for them.
     is_chain: bool = False
     criterion: Criterion | None = None
+    step_limit: int | None = None  # Where an environment cuts its episodes.
     start: Start = field(default_factory=Start)
     final: Numbers | None = None
     name: str | None = None
@@ -59,6 +60,7 @@ class Draft:
     # Gives probability and reward in Fractions. None when the doubles are the numbers as written.
     exact: Callable[[], tuple[Numbers, Numbers]] | None = None
     rounding: float = EPSILON  # How far the doubles may be from those, relative to their size.
+    is_borrowed: bool = False  # The entries and the rewards of rows may be arrays that their owner will change.
     places: Places = field(default_factory=Places)
     warnings: tuple[Diagnostic, ...] = ()
 
@@ -69,6 +71,15 @@ class Draft:
     def pair(self, row: int) -> str:
         state = self.states[bisect_right(self.first_row, row) - 1]
         return f"state {state}" + ("" if self.is_chain else f" under action {self.actions[self.row_action[row]]}")
+
+    def within_step_limit(self, asked: Criterion) -> Criterion:
+        if self.step_limit is None:
+            return asked
+        if asked.average or (asked.horizon or 0) > self.step_limit:
+            wanted = "the long run" if asked.average else f"the horizon of {asked.horizon:,}"
+            message = f"max_episode_steps cuts episodes after {self.step_limit:,} steps, before {wanted}"
+            refuse("conflicting-keys", message, self.places.state(0), "keep one of the two")
+        return asked._replace(horizon=asked.horizon or self.step_limit)
 
     def ending_at(self, states: Indices) -> Draft:
         """With these states terminal. They may do no more than stay where they are for nothing."""

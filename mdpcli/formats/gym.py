@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,22 +15,27 @@ from mdpcli.model import Listed, Numbered, Start
 from mdpcli.wording import choices
 
 TOY_TEXT = "gymnasium.envs.toy_text."
+# The wrappers of Gymnasium's own that change no action, observation or reward.
+ONLOOKERS = {"OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics", "TimeLimit"}
+ONLOOKERS |= {"HumanRendering", "RecordVideo", "RenderCollection"}
 
 
-def make_environment(name: str, options: dict[str, Any], span: Span | None) -> Any:
+def read_registered(name: str, options: dict[str, Any], span: Span | None) -> Draft:
     """Only ids that Gymnasium itself registered for its toy-text package: any other could import a module."""
     try:
         import gymnasium
     except ImportError:
-        raise UsageError("a Gymnasium source needs gymnasium: pip install 'mdpcli[gym]'") from None
+        raise UsageError("a Gymnasium source needs gymnasium: pip install gymnasium") from None
     known = [key for key, entry in gymnasium.registry.items() if str(entry.entry_point).startswith(TOY_TEXT)]
     if name not in known:
         refuse("unknown-name", f"{name} is not a toy-text environment", span, choices(name, known))
     try:
-        return gymnasium.make(name, **options)
+        environment = gymnasium.make(name, **options)
     except Exception as error:  # Environments do not check their options, so a wrong one may raise anything.
         reason = str(error).partition(" was raised from")[0]
         refuse("wrong-type", f"{name} does not take these options: {type(error).__name__}: {reason}", span)
+    limit = environment.spec.max_episode_steps if environment.spec and "max_episode_steps" in options else None
+    return replace(read_environment(environment, span), step_limit=limit)
 
 
 def read_environment(environment: Any, span: Span | None = None) -> Draft:
@@ -64,8 +70,28 @@ def read_environment(environment: Any, span: Span | None = None) -> Draft:
         terminal=np.arange(len(states)) == done,
         start=_start(getattr(core, "initial_state_distrib", None), done, span),
         name=name,
+        step_limit=_step_limit(environment, name, span),
         places=Places(span.file if span else None, *[lambda _: span] * 3),
     )
+
+
+def _step_limit(environment: Any, name: str | None, span: Span | None) -> int | None:
+    """Looks through the wrappers. The limit that an id is registered with is no part of the model, but any other is."""
+    limits = []
+    while environment is not getattr(environment, "unwrapped", environment):
+        kind = type(environment)
+        if kind.__name__ not in ONLOOKERS or not kind.__module__.startswith("gymnasium."):
+            fix = "to model the environment without its wrappers, pass env.unwrapped"
+            refuse("unsupported", f"the wrapper {kind.__name__} may change what the table `P` says", span, fix)
+        if kind.__name__ == "TimeLimit":
+            limits.append(int(environment._max_episode_steps))
+        environment = environment.env
+    if not limits:
+        return None
+    import gymnasium
+
+    registered = getattr(gymnasium.registry.get(name or ""), "max_episode_steps", None)
+    return None if limits == [registered] else min(limits)
 
 
 def _by_number(actions: Any) -> dict[int, Any]:

@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
 from scipy import sparse
 
-from mdpcli.diagnostics import Diagnostic, SpecError
+from mdpcli.diagnostics import Diagnostic, SpecError, UsageError
 from mdpcli.formats.draft import Draft
+from mdpcli.formats.labelled import Axis, aligned, as_array, is_labelled
 from mdpcli.formats.problems import first_few, refuse
 from mdpcli.formats.survey import group_pairs
 from mdpcli.linalg.arrays import INDEX, NONE, Indices, Numbers, indices, owners
 from mdpcli.model import Numbered
 
 
-def read_pairs(state: Any, action: Any, transitions: Any, reward: Any) -> Draft:
-    """One row of `transitions` and one `reward` for each pair. Sorted pairs in a CSR matrix are not copied."""
+def read_pairs(state: Any, action: Any, transitions: Any, reward: Any, states: Axis, _actions: Axis) -> Draft:
+    """One row of `transitions` and one `reward` for each pair."""
+    labels = [given.index for given in (state, action, transitions, reward) if is_labelled(given)]
+    if not all(labels[0].equals(other) for other in labels):
+        raise UsageError("state, action, transitions and reward must have the same index, or none")
+    return _pairs(state, action, aligned(transitions, "transitions", None, states), reward)
+
+
+def _pairs(state: Any, action: Any, transitions: Any, reward: Any) -> Draft:
     matrix = _matrix(transitions, "transitions")
     columns = {
         "state": _positions(state, "state"),
@@ -32,7 +41,7 @@ def read_pairs(state: Any, action: Any, transitions: Any, reward: Any) -> Draft:
     action_counts = group_pairs.over(len(state), state, action, first_row, row_action, work=len(state))
     if min(action_counts) < 0 or max(action_counts) > NONE:
         order = _sorted_order(state, action, matrix.shape[1])
-        return read_pairs(state[order], action[order], matrix[order], reward[order])
+        return _pairs(state[order], action[order], matrix[order], reward[order])
     first_row[state[-1] + 1 :] = len(state)
     return Draft(
         Numbered(matrix.shape[1]),
@@ -43,36 +52,40 @@ def read_pairs(state: Any, action: Any, transitions: Any, reward: Any) -> Draft:
         _unsigned(matrix.indices[: matrix.nnz]),
         _doubles(matrix.data[: matrix.nnz], "transitions"),
         reward,
+        is_borrowed=True,
     )
 
 
-def read_matrices(transitions: Any, rewards: Any) -> Draft:
+def read_matrices(transitions: Any, rewards: Any, states: Axis, actions: Axis) -> Draft:
     """`transitions[action][state, next]`, with rewards by state, by [state, action] or like the transitions."""
-    matrix = _interleaved(transitions, "P")
+    matrix = _interleaved(transitions, "P", states)
     state_count = matrix.shape[1]
     action_count = matrix.shape[0] // state_count
     state, action = np.divmod(np.arange(matrix.shape[0]), action_count)
     if _is_matrices(rewards):
-        by_move = _interleaved(rewards, "R")
+        by_move = _interleaved(rewards, "R", states)
         if by_move.shape != matrix.shape:
             _misshapen("R has a matrix for each action, so it must have the shape of P")
-        draft = read_pairs(state, action, matrix, np.zeros(len(state)))
-        return replace(draft, reward=_doubles(by_move[owners(draft.first_entry), draft.target], "R"))
-    table = _doubles(rewards.toarray() if sparse.issparse(rewards) else rewards, "R")
+        draft = _pairs(state, action, matrix, np.zeros(len(state)))
+        return replace(draft, reward=_doubles(by_move[owners(draft.first_entry), draft.target], "R"), is_borrowed=False)
+    table = _doubles(rewards.toarray() if sparse.issparse(rewards) else aligned(rewards, "R", states, actions), "R")
     if table.shape not in [(state_count,), (state_count, action_count)]:
         _misshapen(f"R has the shape {table.shape}, not ({state_count},), ({state_count}, {action_count}) or that of P")
-    return read_pairs(state, action, matrix, table[state] if table.ndim == 1 else table.ravel())
+    return _pairs(state, action, matrix, table[state] if table.ndim == 1 else table.ravel())
 
 
 def _is_matrices(given: Any) -> bool:
-    return not sparse.issparse(given) and np.iterable(given) and np.ndim(next(iter(given), 0)) == 2
+    if sparse.issparse(given) or not np.iterable(given) or isinstance(given, Iterator):
+        return False
+    first: Any = next(iter(given), 0)
+    return (first if sparse.issparse(first) else as_array(first)).ndim == 2
 
 
-def _interleaved(matrices: Any, name: str) -> Any:
+def _interleaved(matrices: Any, name: str, states: Axis) -> Any:
     """The rows of one square matrix for each action, grouped by state."""
     if not _is_matrices(matrices):
         _misshapen(f"{name} must hold a matrix for each action")
-    parts = [_matrix(part, name) for part in matrices]
+    parts = [_matrix(aligned(part, name, states, states), name) for part in matrices]
     count = parts[0].shape[1]
     for action, part in enumerate(parts):
         if part.shape != (count, count):
@@ -101,7 +114,7 @@ def _doubles(given: Any, name: str) -> Numbers:
 
 
 def _positions(given: Any, name: str) -> Indices:
-    array = np.asarray(given)
+    array = as_array(given)
     if array.dtype.kind not in "iu":
         _misshapen(f"{name} must hold integers, not {array.dtype}")
     return array.astype(np.int64, copy=False)

@@ -16,6 +16,7 @@ import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.formats.columns import Column, Lines
+from mdpcli.formats.csv.csv_text import FORMULA
 from mdpcli.formats.draft import Draft, Places
 from mdpcli.formats.problems import first_few, line_span, refuse
 from mdpcli.formats.separators import with_decimal_points
@@ -39,9 +40,6 @@ HEADER_HELP = "the columns are state, action, next, probability, and reward or c
 MOST_TITLE_LINES = 100
 LONGEST_LINE = 1 << 20
 BLOCK = 500  # Rows at a time: few enough to stay in the processor's cache, and out of the garbage collector's way.
-
-# A spreadsheet would run a cell that starts like this, so it is saved behind an apostrophe.
-FORMULA = re.compile(r"'*(?![-+][\d.]+$)(?:[-=+@]|::)")
 
 
 class Header(NamedTuple):
@@ -93,7 +91,12 @@ def _check_columns(cells: list[str], names: list[str | None], span: Span) -> Non
         if names.count(name) > 1:
             refuse("duplicate-key", f"there are two columns for {name}", span)
     if "reward" in names and "cost" in names:
-        refuse("mixed-objective", "there is a column of rewards and one of costs", span, "keep one of them")
+        refuse(
+            "mixed-objective",
+            "there is a column of rewards and one of costs",
+            span,
+            "subtract one from the other, in a single column",
+        )
     for cell in cells:
         if cell.strip().lower() in ENDINGS:
             fix = "remove it, lead those rows to a state of their own, and let that stay where it is for 0"

@@ -23,10 +23,16 @@ def sum_problem(what: str, shares: list[Any], span: Span | None) -> Diagnostic:
 
 
 def sum_help(shares: list[Any]) -> str:
-    """What would make these probabilities add up to 1."""
+    """What would make these probabilities add up to 1, without changing what can happen."""
     meant = [Fraction(share).limit_denominator(20) for share in shares]
-    changed = {simple: share for share, simple in zip(shares, meant, strict=True) if abs(simple - share) > EXACT_SUM}
-    if sum(meant) == 1 and changed and all(abs(simple - share) < 0.007 for simple, share in changed.items()):
-        return "write " + " and ".join(f"{simple} for {float(share):.10g}" for simple, share in changed.items())
+    changed = {share: simple for share, simple in zip(shares, meant, strict=True) if abs(simple - share) > EXACT_SUM}
+    if sum(meant) == 1 and changed and all(map(_is_rounding_of, changed, changed.values())):
+        return "write " + " and ".join(f"{simple} for {float(share):.10g}" for share, simple in changed.items())
     gap = float(1 - sum(shares))
     return f"{gap:.6g} is missing" if gap > 0 else f"{-gap:.6g} too much"
+
+
+def _is_rounding_of(share: Any, simple: Fraction) -> bool:
+    """Whether they differ by less than the last decimal that was written. 0 and 1 are never rounded."""
+    decimals = len(f"{float(share):.10f}".rstrip("0").partition(".")[2])
+    return 0 < simple < 1 and abs(simple - share) < min(Fraction(1, 10**decimals), 0.007)

@@ -1,23 +1,32 @@
 """Checks a model's arrays at the speed of memory. These only tell whether something is wrong, not what."""
 
 from mdpcli.linalg.arrays import Indices, Numbers
+from mdpcli.linalg.matrix import Sparse
 from mdpcli.runtime.jit import kernel
 
 
 @kernel
 def survey_rows(
-    begin: int, end: int, first: Indices, target: Indices, probability: Numbers, state_count: int
+    begin: int, end: int, rows: Sparse, reward: Numbers, state_count: int, own: Sparse, own_reward: Numbers
 ) -> tuple[int, float, int]:
-    """How many entries are out of range or zero, how far from 1 a row's sum gets, and the longest row."""
-    faults, worst, longest = 0, 0.0, 0
+    """How many entries are out of range or zero, how far from 1 a row's sum gets, and the longest row.
+
+    Unless they are empty, `own` and `own_reward` get a copy, so that the arrays are read only once.
+    """
+    faults, worst, longest, copies = 0, 0.0, 0, len(own_reward) > 0
     for row in range(begin, end):
-        start, stop = first[row], first[row + 1]
-        if not start < stop <= len(target):
+        start, stop = rows.first[row], rows.first[row + 1]
+        if not start < stop <= len(rows.target):
             return 1, worst, longest
+        if copies:
+            own.first[row + 1], own_reward[row] = stop, reward[row]
         total = 0.0
         for entry in range(start, stop):
-            total += probability[entry]
-            faults += not (probability[entry] > 0) & (target[entry] < state_count)
+            target, probability = rows.target[entry], rows.probability[entry]
+            if copies:
+                own.target[entry], own.probability[entry] = target, probability
+            total += probability
+            faults += not (probability > 0) & (target < state_count)
         worst = max(worst, abs(total - 1))
         longest = max(longest, stop - start)
     return faults, worst, longest

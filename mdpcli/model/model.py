@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +47,11 @@ class Origin(NamedTuple):
     name: str | None = None
     description: str | None = None
     irrational: str | None = None  # A function, such as sqrt, that was taken at double precision.
+    inputs: tuple[Path, ...] = ()  # The files that were read.
+    allowed: frozenset[str] = frozenset()  # The codes of the warnings that the spec silences.
+
+    def heeded(self, found: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+        return tuple(problem for problem in found if problem.code not in self.allowed)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,25 +1,20 @@
-"""Strict JSON and CSV, written in pieces so that a million values take little time and memory."""
+"""Strict JSON, written in pieces so that a million values take little time and memory."""
 
 from __future__ import annotations
 
 import json
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
-import orjson
 
+from mdpcli.formats.csv.csv_text import Columns as Columns
+from mdpcli.formats.csv.csv_text import in_pieces, number_texts
 from mdpcli.linalg.arrays import Indices
 from mdpcli.model import Model, Names
-from mdpcli.render.numbers import fraction
-from mdpcli.render.text import safe
-
-PIECE = 50_000
-
-Columns = Mapping[str, Any]
+from mdpcli.wording import fraction_text
 
 
 class Keyed:
@@ -45,10 +40,6 @@ def question_json(model: Model) -> dict[str, str]:
     return {"criterion": model.criterion.name, "objective": "minimize" if model.objective.minimize else "maximize"}
 
 
-def in_pieces(items: Any) -> Iterator[Any]:
-    return (items[start : start + PIECE] for start in range(0, len(items), PIECE))
-
-
 def json_text(data: Any) -> Iterator[str]:
     """Dicts, lists, iterators, `Keyed` objects, NumPy numbers, Fractions and infinities as JSON."""
     for piece in _json(data, "\n"):
@@ -61,16 +52,7 @@ def json_strings(texts: Iterable[str]) -> Iterator[str]:
 
 
 def json_numbers(values: Any) -> list[str]:
-    return _number_texts(values, lambda value: json.dumps(_plain(value)))
-
-
-def csv_text(blocks: Columns | Iterable[Columns]) -> Iterator[str]:
-    """Columns by their headers, or several such blocks of rows. A column is an array, or a list."""
-    for position, columns in enumerate([blocks] if isinstance(blocks, Mapping) else blocks):
-        if position == 0:
-            yield ",".join(_csv_cells(list(columns))) + "\n"
-        for piece in zip(*map(in_pieces, columns.values()), strict=True):
-            yield "\n".join(map(",".join, zip(*map(_csv_cells, piece), strict=True))) + "\n"
+    return number_texts(values, lambda value: json.dumps(_plain(value)))
 
 
 def _json(value: Any, indent: str) -> Iterator[str]:
@@ -108,41 +90,4 @@ def _plain(value: Any) -> Any:
         return list(map(_plain, value))
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
-    return fraction(value) if isinstance(value, Fraction) else value
-
-
-def _number_texts(values: Any, spell: Callable[[Any], str]) -> list[str]:
-    """Finite doubles and integers in bulk, and anything else by `spell`."""
-    if values.dtype.kind not in "fiu" or not len(values):
-        return list(map(spell, values.tolist()))
-    # Adding 0 turns -0.0 into 0.0, and makes the array contiguous.
-    texts = orjson.dumps(values + 0, option=orjson.OPT_SERIALIZE_NUMPY).decode()[1:-1].split(",")
-    for position in np.flatnonzero(~np.isfinite(values)).tolist():
-        texts[position] = spell(values[position])
-    return texts
-
-
-def _csv_cells(column: Any) -> list[str]:
-    if isinstance(column, np.ndarray):
-        is_mask = column.dtype == bool
-        return np.where(column, "true", "false").tolist() if is_mask else _number_texts(column, _csv_cell)
-    if set(map(type, column)) == {str} and _are_harmless(column):
-        return [f'"{text}"' if "," in text else text for text in column]
-    return list(map(_csv_cell, column))
-
-
-def _are_harmless(texts: list[str]) -> bool:
-    """Whether at most their commas need care: a quick test of a whole column."""
-    joined = '"'.join(["", *texts])
-    return joined.isprintable() and joined.count('"') == len(texts) and not re.search('"[-=+@: ]|##', joined)
-
-
-def _csv_cell(value: Any) -> str:
-    if not isinstance(value, str):
-        value = _plain(value)
-        return "" if value is None else value if isinstance(value, str) else json.dumps(value)
-    text = safe(value).replace("##[", "##\\[")
-    # An apostrophe keeps a spreadsheet from running a name as a formula.
-    if text.lstrip().startswith(("=", "+", "-", "@", "::")) and not re.fullmatch(r"[-+]?[\d.]+", text):
-        text = "'" + text
-    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text
+    return fraction_text(value) if isinstance(value, Fraction) else value

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from mdpcli.linalg.arrays import Numbers
+from mdpcli.wording import fraction_text
 
 DIGITS = 6
 
@@ -59,12 +59,6 @@ def bound(error: float) -> str:
     return _short_exponent(f"{float(f'{leading}e{exponent}'):.0e}")
 
 
-def fraction(value: Fraction) -> str:
-    # Unlike int, Decimal prints any number of digits.
-    above, below = Decimal(value.numerator), Decimal(value.denominator)
-    return str(above) if below == 1 else f"{above}/{below}"
-
-
 def are_long(values: Iterable[Any]) -> bool:
     """Whether some are fractions that need a line to themselves."""
     return any(isinstance(value, Fraction) and value.denominator > 10**5 for value in values)
@@ -80,7 +74,7 @@ def doubles(values: Any) -> Numbers:
 
 def _text(value: Any, error: float, decimals: int, digits: int, keep_tiny: bool) -> str:
     if isinstance(value, Fraction):
-        return fraction(value)
+        return fraction_text(value)
     if not math.isfinite(value):
         return "undefined" if math.isnan(value) else str(float(value))
     supported, size = _supported_decimals(error), _magnitude(value)

@@ -8,6 +8,7 @@ from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
 from mdpcli import wording
+from mdpcli.wording import safe
 
 # A space at which rich neither wraps nor trims, as it does at the no-break space. `finished` makes it a plain one.
 GLUE = "\N{BRAILLE PATTERN BLANK}"
@@ -21,12 +22,6 @@ _ASCII = str.maketrans(
     | {"γ": "gamma", "π": "P"}
     | dict(zip(_RAISED, "0123456789", strict=True))
 )
-
-
-def safe(name: object) -> str:
-    """A name with its control characters spelt out. Consoles here read no markup, so that needs no escaping."""
-    text = str(name)
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def finished(text: str, ascii_only: bool) -> str:

@@ -1,16 +1,15 @@
 """Turns a kernel into machine code with Numba, cached on disk."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 
 from mdpcli.runtime import progress
-from mdpcli.runtime.jit import Kernel
 
 
 class _Announcer(event.Listener):
@@ -24,16 +23,34 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
-@cache
-def compile_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The compiled function, which calls the compiled forms of other kernels and releases the GIL."""
-    scope = dict(function.__globals__)
-    for name in function.__code__.co_names:
-        if isinstance(callee := scope.get(name), Kernel):
-            scope[name] = compile_kernel(callee.function)
-    rebound = FunctionType(function.__code__, scope, function.__name__)
+class _Cache(caching.FunctionCache):
+    """Only saves time, so a damaged file or a full disk means compiling again and nothing worse."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        with self._dropped_on_failure():
+            return super().load_overload(*arguments)
+
+    def save_overload(self, *arguments: Any) -> None:
+        with self._dropped_on_failure():
+            super().save_overload(*arguments)
+
+    @contextmanager
+    def _dropped_on_failure(self) -> Iterator[None]:
+        """The index is written first, so after a failure it may point at the code of an older kernel."""
+        try:
+            yield
+        except Exception:  # Unpickling a damaged file may raise anything.
+            with suppress(OSError):
+                Path(self._cache_file._index_path).unlink()
+
+
+def compile_kernel(function: Callable[..., Any], callees: Mapping[str, Any]) -> Callable[..., Any] | None:
+    """The compiled function, which calls `callees` by name and releases the GIL. None if Numba is switched off."""
+    if numba.config.DISABLE_JIT:
+        return None
+    rebound = FunctionType(function.__code__, {**function.__globals__, **callees}, function.__name__)
     # Kernels never allocate, so they need no reference counts, which threads would fight over.
     compiled = numba.njit(rebound, nogil=True, error_model="numpy", _nrt=False, forceinline=True)
     with suppress(RuntimeError):  # Neither the package's folder nor the user's cache can be written.
-        compiled.enable_caching()
+        compiled._cache = _Cache(rebound)
     return compiled

@@ -40,8 +40,7 @@ class Kernel:
             return self.function(*arguments)
         if self._should_compile(arguments, work):
             return in_background(self._load(), *arguments) if work > LONG_WORK else self._load()(*arguments)
-        with np.errstate(all="ignore"):
-            return self.function(*map(_quick_to_index, arguments))
+        return self._interpret(*arguments)
 
     def over(self, items: int | np.ndarray, *arguments: Any, work: int) -> list[Any]:
         """Run in parallel on parts of some items, given by their number or, if they differ in size, their offsets.
@@ -69,11 +68,17 @@ class Kernel:
         self.own_work += work
         return Kernel.interpreted_work > INTERPRETED_WORK and self.own_work > TRIFLING_WORK
 
+    def _interpret(self, *arguments: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return self.function(*map(_quick_to_index, arguments))
+
     def _load(self) -> Callable[..., Any]:
         if self.compiled is None:
             from mdpcli.runtime.compiler import compile_kernel
 
-            self.compiled = compile_kernel(self.function)
+            used = {name: self.function.__globals__.get(name) for name in self.function.__code__.co_names}
+            callees = {name: callee._load() for name, callee in used.items() if isinstance(callee, Kernel)}
+            self.compiled = compile_kernel(self.function, callees) or self._interpret
         return self.compiled
 
 

@@ -129,7 +129,7 @@ class Result:
             taken = mask_of(answer.attained.policy, model.rows.row_count)
             endless = ~answer.problem.flat.graph.search_back(model.ends | answer.found.infinite, taken).reached
             found += [findings.endless_policy(model, endless)] if endless.any() else []
-        return tuple(found)
+        return model.origin.heeded(found)
 
     @property
     def _is_rounded(self) -> bool:

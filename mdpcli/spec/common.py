@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from mdpcli.diagnostics import WARNINGS
 from mdpcli.linalg.arrays import indices
 from mdpcli.model import Criterion, Model, Names, Start
 from mdpcli.spec import limits
@@ -15,7 +16,7 @@ from mdpcli.spec.keys import DISTRIBUTION, NUMBER, TEXT, Key, either, list_of, m
 from mdpcli.spec.policies import POLICY
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.tree import Node
-from mdpcli.wording import shown
+from mdpcli.wording import choices, shown
 
 KEYS = {
     "gamma": Key(
@@ -44,6 +45,11 @@ KEYS = {
     "policy": Key("The spec's own policy.", POLICY, guesses=("pi", "π")),
     "policies": Key("Further policies, by name.", map_of(POLICY)),
     "expect": Key("Assertions for `mdp test`.", list_of(record(EXPECTATION)), guesses=("tests", "assertions")),
+    "allow": Key(
+        "The codes of warnings that are meant, and so are not given.",
+        either({"enum": sorted(WARNINGS)}, list_of({"enum": sorted(WARNINGS)})),
+        guesses=("ignore", "suppress", "silence", "warnings"),
+    ),
     "name": Key("A title for the model.", TEXT, guesses=("title",)),
     "description": Key("What the model is about.", TEXT, guesses=("comment", "notes")),
     "mdp": Key("The version of the spec format.", {"enum": [1, "1"]}, guesses=("version",)),
@@ -54,6 +60,16 @@ KEYS = {
 def read_version(reading: Reading, node: Node) -> None:
     if node.value != "1":
         reading.wrong_type(node, "mdp, the version of the spec format,", "1")
+
+
+def read_allow(reading: Reading, node: Node) -> None:
+    for element in [node] if node.is_text and not node.is_empty else reading.sequence(node, "allow") or []:
+        code = reading.text(element, "each of allow", "the code of a warning")
+        if code in WARNINGS:
+            reading.allowed |= {code}
+        elif code:
+            message = f"{code} is not the code of a warning, and only warnings can be allowed"
+            reading.report("unknown-name", message, element, choices(code, sorted(WARNINGS)))
 
 
 def read_criterion(reading: Reading, top: Fields, overrides: Mapping[str, Node]) -> None:

@@ -5,12 +5,16 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from mdpcli.spec.files import SUFFIXES
+from mdpcli.diagnostics import SpecError
+from mdpcli.spec.files import SUFFIXES, parse, read_text
 from mdpcli.spec.keys import meaning
 from mdpcli.spec.loader import ANY_FORM, FORMS
 from mdpcli.spec.tree import Node
 
 _TOOL_FOLDERS = re.compile(r"\.(git|hg|svn|hypothesis|.*_cache)|node_modules")
+_HEAD = 1 << 20  # Characters.
+_RESULT = re.compile(r'\{\s*"criterion": "[\w-]+",\s*"objective"')
+_REPORT = re.compile(r'\Z|\{\s*("valid": \w+,\s*"diagnostics"|"\$schema": "\S*sarif)')
 _CRITERIA = {"gamma", "horizon", "criterion"}
 _TABLE_KEYS = {"transitions", "chain", "states", "terminal", "rewards", "costs"}
 # Other tools have these keys too, so each counts only beside one of its own companions.
@@ -29,6 +33,30 @@ def candidates(folder: str) -> Iterator[str | OSError]:
 
 def _belongs_to_a_tool(folder: Path) -> bool:
     return bool(_TOOL_FOLDERS.fullmatch(folder.name)) or os.access(folder / "pyvenv.cfg", os.F_OK)
+
+
+def holds_a_spec(path: Path) -> bool:
+    """Whether a file of any name is a spec, even a damaged one. A large result or policy is told by its head."""
+    head = _head(path)
+    if _RESULT.match(head) or (len(head) == _HEAD and is_foreign_text(head)):
+        return False
+    try:
+        root = parse(read_text(str(path)), str(path)) if head else None
+    except SpecError:
+        return path.suffix.lower() in SUFFIXES and not is_foreign_text(head, least_keys=0)
+    return root is not None and root.is_mapping and not root.is_empty and not is_foreign(root)
+
+
+def holds_a_report(path: Path) -> bool:
+    """Whether a file is empty, or what `validate` wrote earlier."""
+    return bool(_REPORT.match(_head(path)))
+
+
+def _head(path: Path) -> str:
+    if not path.is_file() or not os.access(path, os.R_OK):
+        return ""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(_HEAD)
 
 
 def is_foreign(root: Node) -> bool:

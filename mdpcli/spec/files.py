@@ -45,3 +45,10 @@ def parse(text: str, file: str) -> Node:
     is_json = suffix == ".json" if suffix in SUFFIXES else bool(re.match(r'\s*\{\s*"', text))
     is_json &= bool(text) and not text.isspace()
     return Document(file, text.replace("\r\n", "\n").replace("\r", "\n")).parse(is_json)
+
+
+def named_by(root: Node) -> list[Path]:
+    """The other files that a spec names, whether or not it is sound."""
+    source = root.value.get("source") if root.is_mapping else None
+    name = source.get("file") if isinstance(source, dict) else source
+    return [Path(root.document.file).parent / name] if isinstance(name, str) else []

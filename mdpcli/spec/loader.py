@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from mdpcli.diagnostics import SpecError
 from mdpcli.linalg.arrays import filled
 from mdpcli.model import Model, Objective, Policies, Quantities, assemble
-from mdpcli.spec import common, table
+from mdpcli.spec import common, files, table
 from mdpcli.spec.expect import Expectation, read_expectations
 from mdpcli.spec.keys import Key, meaning
 from mdpcli.spec.params import read_params, read_settings
@@ -45,7 +45,9 @@ def read_spec(root: Node, folder: Path, settings: Mapping[str, Any] | None = Non
         spec = _read(reading, root, settings or {}, with_expect=testing or not settings)
     warnings = reading.finish()
     assert spec is not None
-    return spec._replace(model=replace(spec.model, origin=spec.model.origin._replace(warnings=warnings)))
+    inputs = tuple(path.absolute() for path in [Path(reading.file), *files.named_by(root)])
+    origin = spec.model.origin._replace(warnings=warnings, inputs=inputs, allowed=reading.allowed)
+    return spec._replace(model=replace(spec.model, origin=origin))
 
 
 def _read(reading: Reading, root: Node, settings: Mapping[str, Any], with_expect: bool) -> Spec | None:
@@ -55,6 +57,8 @@ def _read(reading: Reading, root: Node, settings: Mapping[str, Any], with_expect
     top = reading.fields(root, {**common.KEYS, **form.KEYS} if form else _keys_of_every_form(), "the spec") or {}
     if "mdp" in top:
         common.read_version(reading, top["mdp"])
+    if "allow" in top:
+        common.read_allow(reading, top["allow"])
     overrides = read_settings(top, settings)
     if "params" in top:
         read_params(reading, top["params"], overrides)

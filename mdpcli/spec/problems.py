@@ -13,6 +13,7 @@ from mdpcli.spec.tree import Node
 class Problems:
     def __init__(self) -> None:
         self.has_errors = False
+        self.allowed: frozenset[str] = frozenset()  # The codes of the warnings that are not given.
         self._problems: dict[Hashable, Diagnostic] = {}
         self._counts: Counter[str] = Counter()
 
@@ -55,6 +56,7 @@ class Problems:
                 last = max(i for i, problem in enumerate(problems) if problem.code == code)
                 message = f"{problems[last].message} (and {count - limits.REPEATS:,} more of this kind)"
                 problems[last] = problems[last]._replace(message=message)
+        problems = [problem for problem in problems if problem.code not in self.allowed]
         if self.has_errors:
             raise SpecError(*problems)
         return tuple(problems)

@@ -76,6 +76,7 @@ def _adopt_criterion(reading: Reading, draft: Draft) -> None:
     elif own and not asked.average:
         gamma = asked.gamma if reading.gamma_given else own.gamma
         reading.criterion = asked._replace(gamma=gamma, horizon=own.horizon if asked.horizon is None else asked.horizon)
+    reading.criterion = draft.within_step_limit(reading.criterion)
 
 
 def _has_only(reading: Reading, fields: Fields, allowed: list[str], what: str) -> bool:
@@ -139,14 +140,14 @@ def _from_drn(reading: Reading, fields: Fields, path: Path, start: Node | None) 
 
 
 def _from_gymnasium(reading: Reading, fields: Fields) -> Draft | None:
-    from mdpcli.formats.gym import make_environment, read_environment
+    from mdpcli.formats.gym import read_registered
 
     name, span = reading.text(fields["gymnasium"], "gymnasium", "an id"), fields["gymnasium"].span
     given = reading.mapping(fields["options"], "options") if "options" in fields else {}
     if not _has_only(reading, fields, ["gymnasium", "options"], "gymnasium") or name is None or given is None:
         return None
     options = {key: _option(reading, node, key) for key, node in given.items() if not node.is_empty}
-    return None if reading.has_errors else read_environment(make_environment(name, options, span), span)
+    return None if reading.has_errors else read_registered(name, options, span)
 
 
 def _option(reading: Reading, node: Node, key: str) -> Any:

@@ -153,7 +153,7 @@ actions:
 @pytest.mark.parametrize("width", [40, 80])
 def test_a_large_result_fits_the_terminal_and_is_whole_as_data(mdp, monkeypatch, sizes, width):
     monkeypatch.setenv("COLUMNS", str(width))
-    monkeypatch.setattr("mdpcli.render.data.PIECE", 1000)
+    monkeypatch.setattr("mdpcli.formats.csv.csv_text.PIECE", 1000)
     lines = mdp("solve", spec(WALK % sizes)).out.splitlines()
     assert 10 < len(lines) < 80
     assert max(map(len, lines)) <= width

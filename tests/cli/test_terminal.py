@@ -127,9 +127,6 @@ def test_long_work_shows_progress_on_a_terminal_and_can_be_interrupted():
         (f"solve {STUDENT} --output absent/out", "absent/out: No such file"),
         (f"solve {STUDENT} --save-policy policy.csv", ".yaml or .json"),
         ("evaluate specs/gambler.yaml --policy", "this spec has none"),
-        ("solve own.yaml --save-policy own.yaml", "would destroy the spec"),
-        ("sweep own.yaml --set gamma=0,1 --output own.yaml", "would destroy the spec"),
-        ("validate own.yaml --output own.yaml", "would destroy the spec"),
         ("solve queue.yaml", "mdp examples queue > queue.yaml"),
         (f"solve {STUDENT} --output same.json --save-policy same.json", "cannot both go"),
         ("sovle", "Did you mean 'solve'"),
@@ -143,7 +140,7 @@ def test_bad_usage_names_its_cause(mdp, arguments, message):
 
 def test_a_missing_extra_names_the_install_command(mdp, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert "pip install 'mdpcli[plot]'" in mdp("solve", STUDENT, "--plot", "picture.png").err
+    assert "pip install matplotlib" in mdp("solve", STUDENT, "--plot", "picture.png").err
 
 
 @pytest.mark.parametrize("command", [command for panel in COMMANDS.values() for command in panel])

@@ -52,9 +52,29 @@ def test_pairs_in_any_order(seed):
     assert mdpcli.solve(model).values == pytest.approx(dense_values(P, R, 0.9), abs=2e-5)
 
 
-def test_clean_arrays_are_shared():
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("zero", [[], [0.0]])
+def test_a_model_outlives_changes_to_its_arrays(compiled, zero, monkeypatch):
+    if compiled:
+        monkeypatch.setattr(jit.Kernel, "_should_compile", lambda *_: True)
+        monkeypatch.setattr(jit, "WORK_PER_THREAD", 1)
+    matrix = sparse.csr_array(([1.0, 1.0, *zero], [1, 0, 1][: 2 + len(zero)], [0, 1, 2 + len(zero)]), shape=(2, 2))
+    state, action, reward = np.array([0, 1]), np.array([0, 0]), np.array([[3.0], [0.0]])
+    models = [
+        mdpcli.from_pairs(state, action, matrix, reward.ravel(), gamma=0.5),
+        mdpcli.from_matrices([matrix], reward, gamma=0.5),
+    ]
+    for array in (state, action, reward, matrix.data, matrix.indices, matrix.indptr):
+        array[:] = 1
+    for model in models:
+        assert values(model) == pytest.approx({"0": 4, "1": 2})
+        monkeypatch.undo()
+        assert values(model, exact=True) == {"0": 4, "1": 2}
+
+
+def test_clean_arrays_are_shared_on_request():
     _, _, pairs = random_pairs(0)
-    rows = mdpcli.from_pairs(*pairs, gamma=0.9).dynamics
+    rows = mdpcli.from_pairs(*pairs, gamma=0.9, copy=False).dynamics
     assert np.shares_memory(rows.moves.probability, pairs[2].data) and np.shares_memory(
         rows.moves.target, pairs[2].indices
     )

@@ -156,3 +156,47 @@ def test_a_file_cut_short_is_refused(tmp_path):
     for content in (MODEL.encode(), gzip.compress(MODEL.encode())):
         for length in range(0, len(content) - 2, 7):
             assert problems(load, tmp_path, "reach: goal", content[:length])
+
+
+def two_columns(names):
+    """As Storm writes it. The first column adds up to 400, and the second to 4."""
+    return (
+        f"@type: MDP\n@parameters\n\n@reward_models\n{names}\n@nr_states\n2\n@model\n"
+        'state 0 [0, 0] !(b) "((x = 1) ? b : !(b))" init\n\taction go [100, 1]\n\t\t0 : 0.75\n\t\t1 : 0.25\n'
+        "state 1 [0, 0] !(a[1]) done\n\taction __NOLABEL__ [0, 0]\n\t\t1 : 1\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("names", "chosen", "value"),
+    [
+        (" time ", "time", 4),
+        (" time", "time", 4),
+        (" time ", "rew0", 400),
+        ("time  ", "time", 400),
+        ("time  ", "rew1", 4),
+        ("  fuel   time", "time", 4),
+        ("", "rew1", 4),
+    ],
+)
+def test_an_unnamed_reward_model_keeps_its_column(tmp_path, names, chosen, value):
+    model = load(tmp_path, f"terminal: '!(a[1])', cost: {chosen}", two_columns(names))
+    assert mdpcli.solve(model).start_value == pytest.approx(value)
+
+
+@pytest.mark.parametrize("names", ["time", "time time ", "  time  "])
+def test_columns_that_cannot_be_told_apart_are_refused(tmp_path, names):
+    assert problems(load, tmp_path, "cost: time", two_columns(names)) == [("syntax", 5)]
+
+
+@pytest.mark.parametrize("line", ["state 3[1, 0]", "state 3 !2 [1, 0]", "state 3 [1, 0] [1, 0]", 'state 3 [1, 0] "a'])
+def test_what_is_no_label_is_not_taken_for_one(tmp_path, line):
+    assert problems(load, tmp_path, "cost: time", MODEL.replace("state 3 [1, 0]", line)) == [("syntax", 26)]
+
+
+def test_odd_action_names_are_read_back(tmp_path):
+    names = ['5"', '"a"', "!b", "//", "{1}", "$0", "a:b"]
+    model = mdpcli.from_matrices([[[1]]] * len(names), [list(range(len(names)))], actions=names, gamma=0.5)
+    mdpcli.save(model, tmp_path / "m.drn")
+    read = mdpcli.load(tmp_path / "m.drn", set={"gamma": 0})
+    assert dict(zip(read.actions, mdpcli.solve(read).q, strict=True)) == {name: names.index(name) for name in names}

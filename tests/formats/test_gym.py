@@ -65,5 +65,39 @@ def test_refusals(tmp_path, source, code):
 
 def test_without_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnasium", None)
-    with pytest.raises(mdpcli.UsageError, match=r"mdpcli\[gym\]"):
+    with pytest.raises(mdpcli.UsageError, match="pip install gymnasium"):
         load(tmp_path, "Taxi-v4")
+
+
+class Doubled(gymnasium.RewardWrapper):
+    def reward(self, reward):
+        return 2 * reward
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        Doubled,
+        lambda env: gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.wrappers.ClipReward(env, 0, 0.5)),
+        lambda env: gymnasium.wrappers.StickyAction(env, 0.5),
+        gymnasium.wrappers.FlattenObservation,
+        gymnasium.wrappers.Autoreset,
+    ],
+)
+def test_wrappers_that_change_the_game_are_refused(wrap):
+    env = wrap(gymnasium.make("FrozenLake-v1"))
+    assert problems(mdpcli.from_gymnasium, env, gamma=1) == [("unsupported", None)]
+    assert mdpcli.solve(mdpcli.from_gymnasium(env.unwrapped, gamma=1)).start_value == pytest.approx(14 / 17)
+
+
+def test_a_step_limit_of_ones_own_is_the_horizon(tmp_path):
+    def value(env, **options):
+        return mdpcli.solve(mdpcli.from_gymnasium(env, gamma=1, **options)).start_value
+
+    walk = gymnasium.make("CliffWalking-v1", max_episode_steps=5)
+    assert (value(walk), value(walk, horizon=3)) == (-5, -3)
+    assert problems(value, walk, horizon=6) == [("conflicting-keys", None)]
+    assert mdpcli.solve(load(tmp_path, "CliffWalking-v1, options: {max_episode_steps: 5}")).start_value == -5
+    lake = gymnasium.make("FrozenLake-v1", is_slippery=False)
+    assert [value(gymnasium.wrappers.TimeLimit(lake, steps)) for steps in (5, 6)] == [0, 1]
+    assert value(gymnasium.make("FrozenLake-v1")) == pytest.approx(14 / 17)

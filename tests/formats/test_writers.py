@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import mdpcli
-from mdpcli.formats.atomic import atomic_open
 from mdpcli.formats.writers import listing
+from mdpcli.runtime.disk import atomic_open
 from tests.conftest import SPECS
 from tests.formats.helpers import ROBOT, ROBOT_VALUES, problems, values, written
 
@@ -214,6 +214,6 @@ def test_convert_refuses_bad_targets(mdp, tmp_path, target):
 def test_a_failed_write_leaves_the_file_whole(tmp_path):
     path = written(tmp_path, "kept", "old")
     with pytest.raises(KeyboardInterrupt), atomic_open(path) as file:
-        file.write("new")
+        file.write(b"new")
         raise KeyboardInterrupt
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"

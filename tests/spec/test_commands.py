@@ -142,3 +142,46 @@ def test_every_code_in_the_source_is_catalogued():
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "mdpcli").rglob("*.py"))
     raised = re.findall(r'(?:Diagnostic|Fault|Error|\.report|problem|fail|refuse)\(\s*"([a-z]+(?:-[a-z]+)+)",', source)
     assert {*raised, *WARNINGS} <= CODES.keys()
+
+
+NOISY = """\
+gamma: 1
+start: a
+terminal: [end]
+transitions:
+  a: {idle: a, leave: {end: 0.333333, a: 0.666666}}
+  b: {stay: b}
+costs: {a: {leave: 1}, b: 1}
+"""
+NOISE = ["rounded-probabilities", "unreachable-state", "infinite-value", "endless-policy", "lossy-conversion"]
+
+
+@pytest.mark.parametrize("allowed", [[], *([code] for code in NOISE), NOISE])
+def test_allow_silences_just_its_warnings_everywhere(mdp, allowed):
+    Path("m.yaml").write_text(f"{NOISY}allow: [{', '.join(allowed)}]")
+    commands = ["validate", "solve", "evaluate", "compare", "analyze", "show", "rollout --episodes 2 --max-steps 5"]
+    lines = [f"{command} m.yaml" for command in commands]
+    lines += ["explain m.yaml a", "sweep m.yaml --set gamma=0.5,1", "convert m.yaml m.csv"]
+    said = "".join(ran.out + ran.err for ran in (mdp(*line.split()) for line in lines))
+    assert {code for code in NOISE if code in said} == set(NOISE) - set(allowed)
+    model = mdpcli.load("m.yaml")
+    found = [*model.origin.warnings, *mdpcli.solve(model).warnings, *mdpcli.save(model, "m.drn")]
+    assert {warning.code for warning in found} == set(NOISE) - {"unreachable-state", *allowed}
+    assert mdp("test", "m.yaml", "--strict").code == (allowed != NOISE)
+
+
+@pytest.mark.parametrize("code", ["probability-sum", "unreachable"])
+def test_only_warnings_can_be_allowed(mdp, code):
+    Path("m.yaml").write_text(f"chain: {{a: a}}\nallow: [{code}]")
+    assert [problem["code"] for problem in mdp("validate", "m.yaml", "--format", "json").json["diagnostics"]] == [
+        "unknown-name"
+    ]
+
+
+@pytest.mark.parametrize(
+    "text", ["variables: {x: 0..3}\nactions: {wait: {}}\nstart: {x: 0}", "source: {file: m.csv}\nstart: a"]
+)
+def test_states_that_no_person_listed_may_be_unreachable(mdp, text):
+    Path("m.csv").write_text("state,next,p\na,a,1\nb,a,1\n")
+    Path("m.yaml").write_text(text)
+    assert mdp("validate", "m.yaml", "--strict").code == 0

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from mdpcli.analysis.sweep import Point, Snapshot, Sweep
+from mdpcli.api.arguments import checked
 from mdpcli.api.solving import evaluate, solve
 from mdpcli.api.sweeping.grid import as_number, grid_of
 from mdpcli.api.sweeping.parcel import Parcel
@@ -19,6 +20,7 @@ from mdpcli.runtime import progress
 Settings = dict[str, str]
 
 
+@checked
 def sweep(
     path: str | os.PathLike[str],
     set: Mapping[str, Any],

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from fractions import Fraction
 from itertools import product
 from typing import Any
+
+import numpy as np
 
 from mdpcli.diagnostics import UsageError
 from mdpcli.spec.expressions import ExpressionError
@@ -35,7 +37,7 @@ def _values(name: str, given: Any) -> list[str]:
     if isinstance(given, str):
         values = [value for part in _parts(given) for value in _spread(name, part)]
     else:
-        values = list(map(str, given if isinstance(given, Iterable) else [given]))
+        values = list(map(str, given if np.iterable(given) else [given]))
     if not values or "" in values:
         raise UsageError(f"a value of {name} is missing in {given!r}")
     return values

@@ -8,6 +8,7 @@ from __future__ import annotations
 import multiprocessing
 import os
 import signal
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
@@ -17,6 +18,7 @@ from typing import Any
 
 from mdpcli.diagnostics import UsageError
 from mdpcli.runtime import progress
+from mdpcli.runtime.disk import finally_even_if_terminated
 
 CONNECT_SECONDS = 10
 SECONDS_WITHOUT_WORKERS = 60
@@ -46,7 +48,13 @@ def in_processes(work: Work, shared: Any, tasks: Sequence[Any], jobs: int) -> An
         with suppress(OSError):  # The death of a worker shows when its answer is read.
             pipe.send((work, shared, task))
 
-    try:
+    def end_workers() -> None:
+        for process in processes.values():
+            if process.is_alive():
+                process.kill()
+                process.join()
+
+    with finally_even_if_terminated(end_workers):
         for _ in range(min(jobs, len(tasks))):
             give_task(None)
         for position in range(len(tasks)):
@@ -60,14 +68,11 @@ def in_processes(work: Work, shared: Any, tasks: Sequence[Any], jobs: int) -> An
                 if waiting:
                     give_task(pipe)
             yield answers.pop(position)
-    finally:
-        for process in processes.values():
-            process.terminate()
-            process.join()
 
 
 def _serve(pipe: Connection, threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
+    threading.Thread(target=_end_with_the_parent, daemon=True).start()
     # Idle BLAS threads spin, and slow the other workers. NumPy reads this when the first task imports it.
     os.environ.update(dict.fromkeys(["NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"], str(threads)))
     with suppress(EOFError, ConnectionError):
@@ -80,11 +85,18 @@ def _serve(pipe: Connection, threads: int) -> None:
             pipe.send(answer)
 
 
+def _end_with_the_parent() -> None:
+    """For a parent that is killed outright."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
 def on_cluster(work: Work, shared: Any, tasks: Sequence[Any], address: str) -> Answers:
     try:
         from distributed import Client
     except ImportError:
-        raise UsageError("--cluster needs Dask: pip install 'mdpcli[cluster]'") from None
+        raise UsageError("--cluster needs Dask: pip install 'dask[distributed]'") from None
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -22,7 +22,8 @@ from mdpcli.wording import listing
 
 Question: TypeAlias = Mapping[str, Field]  # Some of terminal, reward, cost, reach and avoid.
 
-STATE_REST = re.compile(r'\s*(?:\{\d+\})?((?:"[^"]*"|[^\[\]"!])*)')  # A POMDP's observation, then labels.
+# A POMDP's observation, then labels, which Storm quotes only if they have spaces. `!2` would be an exit rate.
+STATE_REST = re.compile(r'\s*(?:\{\d+\})?((?:\s|"[^"]*"|(?!\[|![\d.])[^\s"]++)*+)')
 ACTION_REST = re.compile(r"\s*([^\s\[\]]*)\s*")
 LABEL = re.compile(r'"([^"]*)"|(\S+)')
 
@@ -110,15 +111,21 @@ def _action_name(written: str, position: int) -> str:
 
 
 def _reward_names(parsed: Parsed) -> list[str]:
-    """Every list of rewards must be as long as the first, and at least as long as the list of names."""
-    names, payers = parsed.header.get("@reward_models", Field("")).text.split(), (parsed.states, parsed.actions)
+    """A name for each number in a list of rewards: `rew0`, `rew1`, ... by its position where the file gives none."""
+    line, payers = parsed.header.get("@reward_models", Field("")), (parsed.states, parsed.actions)
+    names = line.text.split()
     count = max(len(names), next((text.count(",") + 1 for items in payers for text in items.rewards.texts if text), 0))
     for items in payers:
         for code, text in enumerate(items.rewards.texts):
             if text and text.count(",") + 1 != count:
                 span = items.lines(items.rewards.first_use(code))
                 refuse("syntax", f"expected one number for each reward model, {count} in all", span)
-    return names + [f"rew{position}" for position in range(len(names), count)]
+    if len(names) < count:  # Storm ends each name with a space, also the empty one.
+        names = line.text.removesuffix(" ").split(" ") if names else [""] * count
+    if len(names) != count or len(set(filter(None, names))) < count - names.count(""):
+        fix = "give each a name of its own, in the order of the numbers in brackets"
+        refuse("syntax", f"this line does not tell which of the {count} reward models is which", line.span, fix)
+    return [name or f"rew{position}" for position, name in enumerate(names)]
 
 
 def _chosen_reward(names: list[str], question: Question, parsed: Parsed) -> tuple[int, bool]:

@@ -59,7 +59,7 @@ def scan_drn(text: Indices, kind: Indices, number: Indices, width: Indices, pile
         is_quoted = False
         while text[at] != NEWLINE:
             if found != BRANCH and not closing:
-                is_quoted ^= text[at] == QUOTE
+                is_quoted ^= found == STATE and text[at] == QUOTE
                 if text[at] == OPEN and text[at - 1] <= SPACE and not is_quoted and not opening:
                     opening = at
                 closing = at if opening and text[at] == CLOSE else 0

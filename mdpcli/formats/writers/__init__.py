@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from mdpcli.diagnostics import Diagnostic, UsageError
-from mdpcli.formats.atomic import atomic_open
 from mdpcli.formats.npz import write_npz
 from mdpcli.formats.writers.drn import drn_text
 from mdpcli.formats.writers.graph import dot_text, mermaid_text
@@ -15,6 +14,7 @@ from mdpcli.formats.writers.losses import losses
 from mdpcli.formats.writers.sheet import csv_text
 from mdpcli.formats.writers.spec import json_text, yaml_text
 from mdpcli.model import Model
+from mdpcli.runtime.disk import atomic_open
 
 TEXT_WRITERS: dict[str, Callable[[Listing], Iterable[str]]] = {
     ".yaml": yaml_text,
@@ -37,10 +37,10 @@ def format_of(path: Path) -> str:
 def write(model: Model, path: Path, also_lost: list[str]) -> list[Diagnostic]:
     """Returns warnings about what the format cannot hold, and about `also_lost`, which is no part of a model."""
     suffix, listing = format_of(path), Listing(model)
-    with atomic_open(path, "wb" if suffix == ".npz" else "w") as file:
+    with atomic_open(path) as file:
         if suffix == ".npz":
             write_npz(listing.model, file)
         else:
-            file.writelines(TEXT_WRITERS[suffix](listing))
+            file.writelines(map(str.encode, TEXT_WRITERS[suffix](listing)))
     lost = losses(listing, suffix, also_lost)
     return [Diagnostic("lossy-conversion", f"{path.name} {loss}", help=fix) for loss, fix in lost]

@@ -2,11 +2,12 @@
 
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
-from mdpcli.formats.sheet import FORMULA
-from mdpcli.formats.writers.listing import Listing, decimals, joined, printable
+from mdpcli.formats.csv.csv_text import cell, inert, lines
+from mdpcli.formats.writers.listing import Listing, decimals, joined
 from mdpcli.linalg.arrays import owners
 
 
@@ -19,22 +20,20 @@ def csv_text(listing: Listing) -> Iterator[str]:
     for block in listing.blocks():
         (first, target, probability), reward = block.outcomes
         row, own = owners(first), states[block.states]
-        columns = [own[owners(block.first_row)[row]], states[target], decimals(probability), decimals(reward)]
+        columns: list[Any] = [
+            own[owners(block.first_row)[row]],
+            states[target],
+            decimals(probability),
+            decimals(reward),
+        ]
         if actions is not None:
             columns.insert(1, actions[block.rows][row])
-        lines = joined(list(map(",".join, zip(*columns, strict=True))), first[block.first_row], "\n")
+        texts = joined(lines(columns), first[block.first_row], "\n")
         for state in np.flatnonzero(model.rows.terminal[block.states]).tolist():
-            lines[state] = f"{own[state]},{'' if model.is_chain else 'stay,'}{own[state]},1,0"
-        yield "\n".join(lines) + "\n"
+            texts[state] = f"{own[state]},{'' if model.is_chain else 'stay,'}{own[state]},1,0"
+        yield "\n".join(texts) + "\n"
 
 
 def _speller(listing: Listing, names: Iterable[str]) -> Callable[[str], str]:
-    renamed = listing.renaming(names, lambda name: unicodedata.normalize("NFC", printable(name)).strip() or "_")
-
-    def cell(name: str) -> str:
-        text = renamed(name)
-        text = "'" + text if FORMULA.match(text) else text
-        # Semicolons too, or a spreadsheet that splits at them would find a formula behind one.
-        return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text or ";" in text else text
-
-    return cell
+    renamed = listing.renaming(names, lambda name: unicodedata.normalize("NFC", inert(name)).strip() or "_")
+    return lambda name: cell(renamed(name))

@@ -70,6 +70,8 @@ class _Spec:
         yield ("criterion", self.name("average")) if average else ("gamma", self.numbers(np.array([gamma]))[0])
         if horizon is not None:
             yield "horizon", str(horizon)
+        if allowed := original.origin.allowed:
+            yield "allow", f"[{', '.join(map(self.name, sorted(allowed)))}]"
         yield "states", f"[{', '.join(self.states)}]"
         if not model.is_chain:
             yield "actions", f"[{', '.join(map(self.name, self.listing.used_actions[0]))}]"

@@ -10,14 +10,14 @@ import numpy as np
 from mdpcli.analysis.tables import Pair, StateTable, Tables
 from mdpcli.linalg.arrays import Indices, owners
 from mdpcli.render.data import Columns, Keyed, in_pieces, question_json
-from mdpcli.render.numbers import fraction
+from mdpcli.wording import fraction_text
 
 
 def as_json(tables: Tables) -> dict[str, Any]:
     model, start = tables.model, tables.model.start
 
     def encode(states: Indices) -> Iterator[str]:
-        return (json.dumps(_state_json(own, tables), default=fraction) for own in tables.of_states(states))
+        return (json.dumps(_state_json(own, tables), default=fraction_text) for own in tables.of_states(states))
 
     data = {
         **question_json(model),

@@ -1,0 +1,94 @@
+"""Processes that are stopped, or whose surroundings fail."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = str(Path(__file__).parents[2])
+KERNELS = """
+import numpy as np
+from mdpcli.runtime.jit import kernel
+
+@kernel
+def lowered(number):
+    return number - 10
+
+@kernel
+def total(begin, end, numbers):
+    result = 0
+    for position in range(begin, end):
+        result += lowered(numbers[position])
+    return result
+
+print(sum(total.over(4, np.arange(4, dtype=np.uint32), work=10**7)))
+"""
+
+
+def script(folder, text, **environment):
+    if not (path := folder / "script.py").exists():
+        path.write_text(text)
+    environment = os.environ | {"PYTHONPATH": ROOT, "NUMBA_CACHE_DIR": str(folder / "cache")} | environment
+    return subprocess.Popen([sys.executable, path], cwd=folder, env=environment, stdout=subprocess.PIPE, text=True)
+
+
+def printed(*arguments, **environment):
+    return script(*arguments, **environment).communicate()[0]
+
+
+def test_a_damaged_cache_is_made_again(tmp_path):
+    assert printed(tmp_path, KERNELS) == "-34\n"
+    for pattern, length in [("*.nbi", 0), ("*.nbc", 100)]:
+        damaged = list(tmp_path.rglob(pattern))
+        for path in damaged:
+            os.truncate(path, length)
+        assert printed(tmp_path, KERNELS) == "-34\n"
+        assert damaged and all(path.stat().st_size > length for path in damaged)
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    limit = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))\n"
+    assert printed(tmp_path, limit + KERNELS, PYTHONDONTWRITEBYTECODE="1") == "-34\n"
+    assert not list(tmp_path.rglob("*.nb[ic]*"))
+
+
+def test_numba_may_be_switched_off(tmp_path):
+    assert printed(tmp_path, KERNELS, NUMBA_DISABLE_JIT="1") == "-34\n"
+
+
+def test_termination_leaves_the_old_file_and_no_other(tmp_path):
+    (tmp_path / "out").write_text("old")
+    text = """
+import pathlib, signal
+from mdpcli.runtime.disk import atomic_open
+with atomic_open(pathlib.Path("out")) as file:
+    file.write(b"new")
+    signal.raise_signal(signal.SIGTERM)
+"""
+    with script(tmp_path, text) as process:
+        assert process.wait() == -signal.SIGTERM
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "script.py"]
+    assert (tmp_path / "out").read_text() == "old"
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_workers_end_with_their_parent(tmp_path, number):
+    text = """
+import os, time
+from mdpcli.api.sweeping.workers import in_processes
+
+def work(shared, task):
+    os.write(1, b"working\\n")
+    time.sleep(30)
+    os.write(1, b"survived\\n")
+
+if __name__ == "__main__":
+    list(in_processes(work, None, [1, 2], jobs=2))
+"""
+    with script(tmp_path, text) as process:
+        assert [process.stdout.readline() for _ in range(2)] == ["working\n"] * 2
+        process.send_signal(number)
+        assert process.stdout.read() == ""  # The pipe ends once no worker holds it.
