@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -17,13 +16,10 @@ import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span
 from mdpcli.formats.problems import Locator, first_few, line_span
+from mdpcli.lang.parser import MOST_CHARACTERS, numeral
 from mdpcli.linalg.arrays import INDEX, Indices, Numbers
 
 REMEMBERED = 10_000
-LONGEST_NUMBER = 2_000
-
-_DECIMAL = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?0*\d{1,3})?"
-_NUMBER = re.compile(rf"\s*({_DECIMAL})\s*(?:(%)|/\s*({_DECIMAL}))?\s*")
 
 
 class Column:
@@ -82,10 +78,7 @@ class Numerals(NamedTuple):
 
 
 def fraction(text: str) -> Fraction | None:
-    if len(text) > LONGEST_NUMBER or not (match := _NUMBER.fullmatch(text.replace("−", "-"))):
-        return None
-    divisor = Fraction(100 if match[2] else match[3] or 1)
-    return Fraction(match[1]) / divisor if divisor else None
+    return numeral(text.replace("−", "-"))
 
 
 def fits_a_double(number: Fraction) -> bool:
@@ -96,7 +89,7 @@ def fits_a_double(number: Fraction) -> bool:
 def _float_or_zero(text: str) -> float:
     """The quick way, for a plain decimal. Every zero gets a closer look."""
     try:
-        return 0 if "_" in text or len(text) > LONGEST_NUMBER else float(text)
+        return 0 if "_" in text or len(text) > MOST_CHARACTERS else float(text)
     except ValueError:
         return 0
 

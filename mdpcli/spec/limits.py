@@ -4,9 +4,6 @@ FILE_BYTES = 128 * 2**20
 POLICY_FILE_BYTES = 2**30  # The JSON of a solution has several entries for each state.
 NESTING = 50
 ALIAS_EXPANSION = 5_000_000  # Values that aliases and merge keys stand for.
-EXPRESSION_LENGTH = 2_000
-EXPRESSION_DEPTH = 100
-NUMBER_BITS = 20_000  # Of an exact numerator or denominator.
 HORIZON = 10**7
 REPEATS = 20  # Diagnostics shown for one code in one file.
 
@@ -20,5 +17,3 @@ RANGE_END = 10**15
 BLOCK_OUTCOMES = 200_000_000  # Also the transitions of all actions.
 CHOICES = 1_000_000  # Of one action.
 EXACT_DRAW_VALUES = 5_000  # Values of a draw, whose Fractions can be as many digits long.
-FORMULA_BITS = 40_000  # Of one numerator or denominator.
-FORMULA_ARRAY_BITS = 2**32  # Of all the cases that are worked out at a time.

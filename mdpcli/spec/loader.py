@@ -139,7 +139,7 @@ def _with_common_keys(reading: Reading, top: Fields, model: Model, pays: bool) -
     texts: dict[str, Any] = {
         key: reading.text(top[key], key, "text") for key in top.keys() & {"name", "description"} if top[key].value
     }
-    irrational = model.origin.irrational or reading.calculator.irrational
+    irrational = model.origin.irrational or reading.calculator.notes.irrational
     origin = model.origin._replace(file=reading.file, params=reading.params, irrational=irrational, **texts)
     is_stated = pays or model.objective.is_stated or final is not None
     objective = Objective(reading.criterion, reading.minimize, is_stated)

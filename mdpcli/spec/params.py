@@ -8,9 +8,9 @@ from fractions import Fraction
 from typing import Any
 
 from mdpcli.diagnostics import SpecError, UsageError
+from mdpcli.lang.calculator import Param
+from mdpcli.lang.parser import is_name
 from mdpcli.spec import files, limits
-from mdpcli.spec.expressions import RESERVED
-from mdpcli.spec.numbers import Param
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.tree import Node, from_python
 from mdpcli.wording import choices
@@ -40,7 +40,7 @@ def read_params(reading: Reading, node: Node, overrides: Mapping[str, Node]) -> 
     given = reading.mapping(node, "params", "such as {alpha: 0.8}")
     reading.calculator.to_come = given
     for name, value in (given or {}).items():
-        if not name.isidentifier() or name in RESERVED or name in ("true", "false"):
+        if not is_name(name):
             help = "use letters, digits and _, and start with a letter"
             reading.report("bad-expression", f"{name} cannot be the name of a param", value.key, help)
             reading.params.update({word: None for word in re.findall(r"\w+", name) if word not in reading.params})

@@ -6,7 +6,6 @@ finds every problem, and none that merely follows from another.
 
 from __future__ import annotations
 
-import ast
 import re
 from collections.abc import Collection, Mapping
 from fractions import Fraction
@@ -14,11 +13,10 @@ from pathlib import Path
 from typing import TypeAlias
 
 from mdpcli.formats.sums import EXACT_SUM, ROUNDED_SUM, sum_help
+from mdpcli.lang.calculator import Calculator, Param
+from mdpcli.lang.expressions import ExpressionError
 from mdpcli.model import Criterion, Names
-from mdpcli.spec import expressions
-from mdpcli.spec.expressions import ExpressionError
 from mdpcli.spec.keys import Keys, meaning
-from mdpcli.spec.numbers import AlreadyReported, Calculator, Param
 from mdpcli.spec.problems import Problems
 from mdpcli.spec.tree import Node
 from mdpcli.wording import among, listing, shown
@@ -111,8 +109,6 @@ class Reading(Problems):
                 self._numbers[node.value] = self.calculator.number(node.value)
             except ExpressionError as error:
                 self.report_expression(error, node, what)
-            except AlreadyReported:
-                self.has_errors = True
         return self._numbers.get(node.value)
 
     def integer(self, node: Node, what: str) -> int | None:
@@ -122,21 +118,12 @@ class Reading(Problems):
             return None
         return None if number is None else int(number)
 
-    def expression(
-        self, node: Node, what: str, functions: dict[str, tuple[int, int]] = expressions.FUNCTIONS
-    ) -> ast.expr | None:
-        """Parsed and checked against the whitelist; its names are for the caller to check."""
-        text = self.text(node, what, "an expression")
-        try:
-            return None if text is None else expressions.parse(text, functions)
-        except ExpressionError as error:
-            self.report_expression(error, node, what)
-            return None
-
     def report_expression(self, error: ExpressionError, node: Node, what: str) -> None:
-        where = node.within(*error.offsets) if error.offsets and not self.is_capped(error.code) else node
-        cause = None if self.is_capped(error.code) or not node.span else (node.span, error.message)
-        self.report(error.code, f"in {what}: {error.message}", where, error.help, error.cause or cause)
+        self.has_errors = True
+        for code, message, _, help in error.diagnostics:
+            where = node.within(*error.place) if error.place and not self.is_capped(code) else node
+            cause = None if self.is_capped(code) or not node.span else (node.span, message)
+            self.report(code, f"in {what}: {message}", where, help, error.cause or cause)
 
     # Distributions
 

@@ -92,6 +92,23 @@ def test_any_expression(terms, space):
 
 
 @fuzzing
+@given(st.lists(st.sampled_from([*TERMS.split(), "d", "d", "sky", "wet"]), max_size=7), st.integers(0, 5))
+def test_any_formula(terms, place):
+    texts = ["0..1", "1", "0.5", "x", "1", "x"]
+    texts[place] = " ".join(terms)
+    choose, when, chance, let, reward, after = texts
+    block = {"choose": {"n": choose}, "when": when, "random": {"d": f"geometric({chance})"}, "let": {"y": let}}
+    actions = {"go": {**block, "reward": reward, "next": {"x": after}}}
+    spec = {
+        "gamma": 0,
+        "params": {"pay": [1, 2]},
+        "variables": {"x": "0..2", "sky": ["dry", "wet"]},
+        "actions": actions,
+    }
+    check(json.dumps(spec), "a.json")
+
+
+@fuzzing
 @given(st.binary(max_size=30), st.sampled_from([".yaml", ".json"]))
 def test_any_bytes(tmp_path_factory, data, suffix):
     path = Path(tmp_path_factory.getbasetemp(), "bytes").with_suffix(suffix)

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from mdpcli.diagnostics import UsageError
-from mdpcli.spec.expressions import ExpressionError
-from mdpcli.spec.numbers import Calculator
+from mdpcli.lang.calculator import Calculator
+from mdpcli.lang.expressions import ExpressionError
 
 MOST_POINTS = 100_000
 

@@ -9,45 +9,43 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from mdpcli.api.loading import load, load_text, read_tree
+from mdpcli.api.loading import read_tree
 from mdpcli.diagnostics import Diagnostic, MdpError
 from mdpcli.model import Model
+from mdpcli.spec.loader import read_spec
 from mdpcli.spec.tree import Node
 
 
 @dataclass(frozen=True)
 class Parcel:
-    """`text` is None for a model file that stands for a spec. `files` is None where the spec's folder is at hand."""
+    """The spec is parsed once, for all the points. `files` is None where its folder is at hand."""
 
-    file: str
-    text: str | None
+    root: Node
     files: dict[str, bytes] | None
 
     @classmethod
     def of(cls, path: str | os.PathLike[str], with_source: bool) -> Parcel:
         root = read_tree(path)
-        text = root.document.source if root.document.is_text else None
-        return cls(root.document.file, text, _source_files(root) if with_source else None)
+        return cls(root, _source_files(root) if with_source else None)
+
+    @property
+    def file(self) -> str:
+        return self.root.document.file
 
     @contextmanager
     def loaded(self, settings: dict[str, str]) -> Iterator[Model]:
         home = Path(self.file).parent
         if self.files is None:
-            yield self._load(home, settings)
+            yield read_spec(self.root, home, settings).model
             return
         with TemporaryDirectory() as folder:
             for name, data in self.files.items():
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, name).write_bytes(data)
             try:
-                yield self._load(Path(folder), settings)
+                yield read_spec(self.root, Path(folder), settings).model
             except MdpError as error:
                 raise type(error)(*(_moved(problem, folder, str(home)) for problem in error.diagnostics)) from None
-
-    def _load(self, folder: Path, settings: dict[str, str]) -> Model:
-        if self.text is None:
-            return load(folder / Path(self.file).name, settings)
-        return load_text(self.text, self.file, settings, folder)
 
 
 def _source_files(root: Node) -> dict[str, bytes]:

@@ -14,10 +14,11 @@ from functools import partial
 from typing import Any
 
 from mdpcli.formats.sums import EXACT_SUM
+from mdpcli.lang.calculator import Calculator
+from mdpcli.lang.expressions import ExpressionError
+from mdpcli.lang.parser import DECIMAL
 from mdpcli.model import Listed
-from mdpcli.spec.expressions import DECIMAL, ExpressionError
 from mdpcli.spec.keys import DISTRIBUTION, NUMBER, TEXT, Key, payoff_keys
-from mdpcli.spec.numbers import AlreadyReported, Calculator
 from mdpcli.spec.reading import Reading
 from mdpcli.spec.table import guesses
 from mdpcli.spec.tree import Node
@@ -69,7 +70,7 @@ class Doubles(dict[Any, float]):
         if len(text) > 100 or not DECIMAL.fullmatch(text) or not 1e-300 < abs(double := float(text)) < 1e300:
             try:
                 double = float(self.calculator.number(text))
-            except (ExpressionError, AlreadyReported):
+            except ExpressionError:
                 raise KeyError(text) from None
         self[text] = double
         return double

@@ -1,33 +1,32 @@
-"""Lists a block's cases: combinations of the variables that it uses, each with every choice that is allowed."""
+"""A block's cases, each a combination of the variables that it uses with an allowed choice, and their outcomes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.linalg.arrays import Indices, Mask
-from mdpcli.model.dynamics.flatten import MAX_EXACT_TRANSITIONS, spread_sample
+from mdpcli.lang.arithmetic import Number
+from mdpcli.lang.evaluator import Case, Evaluation, Notes, Scope, written
+from mdpcli.lang.program import Block, Bounds, Domain
+from mdpcli.linalg.arrays import EPSILON, TINY, Indices, Mask, Numbers, indices, offsets
+from mdpcli.linalg.matrix import Sparse
+from mdpcli.model import Outcomes
 from mdpcli.spec import limits
 from mdpcli.spec.variables import draws
-from mdpcli.spec.variables.arithmetic import Number
-from mdpcli.spec.variables.blocks import Block, Bounds
-from mdpcli.spec.variables.evaluation import Case, Fault, Scope
-from mdpcli.spec.variables.space import Space, whole_bound
-from mdpcli.spec.variables.values import Domain, Value, written
 
 PIECE = 250_000  # Outcomes evaluated at a time: enough to hide the interpreter, few enough to stay in the cache.
-SAMPLE = 256
 
 
 @dataclass(frozen=True, eq=False)
 class Cases:
     block: Block
-    space: Space
+    domains: Mapping[str, Domain]  # Of the variables that are combined.
+    notes: Notes
     whence: Callable[[int], str]  # Words how play comes to a combination.
     combination: Indices
     chosen: dict[str, Indices] = field(default_factory=dict)  # A value of a range, or a position in a list.
@@ -39,101 +38,132 @@ class Cases:
         chosen = {name: values[which] for name, values in self.chosen.items()}
         return replace(self, combination=self.combination[which], chosen=chosen)
 
-    def positions(self) -> dict[str, Indices]:
-        """Of the value of each variable that the block uses."""
-        used = {name: len(domain) for name, domain in self.space.domains.items() if name in self.block.words.used}
-        return dict(zip(used, np.unravel_index(self.combination, tuple(used.values())) if used else (), strict=True))
+    def positions(self, combinations: Indices) -> dict[str, Indices]:
+        """Of the value of each variable."""
+        shape = [len(domain.values) for domain in self.domains.values()]
+        return dict(zip(self.domains, np.unravel_index(combinations, shape) if shape else (), strict=True))
 
-    def scope(self, drawn: dict[str, Value] | None = None, depth: int = 2) -> Scope:
-        """The cases run along the first of `depth` axes."""
-        column = (-1,) + (1,) * (depth - 1)
-        values = {name: self.space.domains[name].at(at.reshape(column)) for name, at in self.positions().items()}
+    def scope(self, drawn: Mapping[str, Number] = {}) -> Scope:
+        """The cases run along the first axis, and each draw along another. Without draws they are a column."""
+        column = (-1,) + (1,) * max(len(drawn), 1)
+        values = {
+            name: self.domains[name].at(at.reshape(column)) for name, at in self.positions(self.combination).items()
+        }
         for name, chosen in self.chosen.items():
             options, chosen = self.block.choose[name], chosen.reshape(column)
             values[name] = options.at(chosen) if isinstance(options, Domain) else Number.plain(chosen)
 
         def witness(case: Case) -> str:
-            at = case[-depth]
-            text = self.whence(int(self.combination[at]))
-            if self.chosen:
-                text += " under " + action_name(self.block, {name: chosen[at] for name, chosen in self.chosen.items()})
-            if drawn:
-                text += " with " + ", ".join(f"{name}={written(value, case)}" for name, value in drawn.items())
-            return text
+            at = case[-len(column)]
+            action = action_name(self.block, {name: chosen[at] for name, chosen in self.chosen.items()})
+            text = self.whence(int(self.combination[at])) + f" under {action}" * bool(self.chosen)
+            return text + f" with {', '.join(draw_names(self.block, drawn, case))}" * bool(drawn)
 
-        return Scope(self.block.words, values | (drawn or {}), witness)
+        return Scope(self.notes, {**values, **drawn}, witness)
+
+    def widths(self) -> dict[str, float]:
+        scope = self.scope() if self.block.random else Scope(self.notes)
+        return {name: draws.width(draw, scope) for name, draw in self.block.random.items()}
+
+    def column(self, values: Numbers) -> Numbers:
+        return np.broadcast_to(values.ravel(), len(self))
+
+    def with_choices(self, scale: float, actions: int = 1) -> Iterator[Cases]:
+        """Each case with every allowed value of each open choice. There are `scale` times as many cases in all."""
+        block = self.block
+        name = next((name for name in block.choose if name not in self.chosen), None)
+        if name is None:
+            allowed = self[self.column(self.scope().evaluate(block.when).truth())] if block.when else self
+            yield from [allowed] if len(allowed) else []
+            return
+        options = block.choose[name]
+        if isinstance(options, Bounds):
+            low, high = (self.column(range_end(self.scope().evaluate(end))) for end in options)
+        else:
+            low, high = np.zeros(len(self), int), np.full(len(self), len(options.values) - 1)
+        counts = np.maximum(high - low + 1, 0)
+        actions *= int(counts.max())
+        check_size(block, actions, "choices", limits.CHOICES)
+        check_size(block, counts.sum() * scale, "pairs of a state and a choice", limits.BLOCK_OUTCOMES)
+        before = np.cumsum(counts) - counts
+        for group in np.split(np.arange(len(self)), np.flatnonzero(np.diff(before // PIECE)) + 1):
+            if len(parent := np.repeat(group, counts[group])):
+                wider = self[parent]
+                wider.chosen[name] = (low - before)[parent] + before[group[0]] + np.arange(len(parent))
+                yield from wider.with_choices(scale * counts.sum() / len(parent), actions)
 
 
-def action_name(block: Block, chosen: dict[str, int]) -> str:
+class Piece(NamedTuple):
+    """The outcomes of some cases, with an axis for them and one for each draw. Each array is as flat as it can be."""
+
+    cases: Cases
+    drawn: Mapping[str, Number]
+    tails: Mapping[str, draws.Tail]
+    probability: Numbers
+    rounding: float
+    target: Indices = np.zeros(1, int)
+    reward: Numbers = np.zeros(1)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.cases), *self.probability.shape[1:]
+
+    def full(self, array: Numbers) -> Numbers:
+        return np.broadcast_to(array, self.shape)
+
+    def moves(self) -> Sparse:
+        moves = self._listed()[0]
+        return moves.merged()[0] if len(moves.target) > len(self.cases) else moves
+
+    def outcomes(self) -> Outcomes:
+        moves, possible = self._listed()
+        return Outcomes(moves, self.full(self.reward).ravel()[possible]).merged()
+
+    def _listed(self) -> tuple[Sparse, Mask]:
+        first = indices(np.arange(len(self.cases) + 1) * prod(self.shape[1:]))
+        moves = Sparse(first, self.full(indices(self.target)).ravel(), self.full(self.probability).ravel())
+        possible = moves.probability > 0
+        return moves if possible.all() else moves.at(offsets(possible)[first], possible), possible
+
+    @property
+    def pays_its_mean(self) -> bool:
+        return prod(self.reward.shape[1:]) == 1
+
+    def mean_reward(self) -> Numbers:
+        return self._weighted(self.reward, self.probability)
+
+    def reward_size(self) -> Numbers:
+        """A probability that was too small for a double is off by up to `TINY`, which the size has to cover."""
+        weights = self.probability
+        if weights.dtype != object and weights.min(initial=1, where=weights > 0) < TINY / EPSILON:
+            weights = weights + (weights > 0) * (TINY / EPSILON)
+        return self._weighted(np.abs(self.reward), weights)
+
+    def _weighted(self, values: Numbers, weights: Numbers) -> Numbers:
+        each = values if self.pays_its_mean else (values * weights).sum(axis=tuple(range(1, len(self.shape))))
+        return self.cases.column(each)
+
+
+def action_name(block: Block, chosen: Mapping[str, int]) -> str:
     options = block.choose
     given = (f"{name}={o.values[at] if isinstance(o := options[name], Domain) else at}" for name, at in chosen.items())
     return f"{block.name}({','.join(given)})" if chosen else block.name
 
 
-def pieces(start: Cases, exact: bool) -> list[Cases]:
-    """All the cases, in order, in pieces that are small enough to evaluate with all their draws."""
-    if len(start) > SAMPLE:
-        # A sample tells at once if they would be far too many. Faults wait, so as to show the first.
-        with suppress(Fault):
-            _pieces(start[spread_sample(len(start), SAMPLE)], exact, scale=len(start) / SAMPLE)
-    return _pieces(start, exact, scale=1)
+def draw_names(block: Block, drawn: Mapping[str, Number], case: Case) -> list[str]:
+    labels = {name: draw.values[0].labels for name, draw in block.random.items() if draw.values}
+    return [f"{name}={written(value, case, labels.get(name, ()))}" for name, value in drawn.items()]
 
 
-def _pieces(start: Cases, exact: bool, scale: float) -> list[Cases]:
-    block, found, outcomes = start.block, [], 0.0
-    limit = MAX_EXACT_TRANSITIONS if exact else limits.BLOCK_OUTCOMES
-    if len(block.random) > limits.AXES:
-        raise too_large(block, len(block.random), "draws", limits.AXES)
-    for at in range(0, len(start), PIECE):
-        part = start[at : at + PIECE]
-        for cases in _with_choices(part, scale * len(start) / len(part)):
-            if block.when:
-                cases = cases[_column(cases.scope().evaluate(block.when).truth(), cases)]
-            if not len(cases):
-                continue
-            widths = [draws.width(draw, cases.scope()) for draw in block.random.values()]
-            if exact and max(widths, default=0) > limits.EXACT_DRAW_VALUES:
-                raise too_large(block, max(widths), "values of one draw", limits.EXACT_DRAW_VALUES)
-            outcomes += prod(widths) * len(cases)
-            if outcomes * scale > limit:
-                help = "move draws that are independent of each other to stages of their own, under `then`"
-                raise too_large(block, outcomes * scale, "outcomes", limit, help if len(widths) > 1 else None)
-            step = max(int(PIECE / prod(widths)), 1)
-            found += [cases[first : first + step] for first in range(0, len(cases), step)]
-    return found
+def range_end(evaluation: Evaluation) -> Indices:
+    end = evaluation.value()
+    evaluation.require(end.is_whole(), "bad-number", "is {}, not a whole number", end, "divide with //, or use floor")
+    evaluation.require(np.abs(end.doubles()) <= limits.RANGE_END, "too-large", f"is beyond {limits.RANGE_END:.0e}")
+    return end.floor().top.astype(np.int64)
 
 
-def _with_choices(cases: Cases, scale: float, actions: int = 1) -> Iterator[Cases]:
-    """Each case with every value of each choice that is still open. There are `scale` times as many cases in all."""
-    block = cases.block
-    name = next((name for name in block.choose if name not in cases.chosen), None)
-    if name is None:
-        yield cases
-        return
-    options = block.choose[name]
-    if isinstance(options, Bounds):
-        low, high = (_column(whole_bound(cases.scope(), bound), cases) for bound in options)
-    else:
-        low, high = np.zeros(len(cases), int), np.full(len(cases), len(options) - 1)
-    counts = np.maximum(high - low + 1, 0)
-    actions *= int(counts.max())
-    if actions > limits.CHOICES:
-        raise too_large(block, actions, "choices", limits.CHOICES)
-    if counts.sum() * scale > limits.BLOCK_OUTCOMES:
-        raise too_large(block, counts.sum() * scale, "pairs of a state and a choice", limits.BLOCK_OUTCOMES)
-    before = np.cumsum(counts) - counts
-    for group in np.split(np.arange(len(cases)), np.flatnonzero(np.diff(before // PIECE)) + 1):
-        if len(parent := np.repeat(group, counts[group])):
-            wider = cases[parent]
-            wider.chosen[name] = (low - before)[parent] + before[group[0]] + np.arange(len(parent))
-            yield from _with_choices(wider, scale * counts.sum() / len(parent), actions)
-
-
-def _column(values: Indices, cases: Cases) -> Indices:
-    return np.broadcast_to(values.ravel(), len(cases))
-
-
-def too_large(block: Block, size: float, things: str, limit: int, help: str | None = None) -> SpecError:
-    count = f"{size:,.0f}" if size < 1e6 else f"some {size:.2g}"
-    message = f"{block.name} has {count} {things}; the limit is {limit:,}"
-    return SpecError(Diagnostic("too-large", message, block.node.key.span, help or "make the ranges smaller"))
+def check_size(block: Block, size: float, things: str, limit: int, help: str | None = None) -> None:
+    if size > limit:
+        count = f"{size:,.0f}" if size < 1e6 else f"some {size:.2g}"
+        message = f"{block.name} has {count} {things}; the limit is {limit:,}"
+        raise SpecError(Diagnostic("too-large", message, block.span, help or "make the ranges smaller"))

@@ -1,33 +1,34 @@
-"""Spreads the actions' small tables over all states."""
+"""Spreads the actions' small tables over all states, and a stage's over all its combinations."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
+from mdpcli.lang.arithmetic import UNIT, ZERO
+from mdpcli.lang.program import Space
 from mdpcli.linalg.arrays import INDEX, Indices, indices, members, offsets, owners
 from mdpcli.linalg.matrix import Sparse, stacked
 from mdpcli.model import Names, Outcomes, Pairs, SparseDynamics
+from mdpcli.model.dynamics.stages import Stage
+from mdpcli.model.outcomes import joined
 from mdpcli.model.variables import Calls, embed
-from mdpcli.spec.variables.space import Space
-from mdpcli.spec.variables.tables import Table
-
-
-class Layout(NamedTuple):
-    rows: SparseDynamics  # Their targets are cells.
-    actions: Names | None  # None in a chain.
+from mdpcli.spec.variables.tabulation import Table
 
 
 def size(space: Space, tables: Sequence[Table]) -> int:
     """The number of entries that `lay_out` would make."""
-    each = (np.diff(t.rows.moves.first[t.rows.pairs.first_row]) @ space.count(t.axes, space.is_acting) for t in tables)
+    each = (
+        np.diff(t.rows.moves.first[t.rows.pairs.first_row]) @ space.count(t.axes, space.is_acting).ravel()
+        for t in tables
+    )
     return int(sum(each))
 
 
-def lay_out(space: Space, tables: Sequence[Table], is_chain: bool) -> Layout:
+def lay_out(space: Space, tables: Sequence[Table], is_chain: bool) -> tuple[SparseDynamics, Names | None]:
+    """Rows whose targets are cells, and the names of their actions."""
     first_row, source = _sources(space, tables)
     cells, parts = space.states.state_cell, [table.rows for table in tables]
     row_cell = owners(first_row) if cells is None else np.repeat(cells, np.diff(first_row))
@@ -59,7 +60,22 @@ def lay_out(space: Space, tables: Sequence[Table], is_chain: bool) -> Layout:
         max(part.rounding for part in parts),
         joint if any(part.joint for part in parts) else None,
     )
-    return Layout(rows, None if is_chain else Calls(name for table in tables for name in table.actions))
+    return rows, None if is_chain else Calls(name for table in tables for name in table.actions)
+
+
+def as_stage(table: Table) -> Stage:
+    """Combinations that play never brings here stay where they are."""
+    rows, pairs = table.rows, table.rows.pairs
+    if not pairs.terminal.any():
+        return Stage(table.axes, rows)
+    idle = indices(np.flatnonzero(pairs.terminal))
+    order = indices(np.argsort(np.append(pairs.row_state, idle)))
+    one, zero = (np.repeat(number.real(rows.moves.is_exact), len(idle)) for number in (UNIT, ZERO))
+    staying = Outcomes(Sparse(np.arange(len(idle) + 1), idle, one), zero)
+    reward, size = (np.append(own, zero)[order] for own in (rows.reward, rows.reward_size))
+    moves, whole = stacked([rows.moves, staying.moves]).take(order), Pairs(np.arange(len(order) + 1, dtype=INDEX))
+    joint = rows.joint and (lambda: joined([rows.all_outcomes, staying]).take(order))
+    return Stage(table.axes, SparseDynamics(whole, moves, reward, size, rows.rounding, joint))
 
 
 def _sources(space: Space, tables: Sequence[Table]) -> tuple[Indices, Indices]:

@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections import defaultdict
 from fractions import Fraction
-from functools import cached_property
 
 import numpy as np
 
-from mdpcli.diagnostics import Diagnostic
+from mdpcli.diagnostics import Diagnostic, SpecError
+from mdpcli.lang.program import Domain, Space
 from mdpcli.linalg.arrays import NONE, Indices, Mask, Numbers, indices
 from mdpcli.model import Model, Policy
 from mdpcli.model.variables import Assignments
+from mdpcli.spec.keys import DISTRIBUTION, TEXT, Key
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.tree import Node
-from mdpcli.spec.variables.evaluation import Fault
-from mdpcli.spec.variables.form import reporting
-from mdpcli.spec.variables.formulas import CALLABLE, Vocabulary, called
-from mdpcli.spec.variables.keys import RULE_KEYS
-from mdpcli.spec.variables.space import Space
-from mdpcli.spec.variables.values import Domain
+from mdpcli.spec.variables.vocabulary import Vocabulary
 from mdpcli.wording import choices
+
+RULE_KEYS = {
+    "when": Key("The rule applies where this holds. Default: everywhere.", TEXT, guesses=("if", "condition")),
+    "do": Key("An action, such as `move(n=a - b)`.", DISTRIBUTION, required=True, guesses=("action", "then", "else")),
+}
 
 
 @np.errstate(all="ignore")
@@ -32,7 +32,7 @@ def read_rules(reading: Reading, node: Node, model: Model) -> Policy | None:
     is_sound = True
     for number, rule in enumerate(node.elements(), start=1):
         fields, rows = reading.fields(rule, RULE_KEYS, f"rule {number}"), None
-        with reporting(reading):
+        with rules.words.reporting():
             rows = rules.apply(fields, f"rule {number}")
         is_sound &= rows is not None
         taken += rows or []
@@ -68,29 +68,23 @@ class _Rules:
 
     def __init__(self, reading: Reading, model: Model) -> None:
         assert isinstance(model.states, Assignments)
-        self.reading, self.model = reading, model
-        domains = {name: Domain(values) for name, values in model.states.variables}
+        self.reading, self.model, self.words = reading, model, Vocabulary(reading)
+        words, variables = self.words, model.states.variables
+        domains = {name: Domain(v) if isinstance(v, range) else words.listed(dict.fromkeys(v)) for name, v in variables}
+        for name, domain in domains.items():
+            words.declare(name, None, "a variable", domain)
         is_state = model.states.state_at != NONE
         self.unmatched = is_state.copy()
         self.unmatched[is_state] = ~model.rows.terminal
         self.space = Space(domains, is_state, self.unmatched)
-        self.words = Vocabulary(reading)
-        self.words.kinds |= dict.fromkeys(domains, "a variable")
-        for domain in (*domains.values(), *(d for family in self.families.values() for d in family.values())):
-            for place, name in enumerate(domain.names):
-                self.words.declare_label(name, place)
-
-    @cached_property
-    def families(self) -> dict[str, dict[str, Domain]]:
-        """Each action with the values of its parameters."""
-        found: dict[str, dict[str, dict[str, None]]] = {}
-        for action in self.model.actions:
+        found: dict[str, dict[str, dict[str, None]]] = {}  # Each action with the values of its parameters.
+        for action in model.actions:
             name, _, given = action.partition("(")
             family = found.setdefault(name, defaultdict(dict))
             for pair in filter(None, given.removesuffix(")").split(",")):
                 parameter, _, value = pair.partition("=")
                 family[parameter][value] = None
-        return {name: {key: Domain(tuple(values)) for key, values in family.items()} for name, family in found.items()}
+        self.families = {name: {key: words.listed(v) for key, v in family.items()} for name, family in found.items()}
 
     def apply(self, fields: Fields | None, what: str) -> list[tuple[Indices, Fraction]] | None:
         """The rows that a rule takes, with their probability. After a wrong rule, later ones apply nowhere."""
@@ -100,7 +94,7 @@ class _Rules:
         words, applies = self.words.inner(), unmatched
         if "when" in fields:
             when = words.formula(fields["when"], f"the `when` of {what}")
-            applies = unmatched & (self.space.scope(words, unmatched).evaluate(when).truth() if when else False)
+            applies = unmatched & (self.space.evaluate(when, unmatched, words.notes).truth() if when else False)
         if words.is_sound:
             self.unmatched = unmatched & ~applies
         shares = self.reading.distribution(fields["do"], f"the actions of {what}") or []
@@ -122,7 +116,7 @@ class _Rules:
             action = node.value if wanted[state] == NONE else self.model.actions[wanted[state]]
             available = [self.model.actions[self.model.row_action[row]] for row in rows.of_state(state)]
             message = f"in {what}: {action} is not available in state {self.model.states[state]}"
-            raise Fault(Diagnostic("unknown-action", message, node.span, choices("", available)))
+            raise SpecError(Diagnostic("unknown-action", message, node.span, choices("", available)))
         return found
 
     def _actions(self, node: Node, what: str, applies: Mask) -> Indices | None:
@@ -130,31 +124,29 @@ class _Rules:
         name = node.value.partition("(")[0].strip()
         if name not in self.families:
             message = f"in {what}: there is no action {name}"
-            raise Fault(Diagnostic("unknown-action", message, node.span, choices(name, self.families)))
+            raise SpecError(Diagnostic("unknown-action", message, node.span, choices(name, self.families)))
         if (action := self.model.actions.find(node.value.removesuffix("()"))) is not None:
             return np.array([action])
         # An action's name need not be one that an expression could hold.
         stand_in, family = re.sub(r"\W|^\d", "_", name), self.families[name]
-        masked = Node(node.document, node.value.replace(name, stand_in, 1), node.parent, node.place, node.is_key)
-        call = self.reading.expression(masked, what, {**CALLABLE, stand_in: (0, 99)})
-        if call is None:
-            return None
-        given = {word.arg: word.value for word in call.keywords} if isinstance(call, ast.Call) else {}
-        if not isinstance(call, ast.Call) or called(call) != stand_in or call.args or set(given) != set(family):
-            help = f"write {name}({', '.join(f'{key}=...' for key in family)})" if family else f"write {name}"
-            raise Fault(Diagnostic("unknown-action", f"in {what}: there is no action {node.value}", node.span, help))
         words = self.words.inner()
-        formulas = [words.checked(given[key], node, what) for key in family]
+        if (call := words.parsed(node, what, node.value.replace(name, stand_in, 1), (stand_in,))) is None:
+            return None
+        given = {word.value: word.operands[0] for word in call.operands if word.operator == "keyword"}
+        if call.value != stand_in or len(given) < len(call.operands) or set(given) != set(family):
+            help = f"write {name}({', '.join(f'{key}=...' for key in family)})" if family else f"write {name}"
+            message = f"in {what}: there is no action {node.value}"
+            raise SpecError(Diagnostic("unknown-action", message, node.span, help))
+        formulas = [words.resolved(given[key], node, what, is_number=False) for key in family]
         if not words.is_sound:
             return None
-        scope = self.space.scope(words, applies)
-        pairs = zip(filter(None, formulas), family.items(), strict=True)
-        positions = [scope.evaluate(formula).position(*parameter, "unknown-action") for formula, parameter in pairs]
-        return self._find(name, positions)
+        evaluations = (self.space.evaluate(formula, applies, words.notes) for formula in filter(None, formulas))
+        pairs = zip(evaluations, family.items(), strict=True)
+        return self._find(name, [domain.position(value, key, "unknown-action") for value, (key, domain) in pairs])
 
     def _find(self, name: str, positions: list[Indices]) -> Indices:
         family = self.families[name]
-        shape = [len(domain) for domain in family.values()]
+        shape = [len(domain.values) for domain in family.values()]
         codes, which = np.unique(np.ravel_multi_index(positions, shape), return_inverse=True)
         found = []
         for chosen in zip(*np.unravel_index(codes, shape), strict=True):

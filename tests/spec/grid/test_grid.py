@@ -7,8 +7,8 @@ import pytest
 
 import mdpcli
 from mdpcli.api.loading import load_text
-from tests.forms.brute_force import table_of
-from tests.forms.helpers import model_of, only_problem
+from tests.spec.helpers import model_of, only_problem
+from tests.spec.variables.brute_force import table_of
 
 STEPS = {"up": -1j, "right": 1, "down": 1j, "left": -1, "stay": 0}
 TURNS = {"forward": 1, "right": 1j, "back": -1, "left": -1j}

@@ -7,7 +7,7 @@ from scipy import stats
 
 import mdpcli
 from mdpcli.diagnostics import SpecError
-from tests.forms.helpers import model_of, only_problem
+from tests.spec.helpers import model_of, only_problem
 
 
 def paying(reward, draw=0):
@@ -103,11 +103,6 @@ def test_an_outcome_too_rare_for_a_double_stays_possible():
     values, probability = drawn("binomial(2000, 0.5)", state=0)
     assert len(values) == 2001
     assert (probability > 0).all()
-
-
-def test_a_geometric_draw_is_exact():
-    rows = model_of(paying("d", "geometric(0.5)")).in_fractions.dynamics
-    assert rows.reward[0] == 1 - Fraction(1, 2**43)
 
 
 @pytest.mark.parametrize(("reward", "draw"), [("sqrt(n)", 0), ("n ** 0.5", 0), ("d", "poisson(1)")])

@@ -12,7 +12,7 @@ import pytest
 import mdpcli
 from mdpcli.api.loading import load_text
 from mdpcli.diagnostics import SpecError
-from tests.forms import brute_force
+from tests.spec.variables import brute_force
 
 
 def expression(rng, names, depth=2):

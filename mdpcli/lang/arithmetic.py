@@ -10,27 +10,32 @@ that floor(log(1000) / log(10)) is 3.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from math import inf, lcm
 from typing import Any
 
 import numpy as np
 
-from mdpcli.linalg.arrays import Mask, Numbers
-from mdpcli.spec import limits
-from mdpcli.spec.numbers import NOISE
+from mdpcli.linalg.arrays import EPSILON, Indices, Mask, Numbers
 
+MOST_BITS = 40_000  # Of one numerator or denominator.
+MOST_ARRAY_BITS = 2**32  # Of all the cases that are worked out at a time.
+NOISE = 8 * EPSILON  # Doubles that are this close, relative to their size, count as equal.
 ONE = np.ones(1, np.int64)  # Arrays here have at least one axis, as NumPy turns those without into scalars.
 
 
-@dataclass(frozen=True, eq=False)
+class Double(Fraction):
+    """A plain number that was taken at double precision. It is a double again in whatever uses it."""
+
+
 class Number:
-    top: Numbers
-    bottom: Numbers  # Positive.
+    def __init__(self, top: Numbers, bottom: Numbers) -> None:
+        self.top, self.bottom = top, bottom  # The bottom is positive.
 
     @classmethod
     def of(cls, *values: Fraction | int) -> Number:
+        if any(type(value) is Double for value in values):
+            return cls(np.array(values, float), ONE)
         bottom = lcm(*(value.denominator for value in values))
         return cls(_narrowed([v.numerator * (bottom // v.denominator) for v in values]), _narrowed([bottom]))
 
@@ -56,21 +61,39 @@ class Number:
         top, bottom = np.broadcast_arrays(self.top, self.bottom)
         return Number(move(top), self.bottom.ravel() if self.bottom.size == 1 else move(bottom))
 
+    def take(self, positions: Indices) -> Number:
+        return self.rearranged(lambda array: array[positions])
+
+    def at(self, case: tuple[int, ...]) -> float:
+        """The one element that broadcasting would put at this index."""
+        one = self.rearranged(lambda array: array[tuple(np.mod(case[-array.ndim :], array.shape)[:, None])])
+        return float(one.doubles().item())
+
+    def item(self) -> Fraction:
+        return Fraction(self.top.item(), self.bottom.item()) if self.is_exact else Double(repr(self.top.item()))
+
     def doubles(self) -> Numbers:
         """Within 1.5 EPSILON, infinite where too large, and 0 only for 0."""
         if self.top.dtype != object and self.bottom.dtype != object:
             return self.top / self.bottom
         return np.asarray(np.frompyfunc(_quotient, 2, 1)(self.top, self.bottom), float)
 
-    def fractions(self) -> Numbers:
-        return np.frompyfunc(lambda top, bottom: Fraction(top) / bottom, 2, 1)(self.top, self.bottom)
-
     def real(self, exact: bool) -> Numbers:
-        return self.fractions() if exact else self.doubles()
+        """Fractions or doubles."""
+        divided = np.frompyfunc(lambda top, bottom: Fraction(top) / bottom, 2, 1)
+        return divided(self.top, self.bottom) if exact else self.doubles()
+
+    def snapped(self) -> Number:
+        """Doubles, of which those that are whole but for noise are made so."""
+        nearest = np.rint(self.top) + 0.0  # Never -0.
+        return Number(np.where(np.abs(self.top - nearest) <= NOISE * np.abs(nearest), nearest, self.top), ONE)
 
     def rounded_power(self, exponent: Number) -> Number:
-        """A double, 0 only for a base of 0. Long doubles keep a high exponent from magnifying the base's noise."""
-        power = (self._long_doubles() ** exponent._long_doubles()).astype(float)
+        """A double, 0 only for a base of 0. It starts from |base| - 1, whose noise a high exponent magnifies less."""
+        excess, times = (abs(self) - UNIT)._long_doubles(), exponent._long_doubles()
+        logarithm = np.where(np.abs(excess) < 0.5, np.log1p(excess), np.log(abs(self)._long_doubles()))
+        sign = np.sign(self.doubles()) ** np.where(self.top < 0, (exponent % Number.of(2)).doubles(), times)
+        power = (sign * np.exp(np.nan_to_num(times * logarithm))).astype(float)
         return Number.plain(np.where((power == 0) & (self.top != 0), np.copysign(5e-324, power), power))
 
     def _long_doubles(self) -> Numbers:
@@ -104,11 +127,8 @@ class Number:
             return self * Number(_times(other.bottom, np.sign(other.top)), np.abs(other.top))
         return Number.plain(self.doubles() / other.doubles())
 
-    def __floordiv__(self, other: Number) -> Number:
-        return (self / other).floor()
-
     def __mod__(self, other: Number) -> Number:
-        return self - other * (self // other)
+        return self - other * (self / other).floor()
 
     def __pow__(self, other: Number) -> Number:
         if not (self.is_exact and other.is_exact and other.is_whole().all()):
@@ -123,12 +143,8 @@ class Number:
     def floor(self) -> Number:
         if self.is_exact:
             return self if _is_one(self.bottom) else Number(self.top // self.bottom, ONE)
-        nearest = np.rint(self.top)
-        whole = np.where(np.abs(self.top - nearest) <= NOISE * np.abs(nearest), nearest, np.floor(self.top))
+        whole = np.floor(self.snapped().top)
         return Number.plain(whole.astype(np.int64) if np.abs(whole).max() < 2**53 else whole)
-
-    def ceil(self) -> Number:
-        return -(-self).floor()
 
     def is_whole(self) -> Mask:
         return ONE == 1 if self.is_exact and _is_one(self.bottom) else self.compare(np.equal, self.floor())
@@ -167,7 +183,7 @@ def _is_one(integers: Numbers) -> bool:
 
 
 def _largest(integers: Numbers) -> int:
-    return max(int(integers.max()), -int(integers.min()))
+    return abs(integers.item()) if integers.size == 1 else max(int(integers.max()), -int(integers.min()))
 
 
 def _narrowed(integers: Sequence[int]) -> Numbers:
@@ -198,7 +214,7 @@ def _widened(operation: np.ufunc, left: Numbers, right: Numbers, bound: int) -> 
 
 
 def _check_size(bits: int, left: Numbers, right: Numbers) -> None:
-    if bits > 62 and (bits > limits.FORMULA_BITS or bits * np.broadcast(left, right).size > limits.FORMULA_ARRAY_BITS):
+    if bits > 62 and (bits > MOST_BITS or bits * np.broadcast(left, right).size > MOST_ARRAY_BITS):
         raise OverflowError
 
 

@@ -1,16 +1,23 @@
+import gc
+import pickle
 from fractions import Fraction
+from types import FunctionType, ModuleType
 
 import numpy as np
 import pytest
 
 import mdpcli
 from mdpcli.diagnostics import SpecError
+from mdpcli.lang.program import Program
 from mdpcli.linalg import strips
 from mdpcli.model.dynamics import flatten
-from mdpcli.spec.variables import cases
+from mdpcli.spec.reading import Reading
+from mdpcli.spec.tree import Document, Node
+from mdpcli.spec.variables import tabulation
+from mdpcli.spec.variables.construction import build
 from tests.conftest import SPECS
-from tests.forms.brute_force import table_of
-from tests.forms.helpers import model_of, only_problem, problems
+from tests.spec.helpers import model_of, only_problem, problems
+from tests.spec.variables.brute_force import table_of
 
 TWO = "variables: {a: 0..2, b: 0..2}\n"
 WAITING = TWO + "actions: {wait: {}}\n"
@@ -75,7 +82,7 @@ def test_a_fee_and_its_refund_end_an_episode():
 
 def test_building_in_pieces_gives_the_same_model(monkeypatch):
     whole = mdpcli.load(SPECS / "jacks-car-rental.yaml").dynamics.flat
-    monkeypatch.setattr(cases, "PIECE", 1000)
+    monkeypatch.setattr(tabulation, "PIECE", 1000)
     monkeypatch.setattr(flatten, "PIECE", 20_000)
     pieced = mdpcli.load(SPECS / "jacks-car-rental.yaml").dynamics.flat
     for own, same in zip(*((rows.pairs.first_row, *rows.moves, rows.reward) for rows in (pieced, whole)), strict=True):
@@ -101,8 +108,43 @@ then:
     assert model.dynamics.forward(values) == pytest.approx(flat.forward(values, 60), rel=1e-13)
 
 
+def held_by(root):
+    found, waiting = {}, [root]
+    while waiting:
+        if id(thing := waiting.pop()) not in found and not isinstance(thing, type | ModuleType):
+            found[id(thing)] = thing
+            waiting += (thing.__closure__ or ()) if isinstance(thing, FunctionType) else gc.get_referents(thing)
+    return list(found.values())
+
+
+def test_a_model_holds_its_program_and_nothing_of_the_reader():
+    model = mdpcli.load(SPECS / "jacks-car-rental.yaml")
+    held = held_by(model)
+    assert not [thing for thing in held if isinstance(thing, Reading | Node | Document)]
+    [program] = [thing for thing in held if isinstance(thing, Program)]
+    assert list(build(pickle.loads(pickle.dumps(program))).dynamics.reward) == list(model.dynamics.reward)
+
+
+WIDE = '{random: {d: "uniform(1, %d)"}, reward: y, next: {x: (x + d) %% %d}}'
+
+
+@pytest.mark.parametrize(
+    ("rest", "part", "saying"),
+    [
+        (f"actions: {{a: {WIDE % (110, 1000)}, b: {WIDE % (110, 1000)}}}", "variables", "2.2e+08 transitions"),
+        (f"actions: {{a: {WIDE % (150, 1000)}, b: {WIDE % (250, 10)}}}", "b", "outcomes"),
+        (f"actions: {{a: {WIDE % (150, 1000)}}}\nthen: [{WIDE % (250, 10)}]", WIDE % (250, 10), "outcomes"),
+        ("actions: {a: {choose: {n: 1..300}, next: {x: n}}}", "variables", "3e+08 transitions"),
+        ("actions: {a: {choose: {n: 1..300}, next: {x: n, y: x}}}", "a", "pairs"),
+    ],
+)
+def test_too_much_is_refused_before_anything_is_built(monkeypatch, rest, part, saying):
+    monkeypatch.delattr(tabulation.Tabulation, "table")
+    only_problem("variables: {x: 0..999, y: 0..999}\n" + rest, "too-large", part, saying)
+
+
 def test_too_much_to_multiply_out_is_refused_with_its_size():
-    with pytest.raises(SpecError, match=r"too-large.*e\+10 outcomes \(\d+ GB\)"):
+    with pytest.raises(SpecError, match=r"too-large.*e\+11 outcomes \([\d,]+ GB\)"):
         _ = mdpcli.load(SPECS / "inventory.yaml").dynamics.flat
 
 

@@ -1,0 +1,116 @@
+"""The compiled form of an expression: an immutable tree in which every name is resolved and every part has a type."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from mdpcli.diagnostics import Diagnostic, Span, SpecError
+
+Place: TypeAlias = tuple[int, int]  # Where a part starts and ends in its text.
+RELATIONS = ("==", "!=", "<", "<=", ">", ">=")
+_COMPARE = "compare names with == or !="
+
+
+class Expression(NamedTuple):
+    """The operator is one of + * / % ** neg and or if, a relation, a function, or one of these, which have a value:
+
+    constant   a Fraction, or nested tuples of them. A named value, such as `wet`, is a code of the type "name".
+    name       the name of what differs between cases. Once resolved, params and named values are constants.
+    index      the list of which the operands pick an element
+    position   for each code, where that named value stands in the list that declares it
+    call       the name of a distribution or action, whose operands may be of the operator "keyword"
+
+    What has no operator is spelled with the others: `a - b` is a sum, and `a < b < c` an `and`.
+    """
+
+    operator: str
+    operands: tuple[Expression, ...] = ()
+    value: Any = None
+    place: Place = (0, 0)
+    type: Literal["number", "name", "list"] = "number"
+
+    def parts(self) -> Iterator[Expression]:
+        yield self
+        for operand in self.operands:
+            yield from operand.parts()
+
+    def names(self) -> list[Expression]:
+        return [part for part in self.parts() if part.operator == "name"]
+
+    def branches(self) -> tuple[Expression | None, Expression | None]:
+        """What `if`, `and` or `or` gives where its first operand holds, and where not. None is that operand."""
+        second, last = self.operands[1], self.operands[-1]
+        return None if self.operator == "or" else second, None if self.operator == "and" else last
+
+
+class ExpressionError(SpecError):
+    """`place` is the part at fault, for a caller that can locate it. `cause` is as for `Problems.report`."""
+
+    def __init__(self, *diagnostics: Diagnostic, place: Place | None = None, cause: str | None = None) -> None:
+        super().__init__(*diagnostics)
+        self.place, self.cause = place, cause
+
+
+class Formula(NamedTuple):
+    """An expression with what a message about it needs."""
+
+    tree: Expression
+    text: str
+    what: str = ""  # As in "the reward of move".
+    spans: Mapping[Place, Span | None] = {}
+    labels: tuple[str, ...] = ()  # The named value of each code, if it gives one.
+
+    def quote(self, part: Expression) -> str:
+        return " ".join(self.text[slice(*part.place)].split())
+
+    def error(self, code: str, problem: str, part: Expression, help: str | None = None) -> ExpressionError:
+        message = f"in {self.what}: " * bool(self.what) + f"{self.quote(part)} {problem}"
+        return ExpressionError(Diagnostic(code, message, self.spans.get(part.place), help), place=part.place)
+
+
+def constant(value: Any) -> Expression:
+    return Expression("constant", value=value, type="list" if isinstance(value, tuple) else "number")
+
+
+def resolve(
+    formula: Formula, meanings: Mapping[str, Any], labels: Mapping[str, int | None] = {}, is_number: bool = True
+) -> Formula:
+    """Puts its meaning, an `Expression`, for each name, and checks the types. Raises `ExpressionError`.
+
+    `labels` has the named values in the order of their codes, each with its position in the list that declares it.
+    """
+
+    def single(part: Expression, is_number: bool = False) -> Expression:
+        part = typed(part)
+        if part.type == "list":
+            help = f"pick one, as in {formula.quote(part)}[0]"
+            raise formula.error("wrong-type", "is a list, not a number", part, help)
+        if part.type == "name" and is_number:
+            raise formula.error("wrong-type", "is a name, not a number", part, _COMPARE)
+        return part
+
+    def typed(part: Expression) -> Expression:
+        if part.operator == "name":
+            return meanings[part.value]._replace(place=part.place)
+        if part.operator == "index":
+            if (listed := typed(part.operands[0])).type != "list":
+                raise formula.error("wrong-type", "is not a list", listed, "only lists from params can be indexed")
+            return part._replace(operands=tuple(map(index, part.operands[1:])), value=listed.value)
+        if part.operator != "if" and part.operator not in RELATIONS:
+            return part._replace(operands=tuple(single(operand, is_number=True) for operand in part.operands))
+        test, (left, right) = [single(test, is_number=True) for test in part.operands[:-2]], part.operands[-2:]
+        left, right = single(left), single(right)
+        if left.type != right.type:
+            problem = "mixes a name and a number" if test else "compares a name with a number"
+            raise formula.error("wrong-type", problem, part)
+        if left.type == "name" and part.operator not in ("if", "==", "!="):
+            raise formula.error("wrong-type", "puts names in order", part, _COMPARE)
+        return part._replace(operands=(*test, left, right), type=left.type if test else "number")
+
+    def index(part: Expression) -> Expression:
+        part = single(part)
+        return Expression("position", (part,), tuple(labels.items()), part.place) if part.type == "name" else part
+
+    tree = single(formula.tree, is_number)
+    return formula._replace(tree=tree, labels=tuple(labels) if tree.type == "name" else ())

@@ -1,0 +1,170 @@
+"""The compiled form of a `variables` spec. It is immutable, can be pickled, and holds nothing of the reader."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpcli.diagnostics import Span
+from mdpcli.lang.arithmetic import Number
+from mdpcli.lang.evaluator import Case, Evaluation, Notes, Scope
+from mdpcli.lang.expressions import Formula
+from mdpcli.linalg.arrays import Indices, Mask, Numbers, indices
+from mdpcli.model import Objective, Start
+from mdpcli.model.variables import Assignments, Variable
+from mdpcli.wording import listing
+
+
+class Domain(NamedTuple):
+    """What a variable or a choice can take: a range of integers, or a list with its numbers, or its names' codes."""
+
+    values: range | tuple[str, ...]
+    listed: Number | None = None
+    has_names: bool = False
+
+    def __str__(self) -> str:
+        values = self.values
+        return f"{values[0]}..{values[-1]}" if isinstance(values, range) else f"[{listing(values)}]"
+
+    def at(self, positions: Indices) -> Number:
+        return self.listed.take(positions) if self.listed else Number.plain(positions + np.int64(self.values[0]))
+
+    def locate(self, value: Number) -> tuple[Indices, Mask]:
+        """The position of each case of a value, and whether it is really there."""
+        if self.listed is None:
+            whole, low = value.floor().top, int(self.values[0])
+            is_there = value.is_whole() & (whole >= low) & (whole < low + len(self.values))
+            return np.where(is_there, whole, low).astype(np.int64) - low, is_there
+        order = np.argsort(keys := self.listed.doubles())
+        nearest = order[np.searchsorted(keys[order][:-1] + np.diff(keys[order]) / 2, value.doubles())]
+        return nearest, self.at(nearest).compare(np.equal, value)
+
+    def position(self, evaluation: Evaluation, name: str, code: str = "out-of-range") -> Indices:
+        """Where the value of a formula stands, given that `name` must take it."""
+        scope, formula = evaluation
+        if (formula.tree.type == "name") != self.has_names:
+            raise formula.error("wrong-type", f"is a {formula.tree.type}, but {name} takes {self}", formula.tree)
+        value, help = evaluation.value(), None
+        positions, is_there = self.locate(value)
+        if self.listed is None:
+            evaluation.require(
+                value.is_whole(), code, "is {}, not a whole number", value, "round it with floor or ceil"
+            )
+            help = "nothing is clamped by itself: use min, max or clamp" if scope.values else None
+        evaluation.note_outside(is_there | (~value.is_whole() if self.listed is None else False), scope.live)
+        evaluation.require(is_there, code, f"is {{}}, but {name} takes {self}", value, help)
+        return positions
+
+
+class Bounds(NamedTuple):
+    low: Formula
+    high: Formula
+
+
+class Draw(NamedTuple):
+    """A family with its arguments, or no family, with the values that are listed and their probabilities."""
+
+    family: str | None
+    arguments: tuple[Formula, ...]
+    values: tuple[Formula, ...] = ()
+    span: Span | None = None
+
+
+class Block(NamedTuple):
+    """An action or a stage."""
+
+    name: str
+    span: Span | None = None
+    choose: Mapping[str, Bounds | Domain] = {}
+    when: Formula | None = None
+    random: Mapping[str, Draw] = {}
+    let: Mapping[str, Formula] = {}
+    reward: Formula | None = None
+    next: Mapping[str, Formula] = {}
+
+    def names(self) -> set[str]:
+        """Those that it reads or writes."""
+        ends = [end for options in self.choose.values() if isinstance(options, Bounds) for end in options]
+        drawn = [formula for draw in self.random.values() for formula in draw.arguments + draw.values]
+        formulas = filter(None, [*ends, self.when, *drawn, *self.let.values(), self.reward, *self.next.values()])
+        return {*self.next, *(part.value for formula in formulas for part in formula.tree.names())}
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """The variables. Masks and other boxes have an axis for each, of length 1 if they do not depend on it."""
+
+    domains: Mapping[str, Domain]
+    is_state: Mask
+    is_acting: Mask  # A state, and not terminal.
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(domain.values) for domain in self.domains.values())
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        return tuple(Variable(name, domain.values) for name, domain in self.domains.items())
+
+    @cached_property
+    def states(self) -> Assignments:
+        cells = None if self.is_state.all() else indices(np.flatnonzero(self.full(self.is_state)))
+        return Assignments(self.variables, cells)
+
+    @property
+    def everywhere(self) -> Mask:
+        return np.ones((1,) * len(self.shape), bool)
+
+    def full(self, box: Numbers) -> Numbers:
+        return np.broadcast_to(box, self.shape)
+
+    def by_state(self, box: Numbers) -> Numbers:
+        cells = self.full(box).ravel()
+        return cells if self.states.state_cell is None else cells[self.states.state_cell]
+
+    def along(self, axes: tuple[int, ...], values: Numbers) -> Numbers:
+        """A box, from a value for each combination of the variables on `axes`."""
+        return values.reshape([size if axis in axes else 1 for axis, size in enumerate(self.shape)])
+
+    def count(self, axes: tuple[int, ...], mask: Mask) -> Indices:
+        """With an axis for each of `axes`: how many cells of the mask have that combination."""
+        others = tuple(axis for axis in range(len(self.shape)) if axis not in axes)
+        repeats = prod(self.shape[axis] // mask.shape[axis] for axis in others)
+        return np.broadcast_to(mask.sum(axis=others) * repeats, [self.shape[axis] for axis in axes])
+
+    def axes(self, names: Collection[str]) -> tuple[int, ...]:
+        return tuple(axis for axis, name in enumerate(self.domains) if name in names)
+
+    def name(self, cell: int) -> str:
+        return Assignments(self.variables)[cell]
+
+    def evaluate(self, formula: Formula, live: Mask, notes: Notes) -> Evaluation:
+        """For all combinations, with each variable along its own axis."""
+        used = {part.value for part in formula.tree.names()}
+        values = {
+            name: domain.at(self.along((axis,), np.arange(self.shape[axis])))
+            for axis, (name, domain) in enumerate(self.domains.items())
+            if name in used
+        }
+
+        def witness(case: Case) -> str:
+            return f", in state {self.name(int(np.ravel_multi_index(case[-len(self.shape) :], self.shape)))}"
+
+        return Scope(notes, values, witness, live).evaluate(formula)
+
+
+class Program(NamedTuple):
+    """None stands for a block that is wrong, and has been reported."""
+
+    space: Space
+    actions: tuple[Block | None, ...]
+    stages: tuple[Block | None, ...]
+    start: Start
+    final: Number | None
+    objective: Objective
+    spans: Mapping[str, Span | None]  # Of the keys `variables` and `actions` and the value of `where`, if given.

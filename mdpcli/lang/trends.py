@@ -1,0 +1,187 @@
+"""Bounds on a formula over an infinite tail, where each of some draws goes on by any t = 0, 1, 2, ... from a start.
+
+Arrays have a row for each case. What differs between the draws, like t itself, has a column for each.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpcli.lang.arithmetic import UNIT, ZERO, Number
+from mdpcli.lang.evaluator import Evaluation
+from mdpcli.lang.expressions import RELATIONS, Expression
+from mdpcli.linalg.arrays import Mask, Numbers
+
+MARGIN = 1e-12  # Each bound is moved outward by this share, far more than rounding can move it inward.
+_INF, _NIL = np.array([np.inf]), np.zeros(1)
+
+
+class Trend(NamedTuple):
+    """For all t: |value - start - slope . t| <= slack, low <= value <= high, and |value| <= size * exp(rate . t)."""
+
+    start: Number
+    slope: Number = ZERO
+    slack: Numbers = _INF
+    low: Numbers = -_INF
+    high: Numbers = _INF
+    size: Numbers = _INF
+    rate: Numbers = _NIL
+
+    @classmethod
+    def line(cls, start: Number, slope: Number = ZERO) -> Trend:
+        """Rests on |start + slope . t| <= size * (1 + rate . t) <= size * exp(rate . t)."""
+        size = np.abs(start.doubles()) + 1
+        return cls(start, slope, _NIL, size=size, rate=np.abs(slope.doubles()) / size).tightened()
+
+    @property
+    def is_constant(self) -> Mask:
+        return (self.slack == 0) & _for_all(self.slope.top == 0)
+
+    @property
+    def keeps_its_sign(self) -> Mask:
+        return self.is_constant | (self.low > 0) | (self.high < 0)
+
+    def where(self, condition: Mask, other: Trend) -> Trend:
+        bounds = (np.where(condition, own, others) for own, others in zip(self[2:], other[2:], strict=True))
+        return Trend(self.start.where(condition, other.start), self.slope.where(condition, other.slope), *bounds)
+
+    def tightened(self) -> Trend:
+        """With each kind of bound improved by the others, and then widened by the margin."""
+        start, slack, wider = self.start.doubles(), self.slack * (1 + MARGIN), 1 + MARGIN
+        low = np.fmax(self.low, np.where(_for_all(self.slope.top >= 0), start - slack, -np.inf))
+        high = np.fmin(self.high, np.where(_for_all(self.slope.top <= 0), start + slack, np.inf))
+        low, high = np.fmin(low * wider, low / wider), np.fmax(high * wider, high / wider)
+        is_bounded = np.isfinite(most := np.maximum(-low, high))
+        size, rate = np.where(is_bounded, most, self.size * wider), np.where(is_bounded, 0, self.rate * wider)
+        return Trend(self.start, self.slope, slack, low, high, np.fmin(size, np.inf), np.fmin(rate, np.inf))
+
+    def negated(self) -> Trend:
+        return self._replace(start=-self.start, slope=-self.slope, low=-self.high, high=-self.low)
+
+
+def trend(evaluation: Evaluation, names: Mapping[str, Trend]) -> Trend:
+    """Raises `ExpressionError` if a part that the tail may get to is wrong at the start."""
+
+    def of(part: Expression, live: Mask) -> Trend:
+        if part.operator == "name":
+            return names[part.value]
+        if part.operator in ("if", "and", "or"):
+            test = of(part.operands[0], live)
+            holds, is_decided = test.start.top != 0, test.keeps_its_sign
+            yes, no = (
+                of(branch, live & (taken | ~is_decided)) if branch else test
+                for branch, taken in zip(part.branches(), (holds, ~holds), strict=True)
+            )
+            chosen = yes.where(holds, no)
+            return chosen.where(is_decided, _either(chosen.start, yes, no))
+        operands = [of(operand, live) for operand in part.operands]
+        fixed = Trend.line(evaluation.apply(part, [operand.start for operand in operands], live))
+        is_fixed = reduce(np.logical_and, [operand.is_constant for operand in operands], np.ones(1, bool))
+        return fixed if is_fixed.all() else fixed.where(is_fixed, _applied(part, fixed.start, *operands).tightened())
+
+    return of(evaluation.formula.tree, evaluation.scope.live)
+
+
+def _applied(part: Expression, start: Number, *operands: Trend) -> Trend:
+    a, b = operands[0], operands[-1]
+    match part.operator:
+        case "neg":
+            return a.negated()
+        case "+":
+            return _sum(a, b)
+        case "*":
+            return _product(start, a, b)
+        case "/":
+            inverse = Trend(UNIT / b.start.where(b.start.top != 0, UNIT), ZERO, np.where(b.is_constant, 0, np.inf))
+            inverse = inverse._replace(low=1 / b.high, high=1 / b.low).where(b.keeps_its_sign, inverse)
+            return _product(start, a, inverse.tightened())
+        case "%":
+            is_whole = (a.slack == 0) & _for_all(a.slope.is_whole()) & a.start.is_whole()
+            gap = is_whole & b.is_constant & b.start.is_whole()
+            low, high = np.minimum(b.low + gap, 0), np.maximum(b.high - gap, 0)
+            return a.where((a.low >= 0) & (a.high < b.low), Trend(start, ZERO, _INF, low, high, b.size, b.rate))
+        case "**":
+            return _power(start, a, b)
+        case "sqrt":
+            return _power(start, a, Trend.line(Number.of(Fraction(1, 2))))
+        case "exp":
+            return _power(start, Trend.line(Number.plain(np.array([np.e]))), a)
+        case "log":  # As log x < x.
+            low = np.log(np.maximum(a.low, 0))
+            return Trend(start, ZERO, _INF, low, np.log(a.high), np.maximum(-low, a.size), a.rate)
+        case "floor" | "ceil":
+            rounded = getattr(np, part.operator)
+            return Trend(start, a.slope, a.slack + 1, rounded(a.low), rounded(a.high), a.size + 1, a.rate)
+        case "abs":
+            return _greater(start, a, a.negated())
+        case "max":
+            return _greater(start, a, b)
+        case "min":
+            return _greater(-start, a.negated(), b.negated()).negated()
+        case "index":
+            numbers = np.array([*_elements(part.value)] or [Fraction(0)], float)
+            return Trend(start, low=numbers.min(keepdims=True), high=numbers.max(keepdims=True))
+        case relation if relation in RELATIONS:
+            is_decided = _sum(a, b.negated()).tightened().keeps_its_sign
+            return Trend(start, ZERO, np.where(is_decided, 0, np.inf), _NIL, _NIL + 1)
+    return Trend(start)
+
+
+def _sum(a: Trend, b: Trend) -> Trend:
+    sums = a.start + b.start, a.slope + b.slope, a.slack + b.slack, a.low + b.low, a.high + b.high, a.size + b.size
+    return Trend(*sums, np.maximum(a.rate, b.rate))
+
+
+def _product(start: Number, a: Trend, b: Trend) -> Trend:
+    low, high = _extremes([_times(x, y) for x in (a.low, a.high) for y in (b.low, b.high)])
+    slack = np.where(a.is_constant, _times(a.size, b.slack), np.where(b.is_constant, _times(b.size, a.slack), np.inf))
+    slope = a.start * b.slope + a.slope * b.start
+    return Trend(start, slope, slack, low, high, _times(a.size, b.size), a.rate + b.rate)
+
+
+def _power(start: Number, base: Trend, exponent: Trend) -> Trend:
+    """The size of a power is monotonic in each of its operands, so its extremes are at their corners."""
+    least, most = np.maximum(np.maximum(base.low, -base.high), 0), np.maximum(-base.low, base.high)
+    low, high = _extremes([x**y for x in (least, most) for y in (exponent.low, exponent.high)])
+    low = np.where(base.low >= 0, low, -high)
+    size, rate = np.maximum(base.size, 1) ** exponent.high, _times(base.rate, exponent.high)
+    slack = np.where(exponent.is_constant & (exponent.start.top == 0), 0, np.inf)
+    polynomial = Trend(start, ZERO, slack, low, high, np.where(exponent.low >= 0, size, np.inf), rate)
+    logarithms = np.log(least), np.log(most)
+    size = np.exp(_extremes([x * exponent.start.doubles() + np.abs(x) * exponent.slack for x in logarithms])[1])
+    rate = _extremes([_NIL, *(x * exponent.slope.doubles() for x in logarithms)])[1]
+    return polynomial.where(_for_all(exponent.rate == 0), polynomial._replace(size=size, rate=rate))
+
+
+def _greater(start: Number, a: Trend, b: Trend) -> Trend:
+    lead = _sum(a, b.negated()).tightened()
+    either = _either(start, a, b)._replace(low=np.maximum(a.low, b.low))
+    return a.where(lead.low >= 0, b.where(lead.high <= 0, either))
+
+
+def _either(start: Number, a: Trend, b: Trend) -> Trend:
+    bounds = (np.maximum(own, other) for own, other in zip(a[4:], b[4:], strict=True))
+    return Trend(start, ZERO, _INF, np.minimum(a.low, b.low), *bounds)
+
+
+def _extremes(arrays: list[Numbers]) -> tuple[Numbers, Numbers]:
+    return reduce(np.minimum, arrays), reduce(np.maximum, arrays)
+
+
+def _times(left: Numbers, right: Numbers) -> Numbers:
+    """Infinity is only ever a bound, so times 0 it is 0."""
+    return np.where((left == 0) | (right == 0), 0, left * right)
+
+
+def _for_all(mask: Mask) -> Mask:
+    return np.asarray(mask.all(axis=-1, keepdims=True))
+
+
+def _elements(nested: Any) -> Iterator[Fraction]:
+    for item in nested:
+        yield from _elements(item) if isinstance(item, tuple) else [item]

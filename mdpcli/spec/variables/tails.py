@@ -1,0 +1,132 @@
+"""Decides where a draw without end may be cut, so that its last column can stand for all the values from there on.
+
+An outcome in such a column has the mass of a whole tail, but the next state and the reward of its first value.
+
+The next state is right if it is constant over the tail. If not, let m be the mass of all such outcomes of a row. If
+every state that they might lead to has a probability of m / EPSILON or more, none is off by more than EPSILON times
+itself. Otherwise the mass m may stray anywhere, which only `may_stray` allows.
+
+The reward is off by at most its size at the start plus its mean size over the tail. A tail whose probabilities fall
+by a ratio of r or faster lies below a geometric one, so the mean of exp(c t) is at most (1 - r) / (1 - r exp(c)).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpcli.lang.arithmetic import UNIT, ZERO, Number
+from mdpcli.lang.evaluator import Notes, Scope
+from mdpcli.lang.expressions import ExpressionError
+from mdpcli.lang.trends import Trend, trend
+from mdpcli.linalg.arrays import EPSILON, Indices, Mask, Numbers, owners
+from mdpcli.spec.variables.cases import Piece
+
+RAREST = 1e-200  # A few steps further, a mass is too small for a double.
+CHEAP = 100_000  # Outcomes.
+STRAY = 1e-50  # The most mass of a row that may stray,
+MOST_VALUE = 1e20  # in a model whose values are known to be no larger than this.
+
+
+class Cut(NamedTuple):
+    """What the tails of a piece leave out. The arrays are by case."""
+
+    too_early: list[str]  # The draws that must be followed further. Unless there are none, the rest means nothing.
+    rounding: float = 0  # More than the piece's own, relative to each probability and to the reward's size.
+    error: Numbers = np.zeros(1)  # What strays can change a case's reward and next value by this much.
+    is_exact: bool = True  # Once `shift` is added to the rewards `at` these outcomes, if the draws are geometric.
+    at: tuple[Indices, ...] = ()
+    shift: Number | None = None
+
+
+def folded(piece: Piece, is_outside: Mask) -> Numbers:
+    """The probabilities, where a tail from its first far value that leaves a range joins the value before that."""
+    probability = piece.probability
+    for axis, name in enumerate(piece.drawn, start=1):
+        if name in piece.tails:
+            is_first = piece.full(is_outside & piece.tails[name].is_far & (probability > 0))
+            is_gone = np.logical_or.accumulate(is_first, axis)
+            mass = (probability * is_gone).sum(axis, keepdims=True)
+            probability = probability * ~is_gone + mass * (np.roll(is_gone, -1, axis) & ~is_gone)
+    return probability
+
+
+def examine(piece: Piece, may_stray: bool) -> Cut:
+    block, count, names = piece.cases.block, len(piece.cases), list(piece.tails)
+    is_last = [piece.drawn[name].top == piece.drawn[name].top.max() for name in names]
+    is_last = [last & (tail.ratio.top > 0) for last, tail in zip(is_last, piece.tails.values(), strict=True)]
+    at = np.nonzero(piece.full(reduce(np.logical_or, is_last, piece.probability < 0) & (piece.probability > 0)))
+    if not len(case := at[0]):
+        return Cut([])
+
+    def picked(array: Numbers) -> Numbers:
+        return piece.full(array)[at][:, None]
+
+    goes_on, mass = np.hstack(list(map(picked, is_last))), picked(piece.probability)
+    ratio = Number.side_by_side([tail.ratio.rearranged(picked) for tail in piece.tails.values()]) * Number.plain(
+        goes_on
+    )
+    trends = {
+        name: Trend.line(value.rearranged(picked)) for name, value in piece.cases.scope(piece.drawn).values.items()
+    }
+    for column, name in enumerate(names):
+        trends[name] = Trend.line(trends[name].start, Number.plain(goes_on & (np.arange(len(names)) == column)))
+    scope = Scope(Notes())
+    try:
+        for name, formula in block.let.items():
+            trends[name] = trend(scope.evaluate(formula), trends)
+        after = {name: trend(scope.evaluate(formula), trends) for name, formula in block.next.items()}
+        reward = trend(scope.evaluate(block.reward), trends) if block.reward else Trend.line(UNIT)
+    except (ExpressionError, OverflowError):  # Further out, it shows whether play gets to that part.
+        return Cut(names)
+
+    is_open = ~reduce(np.logical_and, [value.is_constant for value in after.values()], mass > 0).ravel()
+    stray = np.bincount(case, mass.ravel() * is_open, count)
+    if is_open.any():
+        stray[_is_covered(piece, case, is_open, picked(piece.target), after, stray)] = 0
+    falls = ratio.doubles() * (1 + 4 * EPSILON)
+    growth = np.where(goes_on, (1 - falls) / np.maximum(1 - falls * np.exp(reward.rate), 0), 1).prod(1, keepdims=True)
+    rest = np.where(reward.is_constant, 0, mass * (reward.size * growth + np.abs(reward.start.doubles()))).ravel()
+    remainder, size = np.bincount(case, rest, count), piece.reward_size()
+    # Where doubles are about to run out, a looser bound is better than none.
+    allowed = size * (piece.rounding if mass.max() > RAREST else max(piece.rounding, 1e-9))
+    is_small = remainder <= allowed
+    pays_on = ~is_small & ~(remainder <= may_stray * STRAY * MOST_VALUE)
+    is_early = is_open & (stray > may_stray * STRAY)[case]
+    is_early |= pays_on[case] & ~(rest * np.bincount(case)[case] <= allowed[case] / 2)
+    if not piece.cases.notes.irrational and piece.full(piece.probability).size < CHEAP:
+        # A bounded reward, such as min(k, 100), may well settle, and then the model is exact.
+        is_early |= ((reward.slack > 0) & np.isfinite(reward.high - reward.low) & (mass > RAREST)).ravel()
+    if is_early.any():  # What is open in two tails at once is often so because of just one.
+        is_single = is_early & (goes_on.sum(axis=1) == 1)
+        blamed = goes_on[is_single if is_single.any() else is_early]
+        return Cut([name for column, name in enumerate(names) if blamed[:, column].any()])
+
+    rounding = np.max(remainder / size, initial=0, where=is_small & (size > 0)) + EPSILON * is_open.any()
+    shift = (reward.slope * ratio / (UNIT - ratio)).where(goes_on & (reward.slack == 0), ZERO)  # By the mean of t.
+    error = remainder * ~is_small + 2 * MOST_VALUE * stray
+    return Cut([], float(rounding), error, not (is_open.any() or reward.slack.any()), at, shift)
+
+
+def _is_covered(
+    piece: Piece, case: Indices, is_open: Mask, target: Indices, after: Mapping[str, Trend], stray: Numbers
+) -> Mask:
+    """The cases whose row gives all the box of states that its open outcomes span far more than their own mass."""
+    cases, moves = piece.cases, piece.moves()
+    row, own, reached = owners(moves.first), cases.positions(target), cases.positions(moves.target)
+    counts, volume = moves.probability * EPSILON >= stray[row], np.ones(len(cases))
+    for name, domain in cases.domains.items():
+        low, high, last = own[name], own[name], len(domain.values) - 1
+        if value := after.get(name):
+            first = domain.values[0]
+            ends = (np.ceil(value.low) - first, np.floor(value.high) - first) if isinstance(first, int) else (0, last)
+            low, high = (np.where(value.is_constant, own[name], np.clip(end, 0, last)) for end in ends)
+        lows, highs = np.full(len(cases), np.inf), np.zeros(len(cases))
+        np.minimum.at(lows, case[is_open], low.ravel()[is_open])
+        np.maximum.at(highs, case[is_open], high.ravel()[is_open])
+        counts &= (lows[row] <= reached[name]) & (reached[name] <= highs[row])
+        volume *= highs - lows + 1
+    return np.bincount(row, counts, len(cases)) == volume
