@@ -8,10 +8,9 @@ __version__ = "0.1.0"
 # The public names by module. Each is imported on first use, so that `import mdpcli` stays quick.
 _HOMES = {
     "api.checking": ("schema", "test", "validate"),
-    "api.examples": ("examples",),
     "api.exchange": ("from_gymnasium", "from_matrices", "from_pairs", "save"),
     "api.insight": ("analyze", "compare", "explain", "score", "show"),
-    "api.loading": ("load", "load_policy"),
+    "api.loading": ("examples", "load", "load_policy"),
     "api.sampling": ("rollout",),
     "api.solving": ("evaluate", "solve"),
     "api.sweeping": ("sweep",),
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from mdpcli.api.checking import schema as schema
     from mdpcli.api.checking import test as test
     from mdpcli.api.checking import validate as validate
-    from mdpcli.api.examples import examples as examples
     from mdpcli.api.exchange import from_gymnasium as from_gymnasium
     from mdpcli.api.exchange import from_matrices as from_matrices
     from mdpcli.api.exchange import from_pairs as from_pairs
@@ -34,6 +32,7 @@ if TYPE_CHECKING:
     from mdpcli.api.insight import explain as explain
     from mdpcli.api.insight import score as score
     from mdpcli.api.insight import show as show
+    from mdpcli.api.loading import examples as examples
     from mdpcli.api.loading import load as load
     from mdpcli.api.loading import load_policy as load_policy
     from mdpcli.api.sampling import rollout as rollout

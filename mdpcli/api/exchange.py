@@ -14,10 +14,10 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from mdpcli.api.arguments import argument, checked, is_many, position_of, start_of
 from mdpcli.diagnostics import Diagnostic, UsageError
-from mdpcli.formats.building import build
 from mdpcli.formats.draft import Draft
-from mdpcli.formats.labelled import Axis
-from mdpcli.formats.problems import refuse
+from mdpcli.formats.draft_checks import build
+from mdpcli.formats.labelled import Labels
+from mdpcli.formats.refusals import refuse
 from mdpcli.linalg.arrays import indices
 from mdpcli.model import Criterion, Listed, Model, Names
 from mdpcli.runtime.disk import will_read, writing
@@ -73,7 +73,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> list[Diagnostic]:
 def convert(source: str, target: Path, set: Mapping[str, Any] | None = None) -> tuple[Model, list[Diagnostic]]:
     """Load and save. Returns the model, and the warnings of both steps."""
     from mdpcli.api.loading import read_tree
-    from mdpcli.formats.writers import format_of
+    from mdpcli.formats.export import format_of
     from mdpcli.spec.loader import read_spec
 
     format_of(target)
@@ -83,7 +83,7 @@ def convert(source: str, target: Path, set: Mapping[str, Any] | None = None) -> 
 
 
 def _save(model: Model, target: Path, also_lost: list[str]) -> list[Diagnostic]:
-    from mdpcli.formats.writers import write
+    from mdpcli.formats.export import write
     from mdpcli.spec import files, limits
 
     warnings = write(model, target, also_lost)
@@ -93,10 +93,10 @@ def _save(model: Model, target: Path, also_lost: list[str]) -> list[Diagnostic]:
     return list(model.origin.heeded(warnings))
 
 
-def _finish(read: Callable[[Axis, Axis], Draft], options: Options) -> Model:
+def _finish(read: Callable[[Labels, Labels], Draft], options: Options) -> Model:
     if unknown := sorted(options.keys() - Options.__optional_keys__):
         raise UsageError(f"there is no keyword {unknown[0]}; {choices(unknown[0], Options.__annotations__)}")
-    state_axis, action_axis = Axis(_names(options, "states")), Axis(_names(options, "actions"))
+    state_axis, action_axis = Labels(_names(options, "states")), Labels(_names(options, "actions"))
     draft = read(state_axis, action_axis)
     states = _renamed(draft.states, state_axis.names, "states")
     start, terminal = options.get("start"), options.get("terminal")

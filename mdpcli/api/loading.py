@@ -1,4 +1,4 @@
-"""Models and policies, from files or from memory."""
+"""Models and policies, from files or from memory, and the specs that come with the package."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from mdpcli.model import Model
 from mdpcli.runtime.disk import will_read
 from mdpcli.spec import files, limits
 from mdpcli.spec.loader import read_spec
-from mdpcli.spec.policies import Choice, PolicyReader
+from mdpcli.spec.policy_reader import Choice, PolicyReader
 from mdpcli.spec.reading import Reading
 from mdpcli.spec.tree import Node, collector_paused, from_python
 
@@ -130,3 +130,11 @@ def _numbered_actions(model: Model, numbers: Indices, may_be_names: bool) -> lis
     if readings[0] != readings[-1]:
         raise UsageError("the policy's numbers could be names or positions of actions; for names, use .astype(str)")
     return readings[0]
+
+
+def examples() -> dict[str, Path]:
+    """The file of each bundled spec, by name."""
+    package = Path(__file__).parents[1]
+    # A wheel carries them inside the package; a checkout has them beside it.
+    folder = package / "specs" if (package / "specs").is_dir() else package.parent / "specs"
+    return dict(sorted((path.stem, path) for path in folder.glob("*.yaml")))

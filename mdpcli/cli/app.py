@@ -10,10 +10,10 @@ from mdpcli import __version__
 
 # Each command is the function of its name in this module of `mdpcli.cli`. Only the one that runs is imported.
 COMMANDS = {
-    "Solve": {"solve": "solving", "evaluate": "solving", "rollout": "rollout", "sweep": "sweeping"},
-    "Understand": dict.fromkeys(["show", "explain", "score", "compare", "analyze"], "insight"),
-    "Check": dict.fromkeys(["validate", "test", "schema"], "checking"),
-    "Files": {"examples": "examples", "convert": "convert"},
+    "Solve": {"solve": "solve_commands", "evaluate": "solve_commands", "rollout": "rollout", "sweep": "solve_commands"},
+    "Understand": dict.fromkeys(["show", "explain", "score", "compare", "analyze"], "insight_commands"),
+    "Check": dict.fromkeys(["validate", "test", "schema"], "check_commands"),
+    "Files": dict.fromkeys(["examples", "convert"], "file_commands"),
 }
 
 

@@ -15,7 +15,7 @@ from rich.text import Text
 from mdpcli.cli import streams
 from mdpcli.cli.options import settings
 from mdpcli.cli.outputs import check_outputs
-from mdpcli.cli.progress import ProgressBar
+from mdpcli.cli.progress_bar import ProgressBar
 from mdpcli.diagnostics import Diagnostic, MdpError, PrecisionError, UsageError
 from mdpcli.model import Model
 from mdpcli.render.text import safe
@@ -44,7 +44,7 @@ class Job:
 
     def warn(self, diagnostics: Sequence[Diagnostic]) -> None:
         if diagnostics:
-            from mdpcli.render.diagnostics import diagnostics_text
+            from mdpcli.render.diagnostic_views import diagnostics_text
 
             self.note(diagnostics_text(diagnostics))
 
@@ -78,7 +78,7 @@ class Job:
             save_figure(figure, file, self.plot.suffix[1:].lower())
 
     def refuse(self, diagnostics: Sequence[Diagnostic]) -> None:
-        from mdpcli.render.diagnostics import diagnostics_json, diagnostics_text
+        from mdpcli.render.diagnostic_views import diagnostics_json, diagnostics_text
 
         if self.format in ("json", "sarif"):
             self.progress.hide()
@@ -121,7 +121,7 @@ def running(
 
 
 def _in_words(error: OSError) -> str:
-    from mdpcli.api.examples import examples
+    from mdpcli.api.loading import examples
 
     if not error.strerror:
         return str(error)

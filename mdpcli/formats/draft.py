@@ -10,18 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
-from mdpcli.formats.problems import MOST_REPORTED, Locator, refuse
+from mdpcli.formats.refusals import MOST_REPORTED, Locator, refuse
 from mdpcli.formats.sums import ROUNDED_SUM, miss, sum_problem
-from mdpcli.linalg.arrays import (
-    EPSILON,
-    Indices,
-    Mask,
-    Numbers,
-    indices,
-    members,
-    offsets,
-    owners,
-)
+from mdpcli.linalg.arrays import EPSILON, Indices, Mask, Numbers, indices, members, offsets, owners
 from mdpcli.model import Criterion, Names, Start
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mdpcli.diagnostics import Span, UsageError
 from mdpcli.formats.draft import Draft, Places, weighted_start
-from mdpcli.formats.problems import refuse
+from mdpcli.formats.refusals import refuse
 from mdpcli.linalg.arrays import indices, offsets
 from mdpcli.model import Listed, Numbered, Start
 from mdpcli.wording import choices

@@ -38,7 +38,7 @@ def positions(labels: Iterable[Any], names: Names | None, what: str) -> list[int
     raise UsageError(f"{what} has labels that name nothing in the model: {listing(strays, 4)}")
 
 
-class Axis:
+class Labels:
     """The states or the actions, which several arrays share. Unless they have names, the first labels give them."""
 
     def __init__(self, names: Names | None) -> None:
@@ -53,7 +53,7 @@ class Axis:
         return np.argsort(positions(texts, self.names, what))
 
 
-def aligned(given: Any, what: str, *axes: Axis | None) -> Any:
+def aligned(given: Any, what: str, *axes: Labels | None) -> Any:
     """A labelled array as a bare one, in the order of these axes. Anything else stays as it is."""
     if not is_labelled(given):
         return given

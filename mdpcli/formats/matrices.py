@@ -11,14 +11,14 @@ from scipy import sparse
 
 from mdpcli.diagnostics import Diagnostic, SpecError, UsageError
 from mdpcli.formats.draft import Draft
-from mdpcli.formats.labelled import Axis, aligned, as_array, is_labelled
-from mdpcli.formats.problems import first_few, refuse
-from mdpcli.formats.survey import group_pairs
+from mdpcli.formats.labelled import Labels, aligned, as_array, is_labelled
+from mdpcli.formats.refusals import first_few, refuse
 from mdpcli.linalg.arrays import INDEX, NONE, Indices, Numbers, indices, owners
 from mdpcli.model import Numbered
+from mdpcli.runtime.jit import kernel
 
 
-def read_pairs(state: Any, action: Any, transitions: Any, reward: Any, states: Axis, _actions: Axis) -> Draft:
+def read_pairs(state: Any, action: Any, transitions: Any, reward: Any, states: Labels, _actions: Labels) -> Draft:
     """One row of `transitions` and one `reward` for each pair."""
     labels = [given.index for given in (state, action, transitions, reward) if is_labelled(given)]
     if not all(labels[0].equals(other) for other in labels):
@@ -38,7 +38,7 @@ def _pairs(state: Any, action: Any, transitions: Any, reward: Any) -> Draft:
             _misshapen(f"{name} has the shape {column.shape}, but transitions has {matrix.shape[0]} rows, one a pair")
     state, action, reward = columns.values()
     first_row, row_action = np.empty(matrix.shape[1] + 1, INDEX), np.empty(len(action), INDEX)
-    action_counts = group_pairs.over(len(state), state, action, first_row, row_action, work=len(state))
+    action_counts = _group_pairs.over(len(state), state, action, first_row, row_action, work=len(state))
     if min(action_counts) < 0 or max(action_counts) > NONE:
         order = _sorted_order(state, action, matrix.shape[1])
         return _pairs(state[order], action[order], matrix[order], reward[order])
@@ -56,7 +56,7 @@ def _pairs(state: Any, action: Any, transitions: Any, reward: Any) -> Draft:
     )
 
 
-def read_matrices(transitions: Any, rewards: Any, states: Axis, actions: Axis) -> Draft:
+def read_matrices(transitions: Any, rewards: Any, states: Labels, actions: Labels) -> Draft:
     """`transitions[action][state, next]`, with rewards by state, by [state, action] or like the transitions."""
     matrix = _interleaved(transitions, "P", states)
     state_count = matrix.shape[1]
@@ -81,7 +81,7 @@ def _is_matrices(given: Any) -> bool:
     return (first if sparse.issparse(first) else as_array(first)).ndim == 2
 
 
-def _interleaved(matrices: Any, name: str, states: Axis) -> Any:
+def _interleaved(matrices: Any, name: str, states: Labels) -> Any:
     """The rows of one square matrix for each action, grouped by state."""
     if not _is_matrices(matrices):
         _misshapen(f"{name} must hold a matrix for each action")
@@ -140,3 +140,23 @@ def _sorted_order(state: Indices, action: Indices, state_count: int) -> Indices:
 
 def _misshapen(message: str, fix: str | None = None) -> NoReturn:
     refuse("wrong-type", message, fix=fix)
+
+
+@kernel
+def _group_pairs(begin: int, end: int, state: Indices, action: Indices, first_row: Indices, row_action: Indices) -> int:
+    """Fill in the rows of pairs that are strictly ascending, and count the actions. Any other order gives -1."""
+    state_count, action_count = len(first_row) - 1, 0
+    last_state, last_action = (state[begin - 1], action[begin - 1]) if begin else (-1, -1)
+    for row in range(begin, end):
+        if state[row] != last_state:
+            if not -1 <= last_state < state[row] < state_count:
+                return -1
+            while last_state < state[row]:
+                last_state += 1
+                first_row[last_state] = row
+            last_action = -1
+        if action[row] <= last_action or last_state < 0:
+            return -1
+        last_action = row_action[row] = action[row]
+        action_count = max(action_count, last_action + 1)
+    return action_count

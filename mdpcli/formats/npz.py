@@ -12,7 +12,7 @@ import numpy as np
 
 from mdpcli.formats.columns import fraction
 from mdpcli.formats.draft import Draft, Places, weighted_start
-from mdpcli.formats.problems import refuse
+from mdpcli.formats.refusals import refuse
 from mdpcli.linalg.arrays import INDEX, NONE, owners
 from mdpcli.model import Criterion, Listed, Model, Names, Numbered
 

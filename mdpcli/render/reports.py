@@ -15,7 +15,7 @@ from mdpcli import __version__
 from mdpcli.api.checking import Report
 from mdpcli.diagnostics import Diagnostic, Span
 from mdpcli.render.codes import CODES
-from mdpcli.render.diagnostics import STYLES, diagnostics_json, diagnostics_text
+from mdpcli.render.diagnostic_views import STYLES, diagnostics_json, diagnostics_text
 from mdpcli.render.text import count, finished, safe
 
 

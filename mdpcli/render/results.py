@@ -42,7 +42,7 @@ def _in_its_own_shape(view: View) -> Parts:
         from mdpcli.model.grid import GridCells
         from mdpcli.model.variables import Assignments
         from mdpcli.render.maps import grid_text
-        from mdpcli.render.variables import variables_text
+        from mdpcli.render.variable_sheets import variables_text
 
         if isinstance(view.model.states, GridCells) and view.is_whole:
             return grid_text(view, view.model.states)

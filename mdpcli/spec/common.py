@@ -13,7 +13,7 @@ from mdpcli.model import Criterion, Model, Names, Start
 from mdpcli.spec import limits
 from mdpcli.spec.expect import EXPECTATION
 from mdpcli.spec.keys import DISTRIBUTION, NUMBER, TEXT, Key, either, list_of, map_of, record
-from mdpcli.spec.policies import POLICY
+from mdpcli.spec.policy_reader import POLICY
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.tree import Node
 from mdpcli.wording import choices, shown

@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from mdpcli.spec.keys import NUMBER, TEXT, Key, either, map_of
-from mdpcli.spec.policies import POLICY, Choice, PolicyReader
+from mdpcli.spec.policy_reader import POLICY, Choice, PolicyReader
 from mdpcli.spec.tree import Node
 
 WITHIN = Fraction(1, 10**6)

@@ -16,7 +16,7 @@ from mdpcli.spec import common, files, table
 from mdpcli.spec.expect import Expectation, read_expectations
 from mdpcli.spec.keys import Key, meaning
 from mdpcli.spec.params import read_params, read_settings
-from mdpcli.spec.policies import BUILT_IN, Choice, PolicyReader
+from mdpcli.spec.policy_reader import BUILT_IN, Choice, PolicyReader
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.tree import Node, collector_paused
 

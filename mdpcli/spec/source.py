@@ -42,7 +42,7 @@ def is_model_file(path: Path) -> bool:
 
 
 def read(reading: Reading, top: Fields) -> Model | None:
-    from mdpcli.formats.building import build
+    from mdpcli.formats.draft_checks import build
 
     source = top["source"]
     if source.is_text and not source.is_empty:
@@ -97,9 +97,9 @@ def _from_file(reading: Reading, fields: Fields, top: Fields) -> Draft | None:
 
 
 def _reader(suffix: str) -> Callable[[Path], Draft]:
-    from mdpcli.formats.cassandra.reading import read_cassandra
+    from mdpcli.formats.cassandra.cassandra_reader import read_cassandra
+    from mdpcli.formats.csv.csv_reader import read_csv
     from mdpcli.formats.npz import read_npz
-    from mdpcli.formats.sheet import read_csv
 
     return read_npz if suffix == ".npz" else read_csv if suffix in (".csv", ".tsv") else read_cassandra
 
@@ -124,8 +124,8 @@ def _path(reading: Reading, node: Node) -> Path | None:
 
 
 def _from_drn(reading: Reading, fields: Fields, path: Path, start: Node | None) -> Draft | None:
-    from mdpcli.formats.drn.parsing import Field
-    from mdpcli.formats.drn.reading import read_drn
+    from mdpcli.formats.drn.drn_parser import Field
+    from mdpcli.formats.drn.drn_reader import read_drn
 
     goal = next((key for key in ("reach", "avoid") if key in fields), None)
     allowed = ["file", goal] if goal else ["file", "terminal", "reward", "cost"]

@@ -9,7 +9,7 @@ import pytest
 
 import mdpcli
 from mdpcli.api.sweeping import workers
-from mdpcli.api.sweeping.grid import grid_of
+from mdpcli.api.sweeping.points import grid_of
 from mdpcli.runtime import progress
 from tests.conftest import SPECS
 

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from rich.console import Console
 
 import mdpcli
-from mdpcli.render.diagnostics import diagnostics_text
+from mdpcli.render.diagnostic_views import diagnostics_text
 
 FILES = sorted((Path(__file__).parent / "wrong").glob("*.txt"))
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mdpcli.diagnostics import Span
 from mdpcli.formats.columns import fits_a_double, fraction
-from mdpcli.formats.problems import line_span, refuse
+from mdpcli.formats.refusals import line_span, refuse
 from mdpcli.formats.sums import ROUNDED_SUM
 
 MOST_BYTES = 32 * 2**20

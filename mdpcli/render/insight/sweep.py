@@ -12,7 +12,7 @@ from rich.text import Text
 from mdpcli.analysis.sweep import Point, Sweep
 from mdpcli.diagnostics import Diagnostic
 from mdpcli.render.data import Columns
-from mdpcli.render.diagnostics import diagnostics_json
+from mdpcli.render.diagnostic_views import diagnostics_json
 from mdpcli.render.numbers import aligned
 from mdpcli.render.phrases import value_name
 from mdpcli.render.tables import END_ROWS, MOST_ROWS, add_rows, cut_note, kept, table, value_cells

@@ -15,11 +15,10 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
-from mdpcli.formats.columns import Column, Lines
+from mdpcli.formats.columns import Column, Lines, Numerals
 from mdpcli.formats.csv.csv_text import FORMULA
 from mdpcli.formats.draft import Draft, Places
-from mdpcli.formats.problems import first_few, line_span, refuse
-from mdpcli.formats.separators import with_decimal_points
+from mdpcli.formats.refusals import first_few, line_span, refuse
 from mdpcli.linalg.arrays import Indices, indices, offsets
 from mdpcli.model import Listed
 from mdpcli.runtime import progress
@@ -40,6 +39,9 @@ HEADER_HELP = "the columns are state, action, next, probability, and reward or c
 MOST_TITLE_LINES = 100
 LONGEST_LINE = 1 << 20
 BLOCK = 500  # Rows at a time: few enough to stay in the processor's cache, and out of the garbage collector's way.
+
+GROUPED = re.compile(r"([-+]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?")  # Such as 1,234.5.
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
 
 class Header(NamedTuple):
@@ -158,7 +160,7 @@ def _draft(header: Header, columns: dict[str, Column], lines: Lines) -> Draft:
     ]
     nothing = Column(repeat("", len(lines.number)))
     actions, paid = columns.get("action", nothing), columns.get("reward") or columns.get("cost", nothing)
-    chances, rewards = with_decimal_points([columns["probability"], paid], header.delimiter, lines, found)
+    chances, rewards = _with_decimal_points([columns["probability"], paid], header.delimiter, lines, found)
     rewards = rewards._replace(texts=[text or "0" for text in rewards.texts])
     probability, reward = chances.doubles(lines, found), rewards.doubles(lines, found)
     if found:
@@ -199,3 +201,25 @@ def _first_uses(column: Column) -> Indices:
 
 def _names(column: Column) -> Listed:
     return Listed(text[1:] if text.startswith("'") and FORMULA.match(text) else text for text in column.texts)
+
+
+def _with_decimal_points(
+    columns: list[Column], delimiter: str, lines: Lines, found: list[Diagnostic]
+) -> list[Numerals]:
+    """Whether 1,234 or 1.234 is over a thousand is for the file's other numbers to tell."""
+    if delimiter != ";" and not any(re.search(r"[,'\s]", "".join(column.texts)) for column in columns):
+        return [Numerals(column.texts, column.codes) for column in columns]
+    sure = "".join(_ungrouped(text) for column in columns for text in column.texts if not THOUSANDS.fullmatch(text))
+    marks = {mark for mark in ".," if mark in sure}
+    for column in columns:
+        unsure = [bool((match := THOUSANDS.fullmatch(text)) and {match[1]} != marks) for text in column.texts]
+        for row in first_few(np.array(unsure)[column.codes]):
+            text = column.texts[column.codes[row]]
+            fix = f"write {re.sub('[.,]', '', text)} or {text}0"
+            found.append(Diagnostic("bad-number", f"{text} may or may not have a thousands separator", lines(row), fix))
+    return [Numerals([_ungrouped(text).replace(",", ".") for text in column.texts], column.codes) for column in columns]
+
+
+def _ungrouped(text: str) -> str:
+    match = None if THOUSANDS.fullmatch(text) else GROUPED.fullmatch(text)
+    return match[1].replace(match[2], "") + (match[3] or "") if match else text

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import mdpcli
-from mdpcli.formats.writers import listing
+from mdpcli.formats import listing
 from mdpcli.runtime.disk import atomic_open
 from tests.conftest import SPECS
 from tests.formats.helpers import ROBOT, ROBOT_VALUES, problems, values, written
@@ -71,7 +71,7 @@ def ring(names):
 def test_round_trips_keep_the_values(tmp_path, monkeypatch, suffix, in_bulk):
     if in_bulk:
         monkeypatch.setattr(listing, "MOST_EXACT", 0)
-        monkeypatch.setattr(listing, "BLOCK", 3)
+        monkeypatch.setattr(listing, "BATCH", 3)
     for seed in range(25):
         model = mdpcli.load(written(tmp_path, "in.json", json.dumps(random_spec(seed))))
         copy = round_trip(model, tmp_path / f"out.{suffix}")

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.formats.writers.listing import Listing, exact_texts, printable
+from mdpcli.formats.listing import Listing, exact_texts
 from mdpcli.linalg.arrays import owners
+from mdpcli.wording import safe
 
 
 class Language(NamedTuple):
@@ -23,7 +24,7 @@ class Language(NamedTuple):
 
 
 DOT = Language(
-    escape=lambda name: re.sub(r'[\\"]', r"\\\g<0>", printable(name)).replace("&", "&amp;"),
+    escape=lambda name: re.sub(r'[\\"]', r"\\\g<0>", safe(name)).replace("&", "&amp;"),
     state='  s{} [label="{}"]\n',
     terminal='  s{} [label="{}", peripheries=2]\n',
     start="  start [shape=point]\n",
@@ -32,7 +33,7 @@ DOT = Language(
     plain_edge="  {} -> s{}\n",
 )
 MERMAID = Language(
-    escape=lambda name: re.sub(r"[^\w ,./=()-]|\b_|_\b", lambda match: f"#{ord(match[0])};", printable(name)),
+    escape=lambda name: re.sub(r"[^\w ,./=()-]|\b_|_\b", lambda match: f"#{ord(match[0])};", safe(name)),
     state='  s{}(["{}"])\n',
     terminal='  s{}((("{}")))\n',
     start='  start((" "))\n',
@@ -66,11 +67,11 @@ def _graph(listing: Listing, language: Language) -> Iterator[str]:
     if start.explicit:
         yield language.start
         yield from map(edge, ["start"] * len(start.states), start.states.tolist(), exact_texts(start.probability))
-    for block in listing.blocks():
-        (first, target, probability), reward = block.outcomes
-        owner = (owners(block.first_row) + block.states.start).tolist()
-        rows = range(block.rows.start, block.rows.stop)
+    for batch in listing.batches():
+        (first, target, probability), reward = batch.outcomes
+        owner = (owners(batch.first_row) + batch.states.start).tolist()
+        rows = range(batch.rows.start, batch.rows.stop)
         if not model.is_chain:
-            yield "".join(map(language.action.format, owner, rows, actions[block.rows]))
+            yield "".join(map(language.action.format, owner, rows, actions[batch.rows]))
         nodes = np.array([f"s{state}" for state in owner] if model.is_chain else [f"a{row}" for row in rows], object)
         yield "".join(map(edge, nodes[owners(first)], target.tolist(), exact_texts(probability), exact_texts(reward)))

@@ -13,9 +13,8 @@ import numpy as np
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.formats.columns import Column, Numerals
 from mdpcli.formats.draft import Draft, Places, uniform_start
-from mdpcli.formats.drn.parsing import Field, Items, Parsed, parse
-from mdpcli.formats.problems import first_few, hidden_state_warning, line_span, refuse
-from mdpcli.formats.reaching import paying_for_reaching
+from mdpcli.formats.drn.drn_parser import Field, Items, Parsed, parse
+from mdpcli.formats.refusals import first_few, hidden_state_warning, line_span, refuse
 from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Mask, Numbers, as_fractions, indices, owners
 from mdpcli.model import Listed, Names, Numbered
 from mdpcli.wording import listing
@@ -58,7 +57,7 @@ def read_drn(path: Path, question: Question, starts: Collection[str] | None = No
     if goal := question.get("reach") or question.get("avoid"):
         draft = _with_numbers(draft, parsed, position=None)
         first = draft.start.states if starts is None else np.concatenate([[], *map(draft.states.select, starts)])
-        return paying_for_reaching(draft, labelled.demand(goal), indices(first))
+        return _with_reachability_rewards(draft, labelled.demand(goal), indices(first))
     position, minimize = _chosen_reward(_reward_names(parsed), question, parsed)
     draft = replace(_with_numbers(draft, parsed, position), minimize=minimize, has_rewards=position is not None)
     if "terminal" in question:
@@ -180,4 +179,40 @@ def _with_numbers(draft: Draft, parsed: Parsed, position: int | None) -> Draft:
         reward=reward,
         exact=lambda: (exactly(chances, probability), exact_reward()),
         rounding=4 * EPSILON,
+    )
+
+
+def _with_reachability_rewards(draft: Draft, goal: Mask, starts: Indices) -> Draft:
+    """A move into `goal` pays 1 and ends the episode.
+
+    An episode that starts in the goal never moves into it. So such a start state keeps one row, which pays 1 and
+    leads to the added terminal state `reached`, and all moves into it lead there instead.
+    """
+    inside = np.zeros_like(goal)
+    inside[starts] = goal[starts]
+    draft = draft.without_rows_of(goal & ~inside)
+    if inside.any():
+        draft, goal = _with_exit(draft, goal, inside), np.append(goal, True)
+    reward, exact = goal.take(draft.target, mode="clip").astype(float), draft.exact
+
+    def in_fractions() -> tuple[Numbers, Numbers]:
+        return exact()[0] if exact else as_fractions(draft.probability), as_fractions(reward)
+
+    return replace(draft, reward=reward, exact=in_fractions)
+
+
+def _with_exit(draft: Draft, goal: Mask, inside: Mask) -> Draft:
+    state, count, locate = owners(draft.first_row), len(draft.states), draft.places.state
+    draft = draft.keeping(~inside[state] | (draft.first_row[state] == np.arange(len(state))))
+    exits = inside[owners(draft.first_row)][owners(draft.first_entry)] | inside.take(draft.target, mode="clip")
+    return replace(
+        draft,
+        states=Listed([*draft.states, "reached"]),
+        first_row=np.append(draft.first_row, draft.first_row[-1]),
+        # A target that was no state must not become one.
+        target=indices(
+            np.where(draft.target >= count, draft.target.clip(count + 1), np.where(exits, count, draft.target))
+        ),
+        terminal=np.append(goal & ~inside, True),
+        places=draft.places._replace(state=lambda at: locate(at) if at < count else None),
     )

@@ -1,4 +1,4 @@
-"""A model as columns of text, a block of states at a time, for the writers to arrange."""
+"""A model as columns of text, a batch of states at a time, for the writers to arrange."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ from mdpcli.model import Model, Outcomes
 from mdpcli.runtime import progress
 
 MOST_EXACT = 20_000  # Entries, up to which numbers are taken from the model as written and not from its doubles.
-BLOCK = 50_000  # Entries.
+BATCH = 50_000  # Entries.
 
 Speller = Callable[[Numbers], list[str]]
 
 
-class Block(NamedTuple):
-    """Consecutive states, with offsets that count from the block's own first row and outcome."""
+class Batch(NamedTuple):
+    """Consecutive states, with offsets that count from the batch's own first row and outcome."""
 
     states: slice
     rows: slice
@@ -65,11 +65,11 @@ class Listing:
         self.changed_names |= changed
         return lambda name: changed.get(name, name)
 
-    def blocks(self, *, mean_rewards: bool = False) -> Iterator[Block]:
+    def batches(self, *, mean_rewards: bool = False) -> Iterator[Batch]:
         dynamics, rows = self.dynamics, self.model.rows
         is_joint = dynamics.joint is not None and not mean_rewards
         (first, target, probability), reward = dynamics.all_outcomes if is_joint else (dynamics.moves, dynamics.reward)
-        cuts = np.searchsorted(first[rows.first_row], np.arange(0, len(target), BLOCK))
+        cuts = np.searchsorted(first[rows.first_row], np.arange(0, len(target), BATCH))
         for begin, end in pairwise(np.unique([0, *cuts, rows.state_count]).tolist()):
             progress.report("writing the model", begin / rows.state_count)
             first_row = rows.first_row[begin : end + 1]
@@ -77,7 +77,7 @@ class Listing:
             entries, own_rows = slice(own[0], own[-1]), slice(int(first_row[0]), int(first_row[-1]))
             paid = reward[entries] if is_joint else np.repeat(reward[own_rows], np.diff(own))
             outcomes = Outcomes(Sparse(own - own[0], target[entries], probability[entries]), paid)
-            yield Block(slice(begin, end), own_rows, first_row - first_row[0], outcomes.merged())
+            yield Batch(slice(begin, end), own_rows, first_row - first_row[0], outcomes.merged())
 
 
 def joined(texts: Sequence[str], first: Indices, separator: str = "") -> list[str]:
@@ -102,8 +102,3 @@ def exact_texts(numbers: Numbers) -> list[str]:
 def is_rounded(number: Fraction) -> bool:
     """Whether a double changes a number that someone may have meant. Longer fractions come of rescaling doubles."""
     return number != Decimal(repr(float(number))) and (number.denominator < 10**12 or 10**60 % number.denominator == 0)
-
-
-def printable(name: str) -> str:
-    """With control characters spelt out, so that they do nothing where the file is shown."""
-    return name if name.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)

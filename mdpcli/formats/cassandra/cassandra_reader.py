@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from fractions import Fraction
 from itertools import product
 from pathlib import Path
@@ -11,13 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
+from mdpcli.formats.cassandra.entries import MOST_PAIRS, Axis, Distribution, Probabilities, Rewards, check_size
 from mdpcli.formats.cassandra.statements import Statement, read_statements
-from mdpcli.formats.cassandra.tables import MOST_PAIRS, Axis, Chances, Distribution, Rewards, check_size
 from mdpcli.formats.draft import Draft, Places, weighted_start
-from mdpcli.formats.problems import MOST_REPORTED, hidden_state_warning, line_span, refuse
+from mdpcli.formats.refusals import MOST_REPORTED, hidden_state_warning, line_span, refuse
 from mdpcli.formats.sums import ROUNDED_SUM, miss, sum_problem
 from mdpcli.linalg.arrays import indices, offsets
-from mdpcli.model import Criterion, Listed, Numbered
+from mdpcli.linalg.matrix import Sparse
+from mdpcli.model import Criterion, Listed, Numbered, Outcomes
 
 
 def read_cassandra(path: Path) -> Draft:
@@ -29,7 +29,7 @@ def read_cassandra(path: Path) -> Draft:
     state_count, action_count = len(states.names), len(actions.names)
     check_size(state_count * action_count, MOST_PAIRS, "state-action pairs", preamble["states"].span)
     start = _start(preamble.get("start"), states, is_pomdp)
-    moves, sightings = Chances(actions, states, states, reset=start), Chances(actions, states, seen)
+    moves, sightings = Probabilities(actions, states, states, reset=start), Probabilities(actions, states, seen)
     rewards = Rewards([actions, states, states, seen], is_pomdp)
     _assign(statements, {"T": moves, "O": sightings if is_pomdp else None, "R": rewards})
     if is_pomdp:
@@ -38,6 +38,8 @@ def read_cassandra(path: Path) -> Draft:
     pairs = [(action, state) for state in range(state_count) for action in range(action_count)]
     rows = [_outcomes(pair, moves, sightings, rewards) for pair in pairs]
     target, probability, reward = np.array([outcome for row in rows for outcome in row], object).reshape(-1, 3).T
+    outcomes = Outcomes(Sparse(offsets(list(map(len, rows))), indices(target), probability), reward)
+    (first_entry, target, probability), reward = outcomes.merged() if rewards.mention_observations else outcomes
     row_spans = [moves.spans.get(pair, preamble["states"].span) for pair in pairs]
     weights = np.bincount(list(start), list(map(float, start.values())), state_count)
     first_state = weighted_start(weights, preamble["start"].span if "start" in preamble else None)
@@ -46,8 +48,8 @@ def read_cassandra(path: Path) -> Draft:
         actions.names,
         offsets([action_count] * state_count),
         indices([action for action, _ in pairs]),
-        offsets(list(map(len, rows))),
-        indices(target),
+        first_entry,
+        target,
         probability.astype(float),
         reward.astype(float),
         minimize=_minimizes(preamble["values"]),
@@ -125,7 +127,7 @@ def _is_index(texts: list[str]) -> bool:
     return len(texts) == 1 and texts[0].isdecimal()
 
 
-def _assign(statements: list[Statement], tables: dict[str, Chances | Rewards | None]) -> None:
+def _assign(statements: list[Statement], tables: dict[str, Probabilities | Rewards | None]) -> None:
     found: list[Diagnostic] = []
     for statement in statements:
         try:
@@ -141,7 +143,7 @@ def _assign(statements: list[Statement], tables: dict[str, Chances | Rewards | N
         raise SpecError(*found)
 
 
-def _rescale_observations(sightings: Chances, declaration: Span) -> None:
+def _rescale_observations(sightings: Probabilities, declaration: Span) -> None:
     actions, states, _ = sightings.axes
     found: list[Diagnostic] = []
     for pair in product(actions.covered(None), states.covered(None)):
@@ -158,14 +160,14 @@ def _rescale_observations(sightings: Chances, declaration: Span) -> None:
 
 
 def _outcomes(
-    pair: tuple[int, int], moves: Chances, sightings: Chances, rewards: Rewards
+    pair: tuple[int, int], moves: Probabilities, sightings: Probabilities, rewards: Rewards
 ) -> list[tuple[int, Fraction, Fraction]]:
     """Each next state with a probability and a reward. What is observed depends on the state arrived in."""
     possible = [(target, chance) for target, chance in moves.rows.get(pair, {}).items() if chance]
     if not rewards.mention_observations:
         return [(target, chance, rewards.at(*pair, target, 0)) for target, chance in possible]
-    shares: dict[tuple[int, Fraction], Fraction] = defaultdict(Fraction)
-    for target, chance in possible:
-        for seen, share in sightings.rows[pair[0], target].items():
-            shares[target, rewards.at(*pair, target, seen)] += chance * share
-    return [(target, share, reward) for (target, reward), share in shares.items()]
+    return [
+        (target, chance * share, rewards.at(*pair, target, seen))
+        for target, chance in possible
+        for seen, share in sightings.rows[pair[0], target].items()
+    ]

@@ -17,7 +17,7 @@ from mdpcli.spec import limits
 from mdpcli.spec.keys import DISTRIBUTION, NUMBER, TEXT, Key, either, list_of, map_of, payoff_keys, record
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.table import guesses
-from mdpcli.spec.table.outcomes import OUTCOME, OutcomeReader, Row
+from mdpcli.spec.table.row_reader import OUTCOME, OutcomeReader, Row
 from mdpcli.spec.tree import Node, collector_paused
 from mdpcli.wording import choices, closest
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.formats.writers.listing import Block, Listing, Speller, exact_texts, joined, printable
+from mdpcli.formats.listing import Batch, Listing, Speller, exact_texts, joined
 from mdpcli.linalg.arrays import Numbers, offsets, owners, reduce_groups
 from mdpcli.model import Policy, Schedule
+from mdpcli.wording import safe
 
 # What every YAML reader takes for the same text, or for a whole number, without quotes.
 PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[A-Za-z][A-Za-z0-9_.=-]*|0|[1-9][0-9]*")
@@ -50,7 +51,7 @@ def json_text(listing: Listing) -> Iterator[str]:
 def _yaml_name(name: str) -> str:
     if PLAIN.fullmatch(name):
         return name
-    return printable(json.dumps(name, ensure_ascii=False))
+    return safe(json.dumps(name, ensure_ascii=False))
 
 
 def _json_numbers(numbers: Numbers) -> list[str]:
@@ -80,7 +81,7 @@ class _Spec:
         if model.rows.terminal.any():
             yield "terminal", f"[{', '.join(self.states[model.rows.terminal])}]"
         payments: list[list[str]] = []  # Filled as the transitions are written.
-        yield "chain" if model.is_chain else "transitions", (self._table(b, payments) for b in self.listing.blocks())
+        yield "chain" if model.is_chain else "transitions", (self._table(b, payments) for b in self.listing.batches())
         if any(payments) or model.objective.minimize or (model.objective.is_stated and not model.is_chain):
             yield f"{self.listing.paid}s", payments
         if model.final is not None and len(paying := np.flatnonzero(model.final)):
@@ -95,9 +96,9 @@ class _Spec:
     def _distribution(self, outcomes: Numbers, shares: Numbers) -> str:
         return outcomes[0] if len(shares) == 1 else f"{{{', '.join(_entries(outcomes, self.numbers(shares)))}}}"
 
-    def _table(self, block: Block, payments: list[list[str]]) -> list[str]:
+    def _table(self, batch: Batch, payments: list[list[str]]) -> list[str]:
         """A row that pays one reward for sure has it under `rewards`; any other lists its outcomes."""
-        (first, target, probability), reward = block.outcomes
+        (first, target, probability), reward = batch.outcomes
         targets, chances, paid = self.states[target], self.numbers(probability), reward[first[:-1]]
         moves = np.array([f"{{{text}}}" for text in joined(_entries(targets, chances), first, ", ")], object)
         is_sure = np.diff(first) == 1
@@ -109,16 +110,16 @@ class _Spec:
             outcomes = [f"{{{p}: {chance}, {to}: {state}, {pays}: {amount}}}" for chance, state, amount in columns]
             moves[varies] = np.array([f"[{text}]" for text in joined(outcomes, first, ", ")], object)[varies]
         paying = ~varies & (paid != 0)
-        payments.append(self._by_state(block, paying, self.numbers(paid[paying])))
-        return self._by_state(block, np.ones(len(moves), bool), moves)
+        payments.append(self._by_state(batch, paying, self.numbers(paid[paying])))
+        return self._by_state(batch, np.ones(len(moves), bool), moves)
 
-    def _by_state(self, block: Block, chosen: Numbers, texts: Iterable[str]) -> list[str]:
+    def _by_state(self, batch: Batch, chosen: Numbers, texts: Iterable[str]) -> list[str]:
         """An entry for each state that has chosen rows, given a text for each of those."""
-        first = offsets(chosen)[block.first_row]
+        first = offsets(chosen)[batch.first_row]
         if not self.model.is_chain:
-            entries = _entries(self.actions[block.rows][chosen], texts)
+            entries = _entries(self.actions[batch.rows][chosen], texts)
             texts = [f"{{{text}}}" for text in joined(entries, first, ", ") if text]
-        return _entries(self.states[block.states][first[1:] > first[:-1]], texts)
+        return _entries(self.states[batch.states][first[1:] > first[:-1]], texts)
 
     def _policy(self, policy: Policy | str) -> str:
         if isinstance(policy, str):

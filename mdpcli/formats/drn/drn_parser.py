@@ -15,8 +15,8 @@ import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.formats.columns import Column, Lines
-from mdpcli.formats.drn.scanning import ACTION, BLANK, BRANCH, PILES, REWARDS, STATE, UNREADABLE, scan_drn
-from mdpcli.formats.problems import first_few, line_span, refuse
+from mdpcli.formats.drn.drn_scanner import ACTION, BLANK, BRANCH, PILES, REWARDS, STATE, UNREADABLE, scan_drn
+from mdpcli.formats.refusals import first_few, line_span, refuse
 from mdpcli.linalg.arrays import INDEX, Indices, offsets
 from mdpcli.runtime import progress
 

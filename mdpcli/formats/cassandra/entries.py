@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from mdpcli.diagnostics import Span
 from mdpcli.formats.cassandra.statements import Statement, Token, through
-from mdpcli.formats.problems import refuse
+from mdpcli.formats.refusals import refuse
 from mdpcli.model import Names
 from mdpcli.wording import among
 
@@ -62,7 +62,7 @@ def _expect_values(statement: Statement, values: list[Token], axes: Sequence[Axi
         refuse("syntax", f"this entry needs {count:,} number{'s' * (count > 1)}, not {len(values):,}", statement.span)
 
 
-class Chances:
+class Probabilities:
     """T or O: a sparse distribution for each action and state."""
 
     def __init__(self, actions: Axis, states: Axis, outcomes: Axis, reset: Distribution | None = None) -> None:

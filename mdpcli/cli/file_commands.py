@@ -1,19 +1,25 @@
-"""`mdp examples`."""
+"""`mdp examples` and `mdp convert`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
 
-from mdpcli.api.examples import examples as bundled
+from mdpcli.api.loading import examples as bundled
 from mdpcli.cli import options
 from mdpcli.cli.job import running
+from mdpcli.cli.outputs import check_writable
 from mdpcli.diagnostics import UsageError
 from mdpcli.render.examples import describe, examples_text
+from mdpcli.render.text import count, safe
 from mdpcli.wording import choices
 
 Name = Annotated[
     str | None, Argument(metavar="[NAME]", help="The spec to print.", autocompletion=lambda: list(bundled()))
 ]
+
+Source = Annotated[str, Argument(metavar="IN", help="A spec, or a CSV, NPZ, DRN or Cassandra file.")]
+Target = Annotated[Path, Argument(metavar="OUT", help="A .yaml, .json, .csv, .npz, .drn, .dot or .mmd file.")]
 
 
 def examples(name: Name = None, format: options.Format = "table", output: options.Output = None) -> None:
@@ -39,3 +45,20 @@ def examples(name: Name = None, format: options.Format = "table", output: option
         if format != "table":
             raise UsageError("an example is printed as YAML; `mdp convert` gives other formats")
         job.write(yaml=lambda: files[name].read_text(encoding="utf-8"))
+
+
+def convert(source: Source, target: Target, set: options.Set = None) -> None:
+    """Write a model in another format, or draw its graph.
+
+    OUT's suffix picks the format. A warning says what that format cannot hold.
+
+    Example:
+      mdp convert robot.csv robot.yaml --set gamma=0.9
+    """
+    from mdpcli.api import exchange
+
+    with running() as job:
+        check_writable(target)
+        model, warnings = exchange.convert(source, target, options.settings(set))
+        job.warn(warnings)
+        job.note(f"Wrote {count(len(model.states), 'state')} to {safe(target)}.")

@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 
 import mdpcli
-from mdpcli.formats.drn import parsing
+from mdpcli.formats.drn import drn_parser
 from mdpcli.runtime import jit
 from tests.formats.helpers import problems, values, warnings, written
 
@@ -97,7 +97,7 @@ def test_packing_is_told_by_content(tmp_path, pack):
 
 
 def test_compiled_and_in_small_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(parsing, "BLOCK", 40)
+    monkeypatch.setattr(drn_parser, "BLOCK", 40)
     monkeypatch.setattr(jit.Kernel, "_should_compile", lambda *_: True)
     assert load(tmp_path, "reward: time").dynamics.reward.tolist() == [1, 1, 14, 0, 1.5]
     assert problems(load, tmp_path, "reward: time", MODEL.replace("3 : 0.75", "3 0.75")) == [("syntax", 29)]

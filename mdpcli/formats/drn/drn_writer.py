@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdpcli.formats.writers.listing import Listing, decimals, joined, printable
+from mdpcli.formats.listing import Listing, decimals, joined
 from mdpcli.model import Numbered
+from mdpcli.wording import safe
 
 
 def drn_text(listing: Listing) -> Iterator[str]:
@@ -21,21 +22,21 @@ def drn_text(listing: Listing) -> Iterator[str]:
     notes[model.start.states] += " init"
     notes[listing.original.ends] += " terminal"
     if not isinstance(model.states, Numbered):
-        notes += listing.state_names(lambda name: f"\n// {printable(name)}")
+        notes += listing.state_names(lambda name: f"\n// {safe(name)}")
     if model.is_chain:
         actions, stay = listing.action_names(lambda _: "0"), "0"
     else:
         actions, stay = listing.action_names(listing.renaming(listing.used_actions[0], _word)), "stay"
-    for block in listing.blocks(mean_rewards=True):
-        (first, target, probability), reward = block.outcomes
+    for batch in listing.batches(mean_rewards=True):
+        (first, target, probability), reward = batch.outcomes
         branches = [f"\t\t{to} : {p}\n" for to, p in zip(target.tolist(), decimals(probability), strict=True)]
-        columns = zip(actions[block.rows], decimals(reward[first[:-1]]), joined(branches, first), strict=True)
-        choices = joined([f"\taction {name} [{paid}]\n{moves}" for name, paid, moves in columns], block.first_row)
+        columns = zip(actions[batch.rows], decimals(reward[first[:-1]]), joined(branches, first), strict=True)
+        choices = joined([f"\taction {name} [{paid}]\n{moves}" for name, paid, moves in columns], batch.first_row)
         yield "".join(
             f"state {state} [0]{note}\n" + (own or f"\taction {stay} [0]\n\t\t{state} : 1\n")
-            for state, (note, own) in enumerate(zip(notes[block.states], choices, strict=True), block.states.start)
+            for state, (note, own) in enumerate(zip(notes[batch.states], choices, strict=True), batch.states.start)
         )
 
 
 def _word(name: str) -> str:
-    return re.sub(r"[\s\[\]]", "_", printable(name)) or "_"
+    return re.sub(r"[\s\[\]]", "_", safe(name)) or "_"

@@ -1,16 +1,56 @@
-"""What each format cannot hold of a model."""
+"""Writes a model in the format that a file's suffix names, and says what that format cannot hold."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
-from mdpcli.formats.writers.listing import Listing, exact_texts, is_rounded, printable
+from mdpcli.diagnostics import Diagnostic, UsageError
+from mdpcli.formats.csv.csv_writer import csv_model_text
+from mdpcli.formats.diagrams import dot_text, mermaid_text
+from mdpcli.formats.drn.drn_writer import drn_text
+from mdpcli.formats.listing import Listing, exact_texts, is_rounded
+from mdpcli.formats.npz import write_npz
+from mdpcli.formats.table_spec import json_text, yaml_text
 from mdpcli.linalg.arrays import owners
-from mdpcli.model import Listed, Numbered, Schedule
+from mdpcli.model import Listed, Model, Numbered, Schedule
+from mdpcli.runtime.disk import atomic_open
+from mdpcli.wording import safe
+
+TEXT_WRITERS: dict[str, Callable[[Listing], Iterable[str]]] = {
+    ".yaml": yaml_text,
+    ".yml": yaml_text,
+    ".json": json_text,
+    ".csv": csv_model_text,
+    ".drn": drn_text,
+    ".dot": dot_text,
+    ".mmd": mermaid_text,
+}
 
 
-def losses(listing: Listing, suffix: str, also_lost: list[str]) -> Iterator[tuple[str, str | None]]:
+def format_of(path: Path) -> str:
+    suffix, known = path.suffix.lower(), [*TEXT_WRITERS, ".npz"]
+    if suffix not in known:
+        raise UsageError(f"the suffix of {path} must name a format: {', '.join(known)}")
+    return suffix
+
+
+def write(model: Model, path: Path, also_lost: list[str]) -> list[Diagnostic]:
+    """Returns warnings about what the format cannot hold, and about `also_lost`, which is no part of a model."""
+    suffix, listing = format_of(path), Listing(model)
+    with atomic_open(path) as file:
+        if suffix == ".npz":
+            write_npz(listing.model, file)
+        else:
+            file.writelines(map(str.encode, TEXT_WRITERS[suffix](listing)))
+    lost = _losses(listing, suffix, also_lost)
+    return [Diagnostic("lossy-conversion", f"{path.name} {loss}", help=fix) for loss, fix in lost]
+
+
+def _losses(listing: Listing, suffix: str, also_lost: list[str]) -> Iterator[tuple[str, str | None]]:
     """What is lost, and how to make up for it. A drawing is not meant to be read back, so it loses nothing."""
     if suffix in (".dot", ".mmd"):
         return
@@ -27,7 +67,7 @@ def losses(listing: Listing, suffix: str, also_lost: list[str]) -> Iterator[tupl
         yield f"does not keep {', '.join(lost[:-1])}{' or ' if lost[1:] else ''}{lost[-1]}", fix
     if changed := listing.changed_names:
         old, new = next(iter(changed.items()))
-        yield f"cannot hold every name: {len(changed):,} changed, such as `{printable(old)}` to `{new}`", None
+        yield f"cannot hold every name: {len(changed):,} changed, such as `{safe(old)}` to `{new}`", None
 
 
 def _lost_by_all(listing: Listing) -> Iterator[str]:
