@@ -31,11 +31,9 @@ def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> 
     return read_spec(read_tree(path), Path(path).parent, set).model
 
 
-def load_text(
-    text: str, file: str = "<text>", set: Mapping[str, Any] | None = None, folder: str | os.PathLike[str] | None = None
-) -> Model:
-    """Like `load`, for YAML or JSON in memory. A `source` is looked for in `folder`, by default that of `file`."""
-    return read_spec(files.parse(text, file), Path(file).parent if folder is None else Path(folder), set).model
+def load_text(text: str, file: str = "<text>", set: Mapping[str, Any] | None = None) -> Model:
+    """Like `load`, for YAML or JSON in memory."""
+    return read_spec(files.parse(text, file), Path(file).parent, set).model
 
 
 def file_name(path: str | os.PathLike[str]) -> str:

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span
-from mdpcli.lang.parser import MOST_CHARACTERS, numeral
 from mdpcli.formats.refusals import Locator, first_few, line_span
+from mdpcli.lang.parser import MOST_CHARACTERS, numeral
 from mdpcli.linalg.arrays import INDEX, Indices, Numbers
 
 REMEMBERED = 10_000

@@ -11,7 +11,7 @@ import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.formats.refusals import MOST_REPORTED, Locator, refuse
-from mdpcli.formats.sums import ROUNDED_SUM, miss, sum_problem
+from mdpcli.formats.sums import is_far_off, sum_problem
 from mdpcli.linalg.arrays import EPSILON, Indices, Mask, Numbers, indices, members, offsets, owners
 from mdpcli.model import Criterion, Names, Start
 
@@ -134,6 +134,6 @@ def weighted_start(weights: Numbers, span: Span | None = None) -> Start:
     if not (weights >= 0).all():
         refuse("probability-range", "the start has a probability outside 0 to 1", span)
     states, total = indices(np.flatnonzero(weights)), weights.sum()
-    if miss(total) > ROUNDED_SUM:
+    if is_far_off(total):
         raise SpecError(sum_problem("start states", weights[states].tolist(), span))
     return Start(states, weights[states] / total, explicit=True)

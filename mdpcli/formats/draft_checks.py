@@ -10,7 +10,7 @@ import numpy as np
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.formats.draft import Draft
 from mdpcli.formats.refusals import first_few
-from mdpcli.formats.sums import EXACT_SUM, ROUNDED_SUM, miss, sum_problem
+from mdpcli.formats.sums import ROUNDED_SUM, is_far_off, is_off, sum_problem
 from mdpcli.linalg.arrays import (
     EPSILON,
     Mask,
@@ -161,14 +161,14 @@ def _faults(draft: Draft) -> list[Diagnostic]:
 
 def _bad_sums(draft: Draft, judged: Mask) -> list[Diagnostic]:
     first, probability = draft.first_entry, draft.probability
-    misses = np.where(judged, miss(reduce_groups(np.add, probability, first)), 0)
+    sums = np.where(judged, reduce_groups(np.add, probability, first), 1)
 
     def problem(row: int) -> Diagnostic:
         shares = probability[first[row] : first[row + 1]].tolist()
         return sum_problem(f"next states of {draft.pair(row)}", shares, draft.places.row(row))
 
-    found = list(map(problem, first_few(misses > ROUNDED_SUM)))
-    if len(rounded := np.flatnonzero((misses > EXACT_SUM) & (misses <= ROUNDED_SUM))):
+    found = list(map(problem, first_few(is_far_off(sums))))
+    if len(rounded := np.flatnonzero(is_off(sums) & ~is_far_off(sums))):
         others = f", as were those of {len(rounded) - 1:,} more" * (len(rounded) > 1)
         found.append(problem(int(rounded[0]))._replace(help=f"they were rescaled{others}"))
     return found

@@ -10,15 +10,19 @@ EXACT_SUM = 1e-9  # Within this they are rescaled in silence,
 ROUNDED_SUM = 1e-5  # and within this with a warning.
 
 
-def miss(total: Any) -> Any:
-    """How far sums are from 1. Noise must not push one that is on a threshold, such as three times 0.33333, over it."""
-    return abs(total - 1) * (1 - 1e-6)
+def is_off(total: Any, allowance: float = EXACT_SUM) -> Any:
+    """For a sum, or an array of them. Noise must not push one on a threshold, such as three times 0.33333, over it."""
+    return abs(total - 1) * (1 - 1e-6) > allowance
 
 
-def sum_problem(what: str, shares: list[Any], span: Span | None) -> Diagnostic:
-    """The error or warning for probabilities that are further than `EXACT_SUM` from 1. `what` is plural."""
+def is_far_off(total: Any) -> Any:
+    return is_off(total, ROUNDED_SUM)
+
+
+def sum_problem(what: str, shares: list[Any], span: Span | None = None) -> Diagnostic:
+    """The error or warning for probabilities whose sum `is_off`. `what` is plural."""
     total = sum(shares)
-    code = "probability-sum" if miss(total) > ROUNDED_SUM else "rounded-probabilities"
+    code = "probability-sum" if is_far_off(total) else "rounded-probabilities"
     return Diagnostic(code, f"{what} add up to {shown(total)}, not 1", span, sum_help(shares))
 
 

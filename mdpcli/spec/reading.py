@@ -12,7 +12,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import TypeAlias
 
-from mdpcli.formats.sums import EXACT_SUM, ROUNDED_SUM, sum_help
+from mdpcli.formats.sums import EXACT_SUM, is_far_off, is_off, sum_problem
 from mdpcli.lang.calculator import Calculator, Param
 from mdpcli.lang.expressions import ExpressionError
 from mdpcli.model import Criterion, Names
@@ -154,12 +154,10 @@ class Reading(Problems):
         if len(known) < len(shares) or getattr(node.value, "flawed", False):
             return None
         total = sum(known, Fraction(0))
-        if abs(total - 1) > EXACT_SUM:
-            code = "rounded-probabilities" if abs(total - 1) <= ROUNDED_SUM else "probability-sum"
-            params = self._params_in(node)
-            message, cause = f"{what} add up to {shown(total)}, not 1", params and (params, total)
-            self.report(code, message, node, lambda: sum_help(known), cause)
-            if code == "probability-sum":
+        if total != 1 and is_off(total):
+            (code, message, _, help), params = sum_problem(what, known), self._params_in(node)
+            self.report(code, message, node, help, params and (params, total))
+            if is_far_off(total):
                 return None
         return known if total == 1 else [share / total for share in known]
 

@@ -14,7 +14,7 @@ from mdpcli.formats.cassandra.entries import MOST_PAIRS, Axis, Distribution, Pro
 from mdpcli.formats.cassandra.statements import Statement, read_statements
 from mdpcli.formats.draft import Draft, Places, weighted_start
 from mdpcli.formats.refusals import MOST_REPORTED, hidden_state_warning, line_span, refuse
-from mdpcli.formats.sums import ROUNDED_SUM, miss, sum_problem
+from mdpcli.formats.sums import is_far_off, sum_problem
 from mdpcli.linalg.arrays import indices, offsets
 from mdpcli.linalg.matrix import Sparse
 from mdpcli.model import Criterion, Listed, Numbered, Outcomes
@@ -148,7 +148,7 @@ def _rescale_observations(sightings: Probabilities, declaration: Span) -> None:
     found: list[Diagnostic] = []
     for pair in product(actions.covered(None), states.covered(None)):
         row = sightings.rows.get(pair, {})
-        if miss(total := sum(row.values(), Fraction(0))) <= ROUNDED_SUM:
+        if not is_far_off(total := sum(row.values(), Fraction(0))):
             sightings.rows[pair] = {seen: chance / total for seen, chance in row.items() if chance}
             continue
         which = f"observations in state {states.names[pair[1]]} after action {actions.names[pair[0]]}"

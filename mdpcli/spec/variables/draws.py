@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.formats.sums import EXACT_SUM, ROUNDED_SUM, miss, sum_problem
+from mdpcli.formats.sums import EXACT_SUM, is_far_off, is_off, sum_problem
 from mdpcli.lang.arithmetic import UNIT, Number
 from mdpcli.lang.evaluator import Scope
 from mdpcli.lang.expressions import ExpressionError
@@ -96,10 +96,10 @@ def _listed(draw: Draw, scope: Scope, exact: bool) -> Drawn:
         evaluation.require(is_valid, "probability-range", "is {}, not from 0 to 1", chance)
         chances.append(chance)
     total = reduce(Number.__add__, chances)
-    misses = miss(total.doubles())
-    if case := scope.first(misses > ROUNDED_SUM) or scope.first(misses > EXACT_SUM):
+    sums = total.doubles()
+    if case := scope.first(is_far_off(sums)) or scope.first(is_off(sums)):
         problem = sum_problem(f"the probabilities of {draw.values[0].what}", [c.at(case) for c in chances], draw.span)
-        problem = problem._replace(message=problem.message + (scope.witness(case) if misses.size > 1 else ""))
+        problem = problem._replace(message=problem.message + (scope.witness(case) if sums.size > 1 else ""))
         if problem.severity == "error":
             raise ExpressionError(problem)
         scope.notes.warnings.setdefault(draw.span, problem)
