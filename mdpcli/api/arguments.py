@@ -1,7 +1,5 @@
 """Checks the arguments of the public functions, and finds the states that they name."""
 
-from __future__ import annotations
-
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping

@@ -1,7 +1,5 @@
 """Every problem of many specs, in one run."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field

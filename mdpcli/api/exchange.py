@@ -1,7 +1,5 @@
 """Models from arrays and environments, and models to files."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence

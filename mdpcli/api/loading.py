@@ -1,7 +1,5 @@
 """Models and policies, from files or from memory, and the specs that come with the package."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """A progress bar on stderr, for work that turns out to be long."""
 
-from __future__ import annotations
-
 import sys
 import threading
 import time

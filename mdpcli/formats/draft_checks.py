@@ -1,7 +1,5 @@
 """Checks a draft and makes it a model, as every import does. A quick survey tells whether to look closer."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from dataclasses import replace
 
@@ -11,13 +9,7 @@ from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.formats.draft import Draft
 from mdpcli.formats.refusals import first_few
 from mdpcli.formats.sums import ROUNDED_SUM, is_far_off, is_off, sum_problem
-from mdpcli.linalg.arrays import (
-    EPSILON,
-    Mask,
-    Numbers,
-    as_fractions,
-    reduce_groups,
-)
+from mdpcli.linalg.arrays import EPSILON, Mask, Numbers, as_fractions, reduce_groups
 from mdpcli.linalg.matrix import Sparse
 from mdpcli.model import Criterion, Model, Objective, Origin, Outcomes, Pairs, Quantities, SparseDynamics, assemble
 from mdpcli.runtime.jit import kernel
@@ -45,7 +37,7 @@ def build(draft: Draft) -> Model:
 
 
 def _surveyed(draft: Draft) -> tuple[Draft, int, float, int]:
-    """The draft with arrays of its own, and what `survey_rows` finds."""
+    """The draft with arrays of its own, and what `_survey_rows` finds."""
     given = draft.first_entry, draft.target, draft.probability, draft.reward
     own = [np.zeros(len(array) * draft.is_borrowed, array.dtype) for array in given]
     arrays = Sparse(*given[:3]), draft.reward, len(draft.states), Sparse(*own[:3]), own[3]

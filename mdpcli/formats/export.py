@@ -1,7 +1,5 @@
 """Writes a model in the format that a file's suffix names, and says what that format cannot hold."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path

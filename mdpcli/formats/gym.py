@@ -1,7 +1,5 @@
 """Reads the transition table of a Gymnasium toy-text environment."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Arrays with labels, which are read by label and never by position. pandas is told by its attributes alone."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A model as columns of text, a batch of states at a time, for the writers to arrange."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction

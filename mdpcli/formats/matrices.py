@@ -1,7 +1,5 @@
 """Reads the array layouts of QuantEcon and pymdptoolbox."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NoReturn

@@ -1,7 +1,5 @@
 """Our fast format: the model's own arrays in a NumPy archive, beside a JSON header. Nothing is pickled."""
 
-from __future__ import annotations
-
 import json
 import zipfile
 import zlib

@@ -1,7 +1,5 @@
 """Writes a model as a table spec. Below the top two levels, YAML and JSON differ only in their quotes."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator

@@ -1,7 +1,5 @@
 """Diagnostics for a reader, each with the lines that it points at, and as JSON."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A grid as its own map: heat for values, arrows for actions, and an episode's path."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from functools import partial
 

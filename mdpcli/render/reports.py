@@ -1,7 +1,5 @@
 """What `validate` and `test` found, in each of their formats."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from pathlib import Path, PurePath

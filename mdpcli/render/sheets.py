@@ -1,7 +1,5 @@
 """States laid out in rows and columns, thinned out evenly until they fit the terminal."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count

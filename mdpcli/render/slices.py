@@ -1,7 +1,5 @@
 """Some states that are combinations of variables, laid out by the variables that vary among them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from mdpcli.linalg.arrays import NONE, Indices

@@ -1,7 +1,5 @@
 """The keys that every spec may have, and the reading of those that do not depend on its form."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from fractions import Fraction
 

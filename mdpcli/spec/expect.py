@@ -1,7 +1,5 @@
 """Reads the assertions under `expect`."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """From a file, or standard input, to a tree."""
 
-from __future__ import annotations
-
 import re
 import sys
 from functools import cache

@@ -1,7 +1,5 @@
 """How a key is defined. The same definitions drive the reader, its suggestions and `mdp schema`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 

@@ -1,7 +1,5 @@
 """From the root of a tree to a model: picks the form, and reads what all forms share."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
@@ -12,17 +10,23 @@ from typing import Any, NamedTuple
 from mdpcli.diagnostics import SpecError
 from mdpcli.linalg.arrays import filled
 from mdpcli.model import Model, Objective, Policies, Quantities, assemble
-from mdpcli.spec import common, files, table
+from mdpcli.spec import common, files
 from mdpcli.spec.expect import Expectation, read_expectations
 from mdpcli.spec.keys import Key, meaning
 from mdpcli.spec.params import read_params, read_settings
 from mdpcli.spec.policy_reader import BUILT_IN, Choice, PolicyReader
 from mdpcli.spec.reading import Fields, Reading
+from mdpcli.spec.table import table_form
 from mdpcli.spec.tree import Node, collector_paused
 
 # The key that announces each form, with the module that reads it. A form has `KEYS` and `read(reading, top)`.
-FORMS = {"transitions": "table", "chain": "table", "grid": "grid", "variables": "variables", "source": "source"}
-ANY_FORM = {**common.KEYS, **dict.fromkeys(FORMS, Key("", {})), **table.KEYS}
+FORMS = {
+    **dict.fromkeys(["transitions", "chain"], "table.table_form"),
+    "grid": "grid.grid_form",
+    "variables": "variables.variables_form",
+    "source": "source",
+}
+ANY_FORM = {**common.KEYS, **dict.fromkeys(FORMS, Key("", {})), **table_form.KEYS}
 
 
 class Spec(NamedTuple):
@@ -109,7 +113,7 @@ def _choose_form(reading: Reading, root: Node) -> ModuleType | None:
         meant = [meaning(name, ANY_FORM) for name in root.value]
         given = [name for name in meant if name in FORMS][:1]
     if not given:
-        help = "give one of transitions, chain, grid, variables or source, such as\n" + table.EXAMPLE
+        help = "give one of transitions, chain, grid, variables or source, such as\n" + table_form.EXAMPLE
         reading.report("missing-key", "the spec describes no model", root.first_key, help)
     for name in given[1:]:
         help = "a spec describes its model in one way" + ("; constants go under params" * ("variables" in given))

@@ -1,7 +1,5 @@
 """Policies, as a spec or a policy file writes them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from fractions import Fraction
 from functools import cached_property
@@ -80,11 +78,11 @@ class PolicyReader:
         states = self.model.states
         is_word = node.is_text and node.value.isidentifier() and bool(node.value.strip("vo"))
         if node.is_text and node.value and isinstance(states, GridCells) and not is_word:
-            from mdpcli.spec.grid import read_arrows
+            from mdpcli.spec.grid.arrows import read_arrows
 
             return read_arrows(self.reading, node, self.model)
         if node.is_list and isinstance(states, Assignments):
-            from mdpcli.spec.variables import read_rules
+            from mdpcli.spec.variables.rules import read_rules
 
             return read_rules(self.reading, node, self.model)
         if not node.is_text or not node.value:

@@ -1,7 +1,5 @@
 """Collects the problems of one file, each mistake once."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Hashable
 

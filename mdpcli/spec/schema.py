@@ -3,6 +3,7 @@
 from mdpcli.spec import common
 from mdpcli.spec.keys import Schema, record
 from mdpcli.spec.loader import FORMS, form_module
+from mdpcli.spec.variables.rules import RULE_KEYS
 
 
 def json_schema() -> Schema:
@@ -20,5 +21,5 @@ def json_schema() -> Schema:
         "description": "A finite Markov decision process, and the question that is asked of it.",
         "type": "object",
         "oneOf": forms,
-        "definitions": {**shared, "rule": record(form_module("variables").RULE_KEYS)},
+        "definitions": {**shared, "rule": record(RULE_KEYS)},
     }

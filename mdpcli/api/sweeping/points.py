@@ -1,7 +1,5 @@
 """The combinations of settings that a sweep visits."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Mapping

@@ -3,8 +3,6 @@
 A task that raises, or whose worker is lost, yields an exception, and the others go on.
 """
 
-from __future__ import annotations
-
 import multiprocessing
 import os
 import signal

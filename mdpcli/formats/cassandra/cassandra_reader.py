@@ -1,7 +1,5 @@
 """Reads a Cassandra file. A POMDP gives its underlying MDP, in which rewards still depend on what is observed."""
 
-from __future__ import annotations
-
 import re
 from fractions import Fraction
 from itertools import product

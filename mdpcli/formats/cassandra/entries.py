@@ -1,7 +1,5 @@
 """The T, O and R tables of a Cassandra file. Entries assign in order, so the last one to cover a cell wins."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Cuts a Cassandra file into statements, such as `T: a : s : t 0.5`. Line ends mean nothing in this format."""
 
-from __future__ import annotations
-
 import re
 from fractions import Fraction
 from functools import lru_cache

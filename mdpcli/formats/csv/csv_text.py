@@ -1,7 +1,5 @@
 """Columns as CSV that is safe to open in a spreadsheet, written in pieces. Models and results both go this way."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction

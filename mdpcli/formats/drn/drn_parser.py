@@ -1,7 +1,5 @@
 """Reads the text of a DRN file into its header and three lists: states, actions and branches."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import tarfile

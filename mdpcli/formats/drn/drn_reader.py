@@ -1,7 +1,5 @@
 """Gives a DRN file its meaning. The file holds labels and reward models; which of them matter is a `Question`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -31,7 +29,7 @@ def read_drn(path: Path, question: Question, starts: Collection[str] | None = No
     """`starts` names the states that may come first, if not those of the file."""
     parsed = parse(path)
     kind = parsed.header["@type"]
-    labelled = _Labels(_matched(parsed.states, STATE_REST, "state N [REWARDS] LABELS"), parsed.states.rest.codes)
+    labelled = _StateLabels(_matched(parsed.states, STATE_REST, "state N [REWARDS] LABELS"), parsed.states.rest.codes)
     action_names = _matched(parsed.actions, ACTION_REST, "action NAME [REWARDS]")
     is_chain = kind.text.upper() == "DTMC"
     for state in first_few(is_chain & (np.diff(parsed.first_row) > 1)):
@@ -72,7 +70,7 @@ def _matched(items: Items, pattern: re.Pattern[str], form: str) -> list[str]:
     return [match[1] for match in matches if match]
 
 
-class _Labels:
+class _StateLabels:
     def __init__(self, texts: list[str], codes: Indices) -> None:
         column = Column(texts)
         self.sets = [{quoted or word for quoted, word in LABEL.findall(text)} for text in column.texts]

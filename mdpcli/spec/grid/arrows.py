@@ -1,7 +1,5 @@
 """Policies drawn as a map of arrows."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from mdpcli.model import Deterministic, Model, Policy

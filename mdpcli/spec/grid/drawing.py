@@ -1,7 +1,5 @@
 """A rectangle of characters that can say where each one was written."""
 
-from __future__ import annotations
-
 import re
 from itertools import islice
 from typing import Any, NamedTuple

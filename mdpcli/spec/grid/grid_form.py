@@ -1,7 +1,5 @@
 """Reads the `grid` key."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from fractions import Fraction
 from typing import NamedTuple

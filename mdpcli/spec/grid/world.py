@@ -1,7 +1,5 @@
 """Works out the numbers of a map, in doubles or Fractions."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction

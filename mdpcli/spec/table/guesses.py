@@ -3,8 +3,6 @@
 A `report_` function that returns a bool says whether it found such a shape.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from itertools import islice

@@ -1,7 +1,5 @@
 """Reads the states and actions of a table, and lays its rows out as a model."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 from functools import partial
 from itertools import chain
@@ -41,7 +39,7 @@ KEYS = {
 
 
 def read(reading: Reading, top: Fields) -> Model | None:
-    table = Table(reading, top)
+    table = TableReader(reading, top)
     if not table.read_states():
         return None
 
@@ -56,7 +54,7 @@ def read(reading: Reading, top: Fields) -> Model | None:
     return assemble(table.states, actions, Quantities(dynamics), exact, objective, Origin(locate=table.locate))
 
 
-class Table:
+class TableReader:
     def __init__(self, reading: Reading, top: Fields) -> None:
         self.reading = reading
         self.top = top

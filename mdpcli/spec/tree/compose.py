@@ -1,7 +1,5 @@
 """Builds located data from the events of a parser: follows aliases, merges keys and finds repeated ones."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Text, lists and dictionaries that know where in their source they start and end."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 

@@ -3,8 +3,6 @@
 Every scalar stays the text that was typed: `yaml.safe_load` would retype names and drop repeated keys.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Any

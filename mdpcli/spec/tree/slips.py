@@ -1,7 +1,5 @@
 """Slips that YAML accepts without complaint inside `{ }` and `[ ]`. Each is reported, and read as it was meant."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Any
