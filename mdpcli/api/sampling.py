@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mdpcli.api.arguments import checked, find_start
-from mdpcli.api.solving import evaluate, resolve_policy
-from mdpcli.diagnostics import Diagnostic, MdpError, UsageError
-from mdpcli.model import Model, Policy, Start
-from mdpcli.simulate.result import Expected, Rollout
-from mdpcli.simulate.sampler import Sampler, default_length
+from mdpcli.api.solving import evaluate, resolve_policy, solve
+from mdpcli.diagnostics import UsageError
+from mdpcli.model import Model
+from mdpcli.simulate.episodes import Rollout
+from mdpcli.simulate.exact_return import ExactReturn
+from mdpcli.simulate.sampler import Sampler
 
 MOST_EPISODES = 50_000_000
 MOST_STEPS = 10**12
@@ -47,15 +47,24 @@ def rollout(
         raise UsageError(f"the tolerance must be a positive number, not {tolerance}")
     seed = int.from_bytes(os.urandom(4)) if seed is None else seed
     first = find_start(model, start)
-    steps = _length(model, int(episodes), max_steps, tolerance)
-    policy = resolve_policy(model, policy, tolerance=tolerance, relative=relative)
+    accuracy: dict[str, Any] = {"tolerance": tolerance, "relative": relative}
+    solved = solve(model, **accuracy) if _solving_evaluates(model, policy) else None
+    policy = solved.policy if solved else resolve_policy(model, policy, **accuracy)
+    values = (lambda: solved) if solved else partial(evaluate, model, policy, **accuracy)
+    exact = ExactReturn(model, policy, first, tolerance, values)
+    steps = _within_limits(model, int(episodes), exact.default_steps() if max_steps is None else int(max_steps))
     sampler = Sampler(model, policy, first, seed, steps)
-    find_expected = partial(_expected, model, policy, first, tolerance=tolerance, relative=relative)
-    return Rollout(model, policy, first, seed, steps, *sampler.sample(int(episodes)), sampler.replay, find_expected)
+    return Rollout(model, policy, seed, steps, *sampler.sample(int(episodes)), sampler, exact)
 
 
-def _length(model: Model, episodes: int, max_steps: int | None, tolerance: float) -> int:
-    steps = default_length(model, tolerance) if max_steps is None else int(max_steps)
+def _solving_evaluates(model: Model, policy: Any) -> bool:
+    """Whether the optimal policy is meant. A total is still evaluated, so that idling is worth exactly 0."""
+    meant = model.policies.own if policy is None else policy
+    is_optimal = meant is None or (isinstance(meant, str) and meant == "optimal")
+    return is_optimal and model.objective.is_stated and not model.is_chain and model.criterion.name != "total"
+
+
+def _within_limits(model: Model, episodes: int, steps: int) -> int:
     if model.criterion.horizon is not None:
         steps = min(steps, model.criterion.horizon)
     if steps * episodes > MOST_STEPS and not model.ends.any():
@@ -64,14 +73,3 @@ def _length(model: Model, episodes: int, max_steps: int | None, tolerance: float
             "lower --episodes or --max-steps"
         )
     return steps
-
-
-def _expected(model: Model, policy: Policy, start: Start, **accuracy: Any) -> Expected:
-    try:
-        result = replace(evaluate(model, policy, **accuracy), model=replace(model, start=start))
-    except MdpError as refusal:
-        return Expected(None, diagnostics=tuple(refusal.diagnostics))
-    if np.isnan(result.start_value):
-        reason = Diagnostic("undefined-total", "the start leads both to endless gain and to endless loss")
-        return Expected(None, diagnostics=(reason,))
-    return Expected(float(result.start_value), result.start_error, result.warnings)

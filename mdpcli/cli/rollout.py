@@ -22,7 +22,7 @@ MaxSteps = Annotated[
     Option(
         "--max-steps",
         metavar="N",
-        help="Cut episodes here. Default: the horizon, or where the discounted rest is below the tolerance.",
+        help="Cut episodes here. Default: the horizon, or long enough to end, fade or mix.",
     ),
 ]
 Start = Annotated[str | None, Option("--start", metavar="STATE", help="Start here. Default: the spec's start.")]
@@ -70,7 +70,7 @@ def rollout(
             job.note(f"Seed {played.seed}")
         shown = SHOWN if show is None else show
         job.write(
-            table=lambda: rollout_text(played, shown, policy_name, own_limit=max_steps is not None),
+            table=lambda: rollout_text(played, shown, policy_name),
             json=lambda: rollout_json(played, shown),
             csv=lambda: steps_csv(played, show) if show else episodes_csv(played),
         )

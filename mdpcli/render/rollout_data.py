@@ -8,7 +8,7 @@ import numpy as np
 from mdpcli.model import Model
 from mdpcli.render.data import Columns
 from mdpcli.render.returns import QUANTILES, quantiles
-from mdpcli.simulate.result import Rollout, Trajectory
+from mdpcli.simulate.episodes import Rollout, Trajectory
 
 
 def rollout_json(rollout: Rollout, show: int) -> dict[str, Any]:
@@ -28,7 +28,10 @@ def rollout_json(rollout: Rollout, show: int) -> dict[str, Any]:
         "mean_return": rollout.mean_return,
         "std_error": rollout.std_error,
         "interval": rollout.interval,
+        "no_interval": rollout.margin.reason,
         "exact_value": rollout.exact_value,
+        "exact_deviation": rollout.exact_deviation,
+        "deviation_error": None if rollout.exact_deviation is None else rollout.exact.deviation.error,
         "truncated": rollout.truncated,
         "mean_steps": rollout.lengths.mean(),
         "quantiles": dict(zip(map(str, QUANTILES.values()), quantiles(rollout.returns), strict=True)),

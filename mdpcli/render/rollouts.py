@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -19,7 +20,8 @@ from mdpcli.render.returns import QUANTILES, bins, quantiles, return_name, witho
 from mdpcli.render.tables import Bar, facts_table, table
 from mdpcli.render.text import count, glued, safe
 from mdpcli.render.trajectories import trajectory_text
-from mdpcli.simulate.result import Rollout
+from mdpcli.simulate.episodes import RISK, Rollout
+from mdpcli.simulate.exact_return import Proven
 
 Parts = Iterator[RenderableType]
 
@@ -27,8 +29,7 @@ PATH_STEPS = 10_000
 MOST_BARS = 12
 
 
-def rollout_text(rollout: Rollout, show: int, policy_name: str, own_limit: bool) -> Parts:
-    """`own_limit` if the user chose where to cut episodes."""
+def rollout_text(rollout: Rollout, show: int, policy_name: str) -> Parts:
     model = rollout.model
     yield heading(model, episodes_subject(rollout, policy_name))
     pays = pays_anything(model)
@@ -42,7 +43,7 @@ def rollout_text(rollout: Rollout, show: int, policy_name: str, own_limit: bool)
     if varies:
         yield ""
         yield _histogram(returns, return_name(model))
-    yield from ("", _summary(rollout, pays, varies, own_limit))
+    yield from ("", _summary(rollout, pays, varies))
 
 
 def episodes_subject(rollout: Rollout, policy_name: str) -> str:
@@ -62,29 +63,39 @@ def _histogram(returns: Numbers, name: str) -> Table:
     return made
 
 
-def _summary(rollout: Rollout, pays: bool, varies: bool, own_limit: bool) -> Table:
+def _summary(rollout: Rollout, pays: bool, varies: bool) -> Table:
     made = facts_table()
-    name = f"Mean {return_name(rollout.model)}"
-    if varies and rollout.interval:
-        margin = rollout.interval[1] - rollout.mean_return
-        # Two digits of the margin, and the mean to the same place.
-        mean, plus_minus = numbers([rollout.mean_return, margin], [min(margin / 200, 0.5)] * 2)
-        spread = f" ± {plus_minus} (95% confidence)"
-        made.add_row(name, Text.assemble((mean, "bold"), spread))
-    elif pays and rollout.episodes > 1:
-        made.add_row(name, Text.assemble((number(rollout.mean_return), "bold"), " in every episode"))
+    if pays and rollout.episodes > 1:
+        made.add_row(f"Mean {return_name(rollout.model)}", _mean(rollout, varies))
+        if rollout.margin.reason:
+            made.add_row("Interval", f"none: {safe(rollout.margin.reason)}")
     if pays:
-        value, error, reasons = rollout.expected
-        exact = Text(number(value, error), "bold") if value is not None else f"unknown: {safe(reasons[0].message)}"
-        made.add_row("Exact value", exact)
+        made.add_row("Exact value", _proven(rollout.exact.value, "bold"))
+        if rollout.exact.deviation != Proven(None):
+            made.add_row("Exact deviation", _proven(rollout.exact.deviation))
     if varies:
         texts = numbers(quantiles(rollout.returns), digits=4)
         made.add_row("Quantiles", ", ".join(glued(f"{q}: {text}") for q, text in zip(QUANTILES, texts, strict=True)))
     shortest, longest = int(rollout.lengths.min()), int(rollout.lengths.max())
     lengths = f"{number(rollout.lengths.mean(), digits=3)} on average, from {shortest:,} to {longest:,}"
     made.add_row("Steps", f"{longest:,}" if shortest == longest else lengths)
-    harmless = pays and not own_limit and rollout.model.criterion.name == "discounted"
+    harmless = rollout.max_steps >= rollout.exact.steps_to_fade()
     reason = "where the discounted rest is below the tolerance" if harmless else f"at --max-steps {rollout.max_steps}"
     made.add_row("Cut short", f"{count(rollout.truncated, 'episode')}, {reason}" if rollout.truncated else "none")
     made.add_row("Seed", str(rollout.seed))
     return made
+
+
+def _mean(rollout: Rollout, varies: bool) -> Text:
+    mean, margin = rollout.mean_return, rollout.margin.size
+    if not margin or (not varies and margin <= 1e-5 * (abs(mean) or 1e-5)):
+        return Text.assemble((number(mean), "bold"), "" if varies else " in every episode")
+    # Two digits of the margin, and the mean to the same place. One unit more makes up for rounding both.
+    unit = 10.0 ** min(math.floor(math.log10(margin)) - 1, 0 if margin < 1e15 else 400)
+    mean_text, margin_text = numbers([mean, margin + unit], [unit / 2.5] * 2, digits=17)
+    return Text.assemble((mean_text, "bold"), f" ± {margin_text} (at least {1 - RISK:.0%} confidence)")
+
+
+def _proven(proven: Proven, style: str = "") -> Text:
+    value, error, reason = proven
+    return Text(f"unknown: {safe(reason)}") if reason else Text(number(value, error), style)

@@ -11,7 +11,7 @@ from mdpcli.render.numbers import number
 from mdpcli.render.policies import runs
 from mdpcli.render.returns import return_name, worked_sum
 from mdpcli.render.text import GLUE, count, formula, glued, safe
-from mdpcli.simulate.result import Rollout, Trajectory
+from mdpcli.simulate.episodes import Rollout, Trajectory
 
 MOST_LINKS = 20
 FEWEST_REPEATS = 4  # Of one step, for them to be written once.

@@ -9,48 +9,39 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.linalg.arrays import NONE, Indices, Mask, Numbers
+from mdpcli.linalg.matrix import Sparse
 from mdpcli.runtime.jit import kernel
 
 LANES = 512  # Episodes that take each part of a step together, so that one works while another waits for memory.
 WORD = 2**64 - 1
 
 
-class Lottery(NamedTuple):
-    """A distribution over each group of entries.
+class Categorical(NamedTuple):
+    """A distribution over the entries of each row, with a reward for each entry or else for each row.
 
-    The guide table cuts [0, 1) into `spread` slots for each entry of a group. A slot holds the entry where the search
-    may begin, and the probability before it. Without a guide, `spread` is 0.
+    The guide table (Chen and Asau 1974) cuts [0, 1) into `spread` slots for each entry of a row. A slot holds the
+    entry where the search may begin, and the probability before it. Without a guide, `spread` is 0.
     """
 
-    first: Indices
-    probability: Numbers
+    moves: Sparse
+    reward: Numbers = np.empty(0)
     spread: int = 0
     slot_entry: Indices = np.empty(0, np.uint32)
     slot_below: Numbers = np.empty(0)
 
 
 class Choices(NamedTuple):
-    """A policy: the row for each state at `rows[step * stride + state]`, or without `rows`, a lottery over them."""
+    """A policy: the row for each state at `rows[step * stride + state]`, or without `rows`, a draw among them."""
 
     rows: Indices
     stride: int
-    lottery: Lottery
-
-
-class Moves(NamedTuple):
-    """The outcomes of the actions. There is a reward for each outcome, or else one for each row."""
-
-    lottery: Lottery
-    target: Indices
-    reward: Numbers
+    mixed: Categorical
 
 
 class Events(NamedTuple):
-    """The stages, end to end. An outcome moves the cell by its `shift`."""
+    """The stages, end to end. An outcome's target is how far it moves the cell."""
 
-    lottery: Lottery
-    shift: Indices
-    reward: Numbers
+    outcomes: Categorical
     first_row: Indices
     first_axis: Indices
     axis_stride: Indices
@@ -85,8 +76,8 @@ class Log(NamedTuple):
 
 
 @kernel
-def fill_guide(begin: int, end: int, lottery: Lottery) -> None:
-    first, probability, spread, slot_entry, slot_below = lottery
+def fill_guide(begin: int, end: int, table: Categorical) -> None:
+    (first, _, probability), _, spread, slot_entry, slot_below = table
     for group in range(begin, end):
         entry, last, below = first[group], first[group + 1] - 1, 0.0
         base, slots = entry * spread, (last + 1 - entry) * spread
@@ -99,14 +90,14 @@ def fill_guide(begin: int, end: int, lottery: Lottery) -> None:
 
 
 @kernel
-def draw(lottery: Lottery, streams: Indices, chances: Numbers, groups: Indices, entries: Indices) -> None:
+def draw(table: Categorical, streams: Indices, chances: Numbers, groups: Indices, entries: Indices) -> None:
     """For each lane, the entry of its group at which the probabilities add up to more than a random chance."""
     for lane in range(len(streams)):  # SplitMix64, in a loop of its own that compiles to vector instructions.
         bits = streams[lane] = (streams[lane] + 0x9E3779B97F4A7C15) & WORD
         bits = ((bits ^ bits >> 30) * 0xBF58476D1CE4E5B9) & WORD
         bits = ((bits ^ bits >> 27) * 0x94D049BB133111EB) & WORD
         chances[lane] = ((bits ^ bits >> 31) >> 11) * 2.0**-53
-    first, probability, spread, slot_entry, slot_below = lottery
+    (first, _, probability), _, spread, slot_entry, slot_below = table
     for lane in range(len(streams)):
         group, chance = groups[lane], chances[lane]
         if group == NONE:
@@ -130,18 +121,18 @@ def choose(choices: Choices, step: int, ends: Mask, streams: Indices, states: In
         rows[lane] = NONE if ends[state] else plan[state] if len(plan) else state
         going += rows[lane] != NONE
     if not len(plan):
-        draw(choices.lottery, streams, now.chance, rows, rows)
+        draw(choices.mixed, streams, now.chance, rows, rows)
     return going
 
 
 @kernel
-def move(moves: Moves, streams: Indices, states: Indices, now: Step) -> None:
+def move(actions: Categorical, streams: Indices, states: Indices, now: Step) -> None:
     chances, rows, entries, rewards = now
-    draw(moves.lottery, streams, chances, rows, entries)
-    payers = entries if len(moves.reward) == len(moves.target) else rows
+    draw(actions, streams, chances, rows, entries)
+    payers = entries if len(actions.reward) == len(actions.moves.target) else rows
     for lane in range(len(states)):
         if rows[lane] != NONE:
-            states[lane], rewards[lane] = moves.target[entries[lane]], moves.reward[payers[lane]]
+            states[lane], rewards[lane] = actions.moves.target[entries[lane]], actions.reward[payers[lane]]
 
 
 @kernel
@@ -154,11 +145,11 @@ def pass_stages(events: Events, streams: Indices, cells: Indices, now: Step) -> 
             for axis in range(events.first_axis[stage], events.first_axis[stage + 1]):
                 row = row * events.axis_size[axis] + cells[lane] // events.axis_stride[axis] % events.axis_size[axis]
             entries[lane] = NONE if rows[lane] == NONE else events.first_row[stage] + row
-        draw(events.lottery, streams, chances, entries, entries)
+        draw(events.outcomes, streams, chances, entries, entries)
         for lane in range(len(cells)):
             if rows[lane] != NONE:
-                cells[lane] += events.shift[entries[lane]]
-                rewards[lane] += events.reward[entries[lane]]
+                cells[lane] += events.outcomes.moves.target[entries[lane]]
+                rewards[lane] += events.outcomes.reward[entries[lane]]
     for lane in range(len(cells) if len(events.cell_state) else 0):
         if rows[lane] != NONE:
             cells[lane] = events.cell_state[cells[lane]]
@@ -171,7 +162,7 @@ def play(
     episodes: Episodes,
     discounts: Numbers,
     choices: Choices,
-    moves: Moves,
+    actions: Categorical,
     events: Events,
     ends: Mask,
     scratch: Step,
@@ -186,7 +177,7 @@ def play(
         for step in range(len(discounts)):
             if not choose(choices, step, ends, streams, states, now):
                 break
-            move(moves, streams, states, now)
+            move(actions, streams, states, now)
             pass_stages(events, streams, states, now)
             discount = discounts[step]
             for lane in range(len(states)):

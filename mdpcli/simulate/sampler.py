@@ -2,53 +2,41 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from mdpcli.linalg.arrays import INDEX, Indices, Numbers, indices
+from mdpcli.linalg.arrays import INDEX, Indices, Numbers, indices, offsets
+from mdpcli.linalg.matrix import Sparse
 from mdpcli.model import Deterministic, Model, Policy, Schedule, Start, Stochastic
+from mdpcli.model.outcomes import Draws, joined
 from mdpcli.runtime import progress
-from mdpcli.simulate.playing import Choices, Episodes, Log, Lottery, Step, play
-from mdpcli.simulate.tables import NO_INDICES, NO_LOTTERY, NO_NUMBERS, events_of, guided, moves_of, search_length
+from mdpcli.simulate.playing import Categorical, Choices, Episodes, Events, Log, Step, fill_guide, play
 
-ENDLESS_STEPS = 10_000
-BARE_CHAIN_STEPS = 20
 FIRST_STRETCH = 4
 STEPS_PER_CALL = 2**23  # Short enough for progress and Ctrl-C, even when every step misses the cache.
 WORK_PER_DRAW = 12
+GUIDE_SLOTS = 2**22  # Past this, a guide table gets only one slot for each entry.
+WIDEST_SPREAD = 8
+NO_INDICES, NO_NUMBERS = indices([]), np.empty(0)
 NO_LOG = Log(NO_INDICES, NO_INDICES, NO_NUMBERS)
-
-
-def default_length(model: Model, tolerance: float) -> int:
-    """The horizon; else enough steps that the rest is worth less than `tolerance`; else a round number."""
-    criterion, largest = model.criterion, float(model.dynamics.reward_size.max(initial=0))
-    if criterion.horizon is not None:
-        return criterion.horizon
-    if model.is_chain and not largest:
-        return BARE_CHAIN_STEPS
-    if criterion.name != "discounted" or not largest:
-        return ENDLESS_STEPS
-    leak = float(1 - criterion.gamma)
-    if leak == 1:
-        return 1
-    # The tail after n steps is at most gamma^n * largest / (1 - gamma).
-    return max(1, math.floor((math.log(tolerance) + math.log(leak) - math.log(largest)) / math.log1p(-leak)) + 1)
+NO_DRAW = Categorical(Sparse(indices([0]), NO_INDICES, NO_NUMBERS))
+NO_SHIFTS = Sparse(indices([0]), np.empty(0, np.int64), NO_NUMBERS)
 
 
 class Sampler:
     def __init__(self, model: Model, policy: Policy, start: Start, seed: int, max_steps: int) -> None:
         self.model, self.policy, self.start, self.seed, self.max_steps = model, policy, start, seed, max_steps
-        self.moves, self.events = moves_of(draws := model.dynamics.draws()), events_of(draws)
-        is_mixed = isinstance(policy, Stochastic)
-        self.chances = Lottery(model.rows.first_row, model.row_weights(policy)) if is_mixed else NO_LOTTERY
+        draws, self.mixed = model.dynamics.draws(), NO_DRAW
+        self.actions, self.events = Categorical(draws.moves, draws.reward), _events(draws)
+        if isinstance(policy, Stochastic):
+            self.mixed = Categorical(Sparse(model.rows.first_row, model.row_action, model.row_weights(policy)))
         self.rows = model.rows_taken(policy.actions) if isinstance(policy, Deterministic) else NO_INDICES
         self.schedule = policy.table() if isinstance(policy, Schedule) else NO_INDICES
 
     def sample(self, count: int) -> tuple[Numbers, Indices, Indices]:
         """The return, length and last state of each episode."""
-        episodes = self._begin(count)
+        episodes = self.begin(count)
         for _ in self._advance(episodes, self.max_steps, logged=False):
             pass
         model, returns = self.model, episodes.total
@@ -60,7 +48,7 @@ class Sampler:
 
     def replay(self, count: int, steps: int) -> list[tuple[Indices, Indices, Numbers]]:
         """The states, rows and rewards of the first `steps` steps of the first `count` episodes."""
-        episodes = self._begin(count)
+        episodes = self.begin(count)
         stretches = [[Log(NO_INDICES, indices([start]), NO_NUMBERS)] for start in episodes.state]
         for playing, log in self._advance(episodes, steps, logged=True):
             for episode, *columns in zip(playing, *(column.reshape(len(playing), -1) for column in log), strict=True):
@@ -71,7 +59,7 @@ class Sampler:
             for log, length in zip(logs, episodes.length, strict=True)
         ]
 
-    def _begin(self, count: int) -> Episodes:
+    def begin(self, count: int) -> Episodes:
         streams = np.random.PCG64(self.seed).random_raw(count)
         cumulative = np.cumsum(self.start.probability)[:-1]
         states = self.start.states[np.searchsorted(cumulative, (streams >> 11) * 2.0**-53, side="right")]
@@ -91,7 +79,7 @@ class Sampler:
             work = size * self._prepare(played)
             log = Log(np.empty(size, INDEX), np.empty(size, INDEX), np.empty(size)) if logged else NO_LOG
             discounts = gamma ** np.arange(step, step + length)
-            tables = self._choices(step, length), self.moves, self.events, ends
+            tables = self._choices(step, length), self.actions, self.events, ends
             lanes = Episodes(*(column[playing] for column in episodes)) if len(playing) < count else episodes
             play.over(len(playing), lanes, discounts, *tables, scratch, log, work=work)
             if lanes is not episodes:
@@ -104,18 +92,46 @@ class Sampler:
 
     def _prepare(self, draws: int) -> int:
         """Add the guide tables that this many draws pay for, and return the work of one step."""
-        self.chances = guided(self.chances, draws)
-        self.moves = self.moves._replace(lottery=guided(self.moves.lottery, draws))
-        self.events = self.events._replace(lottery=guided(self.events.lottery, draws))
-        lotteries = [self.chances, self.moves.lottery, *[self.events.lottery] * len(self.events.first_row)]
-        return sum(WORK_PER_DRAW + search_length(lottery) for lottery in lotteries)
+        self.mixed, self.actions = _guided(self.mixed, draws), _guided(self.actions, draws)
+        self.events = self.events._replace(outcomes=_guided(self.events.outcomes, draws))
+        tables = [self.mixed, self.actions, *[self.events.outcomes] * len(self.events.first_row)]
+        return sum(WORK_PER_DRAW + _search_length(table) for table in tables)
 
     def _choices(self, step: int, length: int) -> Choices:
         if isinstance(self.policy, Deterministic):
-            return Choices(self.rows, 0, NO_LOTTERY)
+            return Choices(self.rows, 0, NO_DRAW)
         if isinstance(self.policy, Schedule):
             rows = self.model.rows.find(
                 np.tile(np.arange(len(self.model.states)), length), self.schedule[step : step + length].ravel()
             )
-            return Choices(rows, len(self.model.states), NO_LOTTERY)
-        return Choices(NO_INDICES, 0, self.chances)
+            return Choices(rows, len(self.model.states), NO_DRAW)
+        return Choices(NO_INDICES, 0, self.mixed)
+
+
+def _search_length(table: Categorical) -> int:
+    """About how many entries one draw looks at."""
+    return 1 if table.spread else len(table.moves.target) // (2 * len(table.moves.first)) + 1
+
+
+def _guided(table: Categorical, draws: int) -> Categorical:
+    """With a guide table, once searching without one would cost more than filling it."""
+    entries = len(table.moves.target)
+    spread = max(1, min(WIDEST_SPREAD, GUIDE_SLOTS // max(entries, 1)))
+    slots = entries * spread
+    if table.spread or not 0 < 4 * slots < draws * _search_length(table):
+        return table
+    table = table._replace(spread=spread, slot_entry=np.empty(slots, INDEX), slot_below=np.empty(slots))
+    fill_guide.over(table.moves.row_count, table, work=slots)
+    return table
+
+
+def _events(draws: Draws) -> Events:
+    outcomes = [draw.outcomes for draw in draws.later]
+    return Events(
+        Categorical(*joined(outcomes)) if outcomes else Categorical(NO_SHIFTS),
+        first_row=offsets([moves.row_count for moves, _ in outcomes])[:-1],
+        first_axis=offsets([len(draw.sizes) for draw in draws.later]),
+        axis_stride=np.array([stride for draw in draws.later for stride in draw.strides], np.int64),
+        axis_size=np.array([size for draw in draws.later for size in draw.sizes], np.int64),
+        cell_state=NO_INDICES if draws.cell_state is None else draws.cell_state,
+    )

@@ -21,7 +21,7 @@ from mdpcli.render.view import View
 
 if TYPE_CHECKING:
     from mdpcli.analysis.sweep import Point, Sweep
-    from mdpcli.simulate.result import Rollout
+    from mdpcli.simulate.episodes import Rollout
 
 MOST_MARKERS = 40
 
@@ -64,7 +64,7 @@ def rollout_figure(rollout: Rollout, policy_name: str) -> Figure:
     axes.set(xlabel=return_name(model) if pays else "steps", ylabel="episodes", ylim=(0, None))
     if pays:
         axes.axvline(rollout.mean_return, color=ORANGE, label=f"mean {number(rollout.mean_return, digits=4)}")
-        value, error, _ = rollout.expected
+        value, error, _ = rollout.exact.value
         if value is not None and math.isfinite(value):
             axes.axvline(value, color="black", linestyle="--", label=f"exact value {number(value, error, 4)}")
         figure.legend(loc="outside lower center", ncols=2)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from mdpcli.diagnostics import Diagnostic
-from mdpcli.linalg.arrays import Indices, Mask, Numbers
-from mdpcli.model import Model, Policy, Start
+import numpy as np
 
-NORMAL_QUANTILE = 1.959963984540054  # For a two-sided 95% interval.
+from mdpcli.diagnostics import MdpError
+from mdpcli.linalg.arrays import EPSILON, Indices, Mask, Numbers
+from mdpcli.model import Model, Policy
+from mdpcli.simulate.exact_return import ExactReturn
+from mdpcli.simulate.sampler import Sampler
+
+RISK = 0.1  # That an interval misses.
 
 
 class Trajectory(NamedTuple):
@@ -27,12 +30,11 @@ class Trajectory(NamedTuple):
     truncated: bool
 
 
-class Expected(NamedTuple):
-    """The policy's value from the start, which may be infinite; or None, with the reason."""
+class Margin(NamedTuple):
+    """How far the mean return may be from the exact value; or None, with the reason."""
 
-    value: float | None
-    error: float = 0.0
-    diagnostics: tuple[Diagnostic, ...] = ()
+    size: float | None
+    reason: str | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,14 +43,13 @@ class Rollout:
 
     model: Model
     policy: Policy
-    start: Start
     seed: int
     max_steps: int
     returns: Numbers
     lengths: Indices
     last_states: Indices
-    replay: Callable[[int, int], list[tuple[Indices, Indices, Numbers]]]
-    find_expected: Callable[[], Expected]
+    sampler: Sampler
+    exact: ExactReturn
 
     @property
     def episodes(self) -> int:
@@ -78,28 +79,49 @@ class Rollout:
         return float((offsets / scale).std(ddof=1)) / math.sqrt(self.episodes) * scale
 
     @property
-    def interval(self) -> tuple[float, float] | None:
-        """A 95% confidence interval for the mean, by the normal approximation."""
-        if self.std_error is None:
-            return None
-        margin = NORMAL_QUANTILE * self.std_error
-        return self.mean_return - margin, self.mean_return + margin
-
-    @cached_property
-    def expected(self) -> Expected:
-        """Worked out on first use, as it needs a solve."""
-        return self.find_expected()
+    def exact_value(self) -> float | None:
+        return self.exact.value.number
 
     @property
-    def exact_value(self) -> float | None:
-        return self.expected.value
+    def exact_deviation(self) -> float | None:
+        """The standard deviation of the return of an episode that is not cut short."""
+        return self.exact.deviation.number
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Around the mean return. The chance that there is one and that it misses the exact value is at most RISK."""
+        size = self.margin.size
+        return None if size is None else (self.mean_return - size, self.mean_return + size)
+
+    @cached_property
+    def margin(self) -> Margin:
+        """With its remainder added, a return has the exact value as its mean, and a variance that the model bounds.
+
+        Chebyshev's inequality then holds whatever the distribution, even if no episode met what makes it vary.
+        """
+        value, error, reason = self.exact.value
+        if value is None or math.isinf(value):
+            return Margin(None, "the exact value is " + ("unknown" if reason else "infinite"))
+        if self.episodes == 1:
+            return Margin(None, "there is only one episode")
+        try:
+            noise = self.exact.spread(self.max_steps) / math.sqrt(RISK * self.episodes)
+            first_states = self.sampler.begin(self.episodes).state
+            remainder, doubt = self.exact.remainder(first_states, self.last_states, self.max_steps)
+        except MdpError as refusal:
+            return Margin(None, refusal.diagnostics[0].message)
+        if abs(remainder) > max(4 * noise, abs(value) / 100) + doubt:
+            cause = "where episodes start and stop" if self.model.criterion.average else "cutting episodes short"
+            return Margin(None, f"{cause} moves the mean by {-remainder:.3g}; raise --max-steps")
+        rounding = 4 * EPSILON * (int(self.lengths.max()) + 1) * (np.abs(self.returns).max() + abs(value))
+        return Margin(float(noise + abs(remainder) + doubt + error + rounding))
 
     def trajectories(self, count: int, steps: int | None = None) -> list[Trajectory]:
         """The first `count` episodes, played again from their seeds, up to `steps` steps each if that is given."""
-        played = self.replay(min(count, self.episodes), self.max_steps if steps is None else min(steps, self.max_steps))
+        steps = self.max_steps if steps is None else min(steps, self.max_steps)
         return [
             Trajectory(*path, int(self.lengths[i]), float(self.returns[i]), self._final(i), bool(self.cut_short[i]))
-            for i, path in enumerate(played)
+            for i, path in enumerate(self.sampler.replay(min(count, self.episodes), steps))
         ]
 
     def _final(self, episode: int) -> float | None:

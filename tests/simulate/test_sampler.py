@@ -98,7 +98,7 @@ def test_guide_tables_change_no_draw(monkeypatch):
     rng = np.random.default_rng(0)
     model, _ = chain(rng.integers(50, size=(50, 30)), rng.exponential(size=(50, 30)) ** 4)
     guided = mdpcli.rollout(model, episodes=20_000, max_steps=20, seed=1).last_states
-    monkeypatch.setattr(sampler, "guided", lambda lottery, _: lottery)
+    monkeypatch.setattr(sampler, "_guided", lambda table, _: table)
     assert (mdpcli.rollout(model, episodes=20_000, max_steps=20, seed=1).last_states == guided).all()
 
 
@@ -121,26 +121,11 @@ def test_an_episode_cut_before_the_horizon_gets_no_final_reward():
         assert (rollout.mean_return, rollout.truncated) == (value, truncated)
 
 
-@pytest.mark.parametrize(
-    ("text", "steps", "mean"),
-    [
-        ("{chain: {a: b, b: a}}", 20, 0),
-        ("{criterion: average, chain: {a: b, b: a}, costs: {a: 3}}", 10_000, 1.5),
-        ("{gamma: 1, chain: {a: a}, rewards: {a: 1}}", 10_000, 10_000),
-        ("{gamma: 0, chain: {a: a}, rewards: {a: 1}}", 1, 1),
-        ("{gamma: 0.5, chain: {a: a}, rewards: {a: 1}}", 21, 2 - 2**-20),
-    ],
-)
-def test_default_lengths(text, steps, mean):
-    rollout = mdpcli.rollout(spec(text), episodes=2)
-    assert (rollout.max_steps, rollout.mean_return, rollout.truncated) == (steps, mean, 2)
-
-
 def test_a_value_that_is_infinite_or_undefined_stops_no_rollout():
     assert mdpcli.rollout(spec("{gamma: 1, chain: {a: a}, rewards: {a: 1}}"), max_steps=3).exact_value == np.inf
     swinging = mdpcli.rollout(spec("{gamma: 1, chain: {a: b, b: a}, rewards: {a: 1, b: -1}}"), max_steps=3)
     assert (swinging.mean_return, swinging.exact_value) == (1, None)
-    assert swinging.expected.diagnostics[0].code == "undefined-total"
+    assert "has no limit" in swinging.exact.value.reason
 
 
 def test_starting_elsewhere():

@@ -1,0 +1,223 @@
+"""What the model itself says of a policy's return. Each part is worked out when first asked for.
+
+A return plus the discounted value of where it was cut is the first state's value plus uncorrelated surprises
+r + gamma v(s') - v(s). So the variance is the value of their mean squares under gamma squared (Sobel 1982), and
+cutting only lowers it. Under the average criterion the bias takes the place of v.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice, repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpcli.diagnostics import MdpError
+from mdpcli.linalg.arrays import NONE, Bounded, Indices, Numbers, as_fractions, indices, look_up, mask_of
+from mdpcli.linalg.matrix import UNDERFLOW, Sparse, row_rounding
+from mdpcli.model import Criterion, Model, Objective, Policy, Quantities, Schedule, Start
+from mdpcli.simulate.moments import Moments, StepMoments, draw_back
+from mdpcli.solvers import driver
+from mdpcli.solvers.result import Result
+from mdpcli.solvers.settings import Settings
+
+BARE_CHAIN_STEPS, USUAL_STEPS = 20, 10_000
+QUICK_STEPS = 100_000  # A thousand episodes of this length take about a second.
+ROUGH = 0.01  # The tolerance of what is only needed as an upper bound.
+
+
+class Proven(NamedTuple):
+    """A number within an error; or None, with the reason unless there is no such number."""
+
+    number: float | None
+    error: float = 0.0
+    reason: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class ExactReturn:
+    model: Model
+    policy: Policy
+    start: Start
+    tolerance: float
+    evaluate: Callable[[], Result]
+
+    @cached_property
+    def value(self) -> Proven:
+        try:
+            values, errors = self._result.values[self.start.states], self._result.errors[self.start.states]
+        except MdpError as refusal:
+            return Proven(None, reason=refusal.diagnostics[0].message)
+        if math.isnan(value := sum((values * self.start.probability).tolist())):
+            return Proven(None, reason="the start leads both to endless gain and to endless loss")
+        return Proven(value, self._from_start(errors))
+
+    @cached_property
+    def deviation(self) -> Proven:
+        if not self._is_finite or self.model.criterion.average:
+            return Proven(None)
+        try:
+            return self._deviation
+        except MdpError as refusal:
+            return Proven(None, reason=refusal.diagnostics[0].message)
+
+    @cached_property
+    def _deviation(self) -> Proven:
+        (states, probability, _), step, criterion = self.start, self._step, self.model.criterion
+        if criterion.horizon is not None:
+            moments, unsolved = self._at_step(0), 0.0
+        else:
+            mean, _, doubt = ahead = self._moments(Bounded(self._result.values, self._result.errors))
+            each, squared = self._one_step(ahead), Criterion(criterion.gamma**2)
+            variance, errors = self._sum(each.variance, squared, self.tolerance)
+            moments = Moments(mean, np.maximum(variance, 0), doubt + np.add(*self._sum(each.doubt, squared)))
+            unsolved = self._from_start(errors[states])
+        first, rounding = Sparse(indices([0, len(states)]), states, probability), 4 * row_rounding(len(states))
+        _, (variance,), (doubt,) = draw_back(indices([0]), first, np.zeros(1), moments, rounding, shifts=False)
+        deviation = math.sqrt(variance)
+        error = math.sqrt(self._roundings * (doubt + UNDERFLOW)) + self._roundings * step.rounding * deviation
+        error += unsolved and unsolved / max(deviation, math.sqrt(unsolved))
+        return Proven(deviation * step.scale, error * step.scale)
+
+    def remainder(self, first: Indices, last: Indices, steps: int) -> tuple[float, float]:
+        """What episodes between these states lack on average, after at most so many steps; and its error."""
+        criterion = self.model.criterion
+        if criterion.average:
+            bias, errors = self._result.ahead
+            return (bias[last] - bias[first]).mean() / steps, (errors[last] + errors[first]).mean() / steps
+        if steps == criterion.horizon:
+            return 0.0, 0.0
+        values, errors, weight = self._result.values, self._result.errors, float(criterion.gamma) ** steps
+        if criterion.horizon is not None:
+            values, _, doubt = self._at_step(steps)
+            errors, weight = np.sqrt(self._roundings * doubt), weight * self._step.scale
+        return weight * values[last].mean(), weight * errors[last].mean()
+
+    def spread(self, steps: int) -> float:
+        """At least the standard deviation of a return with its remainder. Raises MdpError if none is proven."""
+        if not self.model.criterion.average:
+            return (self._deviation.number or 0.0) + self._deviation.error
+        (value, error, _), states, scale = self.value, self.start.states, self._step.scale
+        each, average = self._one_step(self._moments(self._result.ahead)), self.model.criterion
+        deviations = np.sqrt(each.variance) + np.sqrt(self._roundings * each.doubt)
+        surprises, unit = self._evaluated(deviations**2, average)
+        # Over any number of steps, the sum is as many gains and the fall of the bias.
+        (bias, errors), gains = surprises.ahead, surprises.values + surprises.errors
+        within = self._from_start((steps * gains + bias + errors)[states]) - (bias - errors).min()
+        # The gains that an episode passes through vary less than that of the class in which it settles.
+        gaps = (np.abs(self._result.values - value) + self._result.errors + error) / scale
+        between = self._from_start(np.add(*self._sum(gaps**2, average))[states])
+        return scale * (math.sqrt(max(within, 0) * unit) / steps + math.sqrt(between))
+
+    def default_steps(self) -> int:
+        """Enough to end, to fade or to mix, as far as that is quick. The number of episodes plays no part."""
+        if (criterion := self.model.criterion).horizon is not None:
+            return criterion.horizon
+        if not self.model.dynamics.reward_size.any():
+            return BARE_CHAIN_STEPS if self.model.is_chain else USUAL_STEPS
+        if criterion.average:
+            with suppress(MdpError):  # The time to mix is about the span of the bias over that of the rewards.
+                span = np.ptp(look_up(self._chain.dynamics.reward, self._rows, 0))
+                return _round(1000 * np.ptp(self._result.ahead.values) / span if span else 0, QUICK_STEPS)
+            return USUAL_STEPS
+        if (fades := self.steps_to_fade()) <= QUICK_STEPS:
+            return int(fades)
+        return int(min(fades, self._steps_to_end())) if self._is_finite or fades < np.inf else USUAL_STEPS
+
+    def steps_to_fade(self) -> float:
+        """After n steps, at most gamma^n * largest / (1 - gamma) is left. That is to be below the tolerance."""
+        criterion, largest = self.model.criterion, float(self.model.dynamics.reward_size.max(initial=0))
+        if criterion.name != "discounted" or not largest or (leak := float(1 - criterion.gamma)) < UNDERFLOW:
+            return np.inf
+        size = min(1.0, abs(self.value.number or largest))
+        logs = math.log(self.tolerance) + math.log(size) + math.log(leak) - math.log(largest)
+        return 1 if leak == 1 else max(1, math.floor(logs / math.log1p(-leak)) + 1)
+
+    def _steps_to_end(self) -> int:
+        """Twenty times the longest mean time for which a reachable state goes on paying."""
+        chain, ends = self._chain, self.model.ends
+        with suppress(MdpError):
+            busy = (self._result.values != 0) | (look_up(chain.dynamics.reward_size, self._rows, 0) > 0)
+            if busy.all():
+                return QUICK_STEPS
+            times = self._sum(1.0 * busy, Criterion()).values
+            reached = chain.dynamics.reachable(mask_of(self.start.states, len(ends)))
+            # If all episodes end, it is their mean length that takes time, not the cut.
+            is_quick = self._from_start(times[self.start.states]) <= 3 * QUICK_STEPS and (busy | ends)[reached].all()
+            return _round(20 * times[reached].max(), 100 * QUICK_STEPS if is_quick else QUICK_STEPS)
+        return QUICK_STEPS
+
+    @cached_property
+    def _result(self) -> Result:
+        return self.evaluate()
+
+    @cached_property
+    def _chain(self) -> Model:
+        return self.model.under(self.policy)
+
+    @cached_property
+    def _rows(self) -> Indices:
+        return self._chain.rows.first_of_each_state()
+
+    @cached_property
+    def _step(self) -> StepMoments:
+        model = self.model if isinstance(self.policy, Schedule) else self._chain
+        values = self._result.values if model.final is None else model.final
+        return StepMoments(model.dynamics, np.abs(values).max(where=np.isfinite(values), initial=0))
+
+    @property
+    def _is_finite(self) -> bool:
+        return self.value.number is not None and math.isfinite(self.value.number)
+
+    @property
+    def _roundings(self) -> int:
+        """How many changes a doubt adds up: one for each draw, and those of the values and of the start."""
+        return len(self._step.draws) * (self.model.criterion.horizon or 1) + 3
+
+    def _from_start(self, amounts: Numbers) -> float:
+        return float(amounts @ self.start.probability)
+
+    def _moments(self, sure: Bounded) -> Moments:
+        """An infinite value cannot be reached from a finite one, so 0 may stand for it."""
+        values, errors = (np.where(np.isfinite(sure.values), part / self._step.scale, 0) for part in sure)
+        return Moments(values, np.zeros(len(values)), errors**2)
+
+    def _one_step(self, after: Moments) -> Moments:
+        rows = np.where(np.isfinite(self._result.values), self._rows, NONE)
+        return self._step.before(rows, after, float(self.model.criterion.gamma))
+
+    def _at_step(self, step: int) -> Moments:
+        """Under a horizon, by backward induction."""
+        model, policy, horizon = self.model, self.policy, self.model.criterion.horizon or 0
+        final = np.zeros(len(model.states)) if model.final is None else model.final
+        moments = self._moments(Bounded(final, self._step.rounding * np.abs(final)))
+        plan = map(model.rows_taken, policy.backward()) if isinstance(policy, Schedule) else repeat(self._rows)
+        for rows in islice(plan, horizon - step):
+            moments = self._step.before(rows, moments, float(model.criterion.gamma))
+        return moments
+
+    def _sum(self, amounts: Numbers, criterion: Criterion, closer: float = np.inf) -> Bounded:
+        result, unit = self._evaluated(amounts, criterion, closer)
+        return Bounded(result.values * unit, result.errors * unit)
+
+    def _evaluated(self, amounts: Numbers, criterion: Criterion, closer: float = np.inf) -> tuple[Result, float]:
+        """The chain's values if each state paid its amount, in the unit of a typical one."""
+        chain, paid = self._chain, amounts[self._chain.rows.row_state]
+        unit = max(float(np.median(paid[paid > 0])), 1e-12 * paid.max()) if paid.any() else 1.0
+        reward = paid / unit
+        paying = replace(
+            chain,
+            dynamics=chain.dynamics.with_reward(reward),
+            exact=lambda: Quantities(chain.in_fractions.dynamics.with_reward(as_fractions(reward))),
+            objective=Objective(criterion),
+        )
+        return driver.solve(paying, Settings(ROUGH, closer=closer), paying.policy_taking(self._rows)), unit
+
+
+def _round(steps: float, most: int) -> int:
+    return int(float(f"{min(max(steps, USUAL_STEPS), most):.0e}"))
