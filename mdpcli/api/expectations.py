@@ -75,24 +75,22 @@ def _digits(value: float, error: float) -> int:
 
 
 def _wrong_action(result: Result, expectation: Expectation) -> Diagnostic | None:
-    model, policy = result.model, result.policy
+    model, span = result.model, expectation.node.span
+    states = model.start.states if expectation.state is None else np.array([expectation.state])
     if result.is_optimal:
-        taken, subject = result.optimal, "the best action"
+        (taken, in_doubt), subject = result.answer.ties(states), "the best action"
     else:
-        taken = model.row_weights(policy) > 0
-        subject = f"the action of the {expectation.policy_name} policy"
+        taken, subject = model.row_weights(result.policy) > 0, f"the action of the {expectation.policy_name} policy"
+        in_doubt = np.zeros_like(taken)
     expected = model.actions[int(expectation.expected)]
-    for state in model.start.states.tolist() if expectation.state is None else [expectation.state]:
-        found = [model.actions[model.row_action[row]] for row in model.rows.of_state(state) if taken[row]]
-        if (
-            result.is_optimal
-            and (row := model.find_row(state, int(expectation.expected))) is not None
-            and result.in_doubt[row]
-        ):
+    for state in states.tolist():
+        found, open_ = (
+            [str(model.action_name(row)) for row in model.rows.of_state(state) if own[row]] for own in (taken, in_doubt)
+        )
+        if expected in open_:
             message = f"{expected} in {model.states[state]} is too close to the best to be proven optimal, or not"
-            return Diagnostic("precision-not-reached", message, expectation.node.span, "assert its value instead")
+            return Diagnostic("precision-not-reached", message, span, "assert the state's value instead")
         if expected not in found:
             message = f"{subject} in {model.states[state]} is {listing(found)}, not {expected}"
-            help = f"expected {expected}, found {listing(found)}"
-            return Diagnostic("expectation-failed", message, expectation.node.span, help)
+            return Diagnostic("expectation-failed", message, span, f"expected {expected}, found {listing(found)}")
     return None

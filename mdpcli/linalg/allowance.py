@@ -3,7 +3,7 @@
 from mdpcli.linalg.arrays import Numbers
 
 EXACT_WORK = 4_000_000  # Operations on short Fractions: some seconds' worth.
-ASKED_EXACT_WORK = 120_000_000
+ASKED_EXACT_WORK = 1_000_000_000
 
 
 class AllowanceSpent(Exception):
@@ -19,6 +19,6 @@ class Allowance:
     def spend(self, operations: int, *operands: Numbers) -> None:
         """Arithmetic on long Fractions costs about the square of their length."""
         bits = max((number.denominator.bit_length() for numbers in operands for number in numbers), default=0)
-        self.left -= operations * (1 + bits / 1000) ** 2
+        self.left -= operations * (1 + bits / 500) ** 2
         if self.left < 0:
             raise AllowanceSpent

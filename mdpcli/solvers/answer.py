@@ -25,6 +25,7 @@ from mdpcli.solvers.settings import FULL_PRECISION, Log, NotCertified, Settings,
 from mdpcli.solvers.ties import Ties, action_values, ties_by_bias, ties_by_value
 
 TIE_ALLOWANCE = 0.05  # The share of the usual arithmetic in Fractions that settling ties is worth.
+MOST_DEVIATIONS = 8  # Rows in doubt that are worth an evaluation each.
 NO_HELP = NotCertified, AllowanceSpent, Undefined, SpecError  # From a further solve, which leaves the first as it is.
 
 
@@ -118,11 +119,19 @@ class Answer:
     def ties(self, states: Indices | None = None) -> Ties:
         """Solved further if some action of these states, by default of any, is in doubt."""
         ties, state = self._first_ties, self.problem.pairs.row_state
+
+        def in_doubt(ties: Ties) -> Indices:
+            rows = np.flatnonzero(ties.in_doubt)
+            return rows if states is None else rows[np.isin(state[rows], states)]
+
         if self.given is not None:  # No other action is claimed to attain the values.
             return Ties(ties.optimal | ties.in_doubt, np.zeros_like(ties.optimal))
-        if ties.in_doubt.any() and (states is None or np.isin(state[ties.in_doubt], states).any()):
-            ties = self._settled
-        return ties.including(self.attained.policy)
+        ties = (self._settled if len(in_doubt(ties)) else ties).including(self.attained.policy)
+        if len(rows := in_doubt(ties)) <= MOST_DEVIATIONS and self.criterion != "finite-horizon":
+            for row in rows:
+                with suppress(*NO_HELP):
+                    ties.optimal[row], ties.in_doubt[row] = self._loses_little(row), False
+        return ties
 
     @cached_property
     @np.errstate(all="ignore")
@@ -151,6 +160,20 @@ class Answer:
                 exact = Answer(self.model.in_fractions, settings, Log(Allowance(share=TIE_ALLOWANCE)), None)
                 ties = ties.with_closer(exact._first_ties)
         return ties
+
+    @np.errstate(all="ignore")
+    def _loses_little(self, row: int) -> bool:
+        """Evaluates the policy with this row at every visit. Raises NotCertified if the loss is near the tolerance."""
+        state, policy, settings = self.problem.pairs.row_state[row], self.attained.policy.copy(), self.settings.aside()
+        policy[state] = row
+        earned = Answer(
+            self.model, settings._replace(closer=settings.tolerance / 8), Log(), self.model.policy_taking(policy)
+        ).found
+        best, doubt = self.found.values[state], self.found.errors[state] + earned.errors[state]
+        excess = best - earned.values[state] - settings.tolerance * max(abs(best), settings.floor)
+        if abs(excess) <= doubt:
+            raise NotCertified
+        return bool(excess < 0)
 
     def _quickest(self, tight: Mask) -> Indices:
         problem, rests = self.problem.flat, self.found.rests

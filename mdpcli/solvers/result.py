@@ -14,6 +14,7 @@ from mdpcli.model import Model, Policy
 from mdpcli.solvers import findings
 from mdpcli.solvers.answer import Answer, rounded
 from mdpcli.solvers.settings import Iterate, NotCertified
+from mdpcli.solvers.ties import Ties
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,10 +85,10 @@ class Result:
         with findings.refusing(self.model, self.answer.settings, "the bias"):
             return self._as_written(self.answer.ahead)
 
-    @cached_property
+    @property
     def optimal(self) -> Mask:
         """The rows that tie for best, and are proven to lose less than the tolerance if taken at every visit."""
-        return self.answer.ties().optimal
+        return self._ties.optimal
 
     def optimal_in(self, states: Indices) -> Mask:
         """`optimal`, but for the rows of other states it may leave out a tie, which can save a further solve."""
@@ -96,7 +97,7 @@ class Result:
     @property
     def in_doubt(self) -> Mask:
         """The rows that could be proven neither optimal nor worse than the best."""
-        return self.answer.ties().in_doubt
+        return self._ties.in_doubt
 
     @property
     def bias(self) -> Numbers | None:
@@ -134,6 +135,10 @@ class Result:
     @property
     def _is_rounded(self) -> bool:
         return self.answer.model.is_exact and not self.model.is_exact
+
+    @cached_property
+    def _ties(self) -> Ties:
+        return self.answer.ties()
 
     @cached_property
     def _values(self) -> Bounded:

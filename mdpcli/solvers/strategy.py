@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 from fractions import Fraction
+from itertools import islice
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -16,7 +17,14 @@ from mdpcli.solvers.bounds.span import value_bound
 from mdpcli.solvers.methods.modified import iterate_while_quick
 from mdpcli.solvers.methods.ordered import OrderedSearch
 from mdpcli.solvers.methods.relative import communicating_policy_iteration, damped_sweeps
-from mdpcli.solvers.methods.textbook import METHODS, POLICY_SWEEPS, TOO_SLOW, iterate, least_upper_values
+from mdpcli.solvers.methods.textbook import (
+    METHODS,
+    POLICY_SWEEPS,
+    TOO_SLOW,
+    iterate,
+    least_upper_values,
+    value_iteration,
+)
 from mdpcli.solvers.problem import Problem, SparseProblem
 from mdpcli.solvers.settings import FULL_PRECISION, Log, NotCertified, Settings
 
@@ -24,6 +32,7 @@ SMALL_SIZE = 20_000  # Up to here, all the digits that doubles hold cost next to
 DEAR = 2  # Listing every transition is dear where it multiplies the size by more.
 # Somewhat more than ordered policy iteration costs, in backups; and the most that is spent on doing without it.
 BUDGET, AVERAGE_BUDGET, LARGEST_BUDGET = 85, 250, 20_000
+PLAIN_SWEEPS = 200
 MATRIX_METHODS = ("policy-iteration", "linear-program")
 MODIFIED, ORDERED = "modified-policy-iteration", "ordered-policy-iteration"
 
@@ -112,16 +121,10 @@ def with_graph(
     if settings.method == "auto":
         return Method(ORDERED, ordered, ordered)
 
-    def named(
-        problem: Problem, log: Log, allowed: Numbers, share: float, start: Numbers | None, _: float = 0
-    ) -> Numbers:
-        def shortfall(step: Backup) -> float:
-            room = np.maximum(allowed, share * np.abs(step.improved)) + TINY
-            return float((np.abs(step.improved - step.values) / room).max())
-
+    def named(problem: Problem, log: Log, allowed: Numbers, share: float, start: Numbers | None, *_: float) -> Numbers:
         if start is not None:  # The method has already run.
             return start
-        step, given_up = iterate(METHODS[settings.method](problem, log), problem.size, shortfall)
+        step, given_up = iterate(METHODS[settings.method](problem, log), problem.size, _shortfall(allowed, share))
         if given_up:
             raise NotCertified(reason=TOO_SLOW)
         return step.improved
@@ -131,7 +134,20 @@ def with_graph(
 
 def without_graph(settings: Settings) -> Method:
     """For a bound on each state of a discounted problem whose graph is dear."""
-    return Method(MODIFIED if settings.method == "auto" else settings.method, _span_search, _span_search)
+
+    def search(problem: Problem, log: Log, allowed: Numbers, share: float, start: Numbers | None, *_: float) -> Numbers:
+        if start is not None:  # Unlike that guess, sweeps from zero leave small values free of large ones' rounding.
+            shortfall = _shortfall(allowed, share)
+            step, _given_up = iterate(islice(value_iteration(problem, log), PLAIN_SWEEPS), problem.size, shortfall)
+            if shortfall(step) <= 1:
+                return step.improved
+        # Residuals that are this small in every state cannot add up to the tolerance in any.
+        return _by_span(problem, log, np.maximum(allowed, settings.floor * settings.aim * problem.leak / 64), start)
+
+    def rough_search(problem: Problem, log: Log, allowed: Numbers, *_: object) -> Numbers:
+        return _by_span(problem, log, allowed, None)
+
+    return Method(MODIFIED if settings.method == "auto" else settings.method, search, rough_search)
 
 
 def relative_values(
@@ -150,6 +166,14 @@ def relative_values(
     return damped_sweeps(problem, members, log, 1e-7 * span, POLICY_SWEEPS if settings.method == MODIFIED else 0)
 
 
+def _shortfall(allowed: Numbers, share: float) -> Callable[[Backup], float]:
+    def shortfall(step: Backup) -> float:
+        room = np.maximum(allowed, share * np.abs(step.improved)) + TINY
+        return float((np.abs(step.improved - step.values) / room).max())
+
+    return shortfall
+
+
 def _budget(problem: Problem) -> float:
     """In backups: what the ordered method would cost, with every transition listed."""
     growth = problem.dynamics.flat_size / problem.dynamics.size
@@ -160,9 +184,7 @@ def _exact_search(problem: Problem, log: Log, *_: object) -> Numbers:
     return deque(METHODS["policy-iteration"](problem, log), maxlen=1)[0].values
 
 
-def _span_search(
-    problem: Problem, log: Log, allowed: Numbers, share: float, start: Numbers | None, _: float = 0
-) -> Numbers:
+def _by_span(problem: Problem, log: Log, allowed: Numbers, start: Numbers | None) -> Numbers:
     """All residuals within the least that is allowed, or as near to it as the largest values' rounding lets them."""
     least = float(allowed.min(where=~problem.pairs.terminal, initial=np.inf))
 
@@ -170,5 +192,5 @@ def _span_search(
         return max(least, 2 * step.noise, TINY)
 
     steps = iterate_while_quick(problem, log, wanted, _budget(problem), start)
-    step, _given_up = iterate(steps, problem.size, lambda step: (step.high - step.low) / wanted(step))
+    step, _ = iterate(steps, problem.size, lambda step: (step.high - step.low) / wanted(step))
     return step.improved + value_bound(problem, Settings(), step).shift

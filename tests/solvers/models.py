@@ -36,6 +36,24 @@ def random_table(seed, most_states=4):
     return [[action() for _ in range(rng.randint(1, 3))] if state < size else [] for state in range(total)]
 
 
+def delicate_table(seed):
+    """Actions that nearly tie, in states that are seldom left: small gaps that add up to large losses."""
+    rng = random.Random(seed)
+    size, rare = rng.randint(1, 3), Fraction(1, 10 ** rng.choice([2, 5, 7, 9]))
+    total, level = size + (rng.random() < 0.6), rng.choice([0, 1, -1, 1000, -(10**6)])
+
+    def state(own):
+        moves = [{own: 1 - rare}, {own: 1 - rare}, {rng.randrange(total): Fraction(1, 2)}]
+        for row in moves:
+            other = rng.randrange(total)
+            row[other] = row.get(other, 0) + 1 - sum(row.values())
+        pay = level * rng.choice([0, 1, 1])
+        gaps = [0, 0, 0, Fraction(1, 10**12), Fraction(1, 10**8), Fraction(1, 10**4), 3]
+        return [(Fraction(pay) - rng.choice(gaps), rng.choice(moves)) for _ in range(rng.randint(1, 3))]
+
+    return [state(own) if own < size else [] for own in range(total)]
+
+
 def model_of(table, gamma=1, horizon=None):
     """A gamma of None asks for the average reward."""
     actions = [action for state in table for action in state]

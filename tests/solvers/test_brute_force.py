@@ -5,13 +5,12 @@ from fractions import Fraction
 from functools import cache
 from math import inf
 
-import numpy as np
 import pytest
 
 import mdpcli
 from mdpcli.solvers.driver import diagnose
 from tests.solvers import oracle
-from tests.solvers.models import choices, model_of, random_table
+from tests.solvers.models import choices, delicate_table, model_of, random_table
 
 SEEDS = range(int(os.environ.get("MODELS", 40)))
 GAMMAS = {
@@ -25,8 +24,8 @@ METHODS = ["value-iteration", "policy-iteration", "modified-policy-iteration", "
 
 
 @cache
-def case(seed, gamma):
-    table = random_table(seed)
+def case(seed, gamma, make=random_table):
+    table = make(seed)
     return table, oracle.best_values(table, gamma)
 
 
@@ -40,8 +39,8 @@ def assert_within_bound(result, truth, seed, floor=1):
             assert abs(Fraction(value) - true) <= Fraction(result.error_bound) * max(floor, abs(true)), seed
 
 
-def check_solve(seed, gamma, **options):
-    table, best = case(seed, gamma)
+def check_solve(seed, gamma, make=random_table, **options):
+    table, best = case(seed, gamma, make)
     if best == oracle.UNDEFINED:
         with pytest.raises(mdpcli.SpecError, match="undefined-total"):
             mdpcli.solve(model_of(table, gamma), **options)
@@ -51,14 +50,29 @@ def check_solve(seed, gamma, **options):
     attained = oracle.policy_values(table, choices(result.policy), gamma)
     # Where the loss is endless anyway, it does not matter what the other paths do.
     assert_within_bound(result, [b if b == -inf else a for a, b in zip(attained, best, strict=True)], seed, floor)
-    if gamma is not None:
-        for row, (state, (reward, moves)) in enumerate(
-            (s, action) for s, actions in enumerate(table) for action in actions
-        ):
-            if all(abs(best[t]) < inf for t in (state, *moves)):
-                q = reward + gamma * sum(p * best[t] for t, p in moves.items())
-                assert abs(Fraction(result.q[row]) - q) <= result.q_errors[row], seed
-                assert result.optimal[row] or q < best[state], seed
+    check_ties(result, table, best, gamma, floor, seed)
+
+
+def check_ties(result, table, best, gamma, floor, seed):
+    """Every exact tie is listed, and whatever else is listed loses less than the tolerance at every visit."""
+    pairs = ((state, at, action) for state, actions in enumerate(table) for at, action in enumerate(actions))
+    for row, (state, at, (reward, moves)) in enumerate(pairs):
+        if any(abs(best[t]) == inf for t in (state, *moves)):
+            continue
+        if gamma is not None:
+            q = reward + gamma * sum(p * best[t] for t, p in moves.items())
+            assert abs(Fraction(result.q[row]) - q) <= result.q_errors[row], seed
+            if q == best[state]:
+                assert result.optimal[row], seed
+                continue
+        if result.optimal[row]:
+            always = [actions[at : at + 1] if own == state else actions for own, actions in enumerate(table)]
+            earned = max(
+                value
+                for policy in oracle.policies(always)
+                if (value := oracle.policy_values(always, policy, gamma)[state]) != oracle.UNDEFINED
+            )
+            assert best[state] - earned <= Fraction(1, 10**6) * max(floor, abs(best[state])), seed
 
 
 @pytest.mark.parametrize("relative", [False, True])
@@ -66,6 +80,32 @@ def check_solve(seed, gamma, **options):
 def test_values_bound_and_policy(every_path, criterion, relative):
     for seed in SEEDS:
         check_solve(seed, GAMMAS[criterion], relative=relative)
+
+
+@pytest.mark.parametrize("criterion", GAMMAS)
+def test_near_ties_in_states_that_are_seldom_left(every_path, criterion):
+    for seed in SEEDS:
+        check_solve(seed, GAMMAS[criterion], delicate_table)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_total_s_policy_is_about_the_quickest_of_the_optimal_ones(every_path, exact):
+    for seed in SEEDS:
+        table, best = case(seed, 1)
+        if best == oracle.UNDEFINED or inf in map(abs, best):
+            continue
+        model = model_of(table)
+
+        def steps(policy, table=table, ends=model.ends):
+            chain = oracle.chain_of(table, policy)
+            return oracle.total_values([(0, {s: 1}) if ends[s] else (1, moves) for s, (_, moves) in enumerate(chain)])[
+                0
+            ]
+
+        optimal = [policy for policy in oracle.policies(table) if oracle.policy_values(table, policy, 1) == best]
+        least = map(min, zip(*map(steps, optimal), strict=True))
+        own = steps(choices(mdpcli.solve(model, exact=exact).policy))
+        assert all(time <= 1.1 * quickest for time, quickest in zip(own, least, strict=True)), seed
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -134,12 +174,15 @@ def test_evaluate_uniform(exact):
 
 
 @pytest.mark.parametrize("exact", [False, True])
-def test_bias_is_the_returned_policy_s(every_path, exact):
+@pytest.mark.parametrize("make", [random_table, delicate_table])
+def test_bias_is_the_returned_policy_s_within_its_bound(every_path, make, exact):
     for seed in SEEDS:
-        table = random_table(seed)
+        table = make(seed)
         result = mdpcli.solve(model_of(table, None), exact=exact)
-        bias = np.array(oracle.gain_and_bias(oracle.chain_of(table, choices(result.policy)))[1])
-        assert np.abs(result.bias - bias).max() <= (0 if exact else 1e-6 * max(1, np.abs(bias).max())), seed
+        bias = oracle.gain_and_bias(oracle.chain_of(table, choices(result.policy)))[1]
+        assert result.bias_errors.max() <= (0 if exact else 1e-6 * max(1, *map(abs, bias))), seed
+        for found, error, true in zip(result.bias.tolist(), result.bias_errors.tolist(), bias, strict=True):
+            assert abs(Fraction(found) - true) <= error, seed
 
 
 def test_validation_finds_what_solving_would():

@@ -20,15 +20,17 @@ class Gains(NamedTuple):
     high: Numbers
     values: Numbers  # The h that proves them.
     policy: Indices  # Earns `low` without leaving; NONE outside the components.
+    is_noise: bool = False  # Whether no other h would make the bounds much closer.
 
 
 def gain_bounds(advantages: Problem, error: Numbers, values: Numbers, members: Members, settings: Settings) -> Gains:
     """From the problem whose rewards are the advantages under `values`. The policy takes the first of near ties."""
     advantage, pairs = advantages.reward, advantages.pairs
     best, state = reduce_groups(np.maximum, advantage, pairs.first_row), pairs.row_state
-    doubt = members.spans(best)[members.label[state]] + 4 * error
+    spans = members.spans(best)
+    doubt = spans[members.label[state]] + 4 * error
     margin = np.minimum(doubt, settings.tolerance / 8 * settings.scale(best)[state])
     policy = pairs.first_marked(advantage >= best[state] - margin)
     low = members.over_components(np.minimum, look_up(advantage - 2 * error, policy, 0))
     high = members.over_components(np.maximum, reduce_groups(np.maximum, advantage + 2 * error, pairs.first_row))
-    return Gains(low, high, values, policy)
+    return Gains(low, high, values, policy, bool((8 * spans <= high - low).all()))

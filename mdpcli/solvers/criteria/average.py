@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 
 from mdpcli.graph.end_components import Members, end_components
-from mdpcli.linalg.arrays import INDEX, NONE, Indices, Mask, Numbers
+from mdpcli.linalg.arrays import EPSILON, INDEX, NONE, Indices, Mask, Numbers
 from mdpcli.solvers import strategy
 from mdpcli.solvers.bounds.gains import Gains
 from mdpcli.solvers.bounds.span import between, gain_bound
@@ -21,16 +22,55 @@ from mdpcli.solvers.settings import Log, NotCertified, Settings, Solution
 CLOSE_ENOUGH = 1e-8  # A bound that is not worth the graph to improve on, whatever was aimed for.
 
 
+class _Stalled(NotCertified):
+    """With the relative values that came closest."""
+
+    def __init__(self, bound: float, relative: Numbers) -> None:
+        super().__init__(bound)
+        self.relative = relative
+
+
 def solve_average(problem: Problem, settings: Settings, log: Log) -> Solution:
     """Its `relative` values are the policy's bias, but for a constant in each of its closed classes, and unproven."""
-    settings = strategy.polished(problem, settings)
-    if not strategy.tries_span_first(problem, settings):
-        return _by_components(problem.flat, settings, log)
-    found = _with_one_gain(problem, settings, log)
-    enough = settings.tolerance if strategy.graph_is_dear(problem) else max(settings.aim, CLOSE_ENOUGH)
-    if found.bound <= min(settings.tolerance, enough):
-        return found
-    return _by_components(problem.flat_to_improve_on(found.bound), settings, log)
+    settings, reached = strategy.polished(problem, settings), np.inf
+    if strategy.tries_span_first(problem, settings):
+        found, is_dear = _with_one_gain(problem, settings, log), strategy.graph_is_dear(problem)
+        if is_dear and settings.tolerance < found.bound < np.inf and found.relative is not None:
+            found = _between_roundings(problem, settings, log, found.relative, _with_one_gain)
+        if found.bound <= min(settings.tolerance, np.inf if is_dear else max(settings.aim, CLOSE_ENOUGH)):
+            return found
+        reached = found.bound
+    flat = problem.flat_to_improve_on(reached)
+    try:
+        return _by_components(flat, settings, log)
+    except _Stalled as stalled:
+        with suppress(_Stalled):
+            if (
+                found := _between_roundings(flat, settings, log, stalled.relative, _by_components)
+            ).bound <= settings.tolerance:
+                return found
+        raise
+
+
+def _between_roundings(
+    problem: Problem,
+    settings: Settings,
+    log: Log,
+    relative: Numbers,
+    solve: Callable[[Problem, Settings, Log], Solution],
+) -> Solution:
+    """Charges the rounding of large values only as often as play visits them, and not at every step.
+
+    The advantages under any values have the same gains as the rewards, under every policy. So the gains lie between
+    those of the advantages rounded down and rounded up, which are small numbers wherever they matter.
+    """
+    error, half = problem.dynamics.rounding * problem.dynamics.reward_size, settings.aside(settings.tolerance / 2)
+    advantage = problem.advantages(relative, error)
+    low, high = (solve(problem.with_reward(advantage + sign * error), half, log) for sign in (-1, 1))
+    values, errors = between(low.values - low.errors, high.values + high.errors)
+    errors += 2 * EPSILON * np.abs(values)
+    relative = relative if low.relative is None else relative + low.relative
+    return low._replace(values=values, errors=errors, bound=settings.bound(values, errors), relative=relative)
 
 
 def _with_one_gain(problem: Problem, settings: Settings, log: Log) -> Solution:
@@ -45,11 +85,12 @@ def _with_one_gain(problem: Problem, settings: Settings, log: Log) -> Solution:
     return Solution(values, errors, settings.bound(gain, error), method, step.policy, relative=step.values)
 
 
-def _by_components(problem: SparseProblem, settings: Settings, log: Log) -> Solution:
+def _by_components(any_problem: Problem, settings: Settings, log: Log) -> Solution:
     """Find each end component's gain, then choose where to end up, as if it were a prize for stopping there.
 
     After Ashok, Chatterjee, Daca, Kretinsky and Meggendorfer (2017).
     """
+    problem = any_problem.flat
     pairs, components = problem.pairs, end_components(problem.graph)
     inside, members = staying_in(problem, components, components.holds)
     gains = _closest_gains(inside, members, settings, log)
@@ -75,13 +116,14 @@ def _closest_gains(inside: Reduction, members: Members, settings: Settings, log:
         if inside.problem.is_exact:
             return gains
         bound = settings.bound(*between(gains.low, gains.high))
-        stalled = bound > closest / 2 and closest <= settings.tolerance / 8
+        stalled = bound > closest / 2 and (closest <= settings.tolerance / 8 or gains.is_noise)
         if best is None or bound < closest:
             best, closest = gains, bound
         if closest <= settings.aim / 8 or stalled:
             break
-    if best is None or closest > settings.tolerance:
-        raise NotCertified(closest)
+    assert best is not None
+    if closest > settings.tolerance:
+        raise _Stalled(closest, best.values)
     return best
 
 

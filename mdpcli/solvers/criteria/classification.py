@@ -60,7 +60,7 @@ class Classification:
         if not mixed.any():
             return
         inside, members = staying_in(problem, components, components.states_of(mixed))
-        for low, high, _, policy in narrowing_gains(inside, members, settings, log):
+        for low, high, _, policy, _ in narrowing_gains(inside, members, settings, log):
             if problem.is_exact or ((low > 0) | (high < 0))[mixed].all():
                 self.positive, self.even = self.positive | mixed & (low > 0), mixed & (low == 0)
                 self.policy = np.where(components.states_of(mixed & (low > 0)), policy, self.policy)

@@ -42,8 +42,10 @@ def iterate_while_quick(
         # While backups still change the policy more than they gain, a close evaluation is wasted.
         reduction = min(ROUGHEST, max(FINEST, span / before / 3)) if before < inf else ROUGHEST
         history.append((evaluator.spent, span))
+        if not 0 < wanted < inf or before / 2 < span <= step.noise:  # Rounding has the last word.
+            return
         # Forecasts are rough, so early on only a very bad one ends the attempt.
-        if not 0 < wanted < inf or _forecast(history, wanted) * evaluator.spent > budget**2:
+        if _forecast(history, wanted) * evaluator.spent > budget**2:
             return
         evaluator.evaluate(step, max(reduction * span, 0.9 * wanted))
         step = evaluator.operator.next_backup(step, wanted / 8)
