@@ -14,6 +14,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python .ci/import_circles.py
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(RACES)

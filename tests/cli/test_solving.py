@@ -243,3 +243,37 @@ def test_every_example_is_listed_and_printed_as_it_is(mdp):
     assert listed == sorted(path.stem for path in Path("specs").glob("*.yaml")) == list(mdpcli.examples())
     assert mdp("examples", "student").out == Path(STUDENT).read_text("utf-8")
     assert "did you mean student?" in mdp("examples", "studnet").err
+
+
+def test_a_trace_of_values_that_grow_for_ever_shows_them_growing(mdp, tmp_path):
+    (tmp_path / "loop.yaml").write_text("gamma: 1\nchain: {a: a, b: b}\nrewards: {a: 1, b: -2}")
+    solved = mdp("solve", "loop.yaml", "--trace", "--format", "json").json
+    assert [sweep["values"] for sweep in solved["trace"][:3]] == [{"a": k, "b": -2 * k} for k in (1, 2, 3)]
+    assert solved["values"] == {"a": "inf", "b": "-inf"}
+
+
+def test_a_trace_does_not_jump_across_free_loops(mdp, tmp_path):
+    spec = "gamma: 1\nterminal: [z]\ntransitions: {a: {go: b}, b: {back: a, out: z}}\nrewards: {b: {out: 1}}"
+    (tmp_path / "loop.yaml").write_text(spec)
+    trace = mdp("solve", "loop.yaml", "--trace", "--format", "json").json["trace"]
+    assert [sweep["values"]["a"] for sweep in trace[:2]] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("spec", "place"),
+    [
+        ("transitions: {a: {x: a, y: a}}", "add `rewards`"),
+        ("gamma: 0.9\ngrid: {map: [..]}", "give the grid a `step`"),
+        ("horizon: 3\nvariables: {n: 0..1}\nactions: {x: {}, y: {}}", "give an action or a stage"),
+    ],
+)
+def test_choices_without_rewards_are_not_solved(mdp, tmp_path, spec, place):
+    (tmp_path / "bare.yaml").write_text(spec)
+    refused = mdp("solve", "bare.yaml")
+    assert refused.code == 1 and place in refused.err
+    assert mdp("analyze", "bare.yaml").code == mdp("validate", "bare.yaml").code == 0
+
+
+def test_rewards_of_zero_are_rewards(mdp, tmp_path):
+    (tmp_path / "free.yaml").write_text("gamma: 0.9\ngrid: {map: [..], step: 0}")
+    assert mdp("solve", "free.yaml", "--format", "json").json["start_value"] == 0

@@ -1,6 +1,8 @@
 """Grids at gamma 1 on which many policies would take almost for ever, against SciPy's HiGHS and sparse LU."""
 
 import random
+from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from scipy.sparse.linalg import spsolve
 
 import mdpcli
 from mdpcli.api.loading import load_text
+from mdpcli.model import Criterion, Objective
 
 ICE = "{forward: 1/3, left: 1/3, right: 1/3}"
 MUD = "{forward: 0.8, left: 0.1, right: 0.1}"
@@ -59,3 +62,18 @@ def test_puddles_whose_cost_dawdling_would_only_put_off():
         model.dynamics.reward + moves_of(model.dynamics) @ result.values <= result.values[model.rows.row_state] + 4e-6
     ).all()
     assert result.method == "ordered-policy-iteration"
+
+
+@pytest.mark.parametrize("share", [0.02, 0.1])
+def test_the_policy_on_a_lake_is_as_quick_as_one_that_is_paid_to_hurry(share):
+    model = scattered(50, share, 1, "X: {terminal: true}, G: {terminal: true, reward: 1}", ICE)
+    moves, acts = moves_of(model.dynamics), ~model.rows.terminal
+
+    def mean_time(policy):
+        taken = model.rows_taken(policy.actions)[acts].astype(int)
+        return spsolve(sparse.eye_array(len(taken), format="csr") - moves[taken][:, acts], np.ones(len(taken)))[0]
+
+    result, criterion = mdpcli.solve(model), Criterion(1 - Fraction(1, 10**10))
+    hurried = mdpcli.solve(replace(model, objective=Objective(criterion)), tolerance=1e-9)
+    assert mean_time(result.policy) <= 1.1 * mean_time(hurried.policy)
+    assert mdpcli.evaluate(model, result.policy).values == pytest.approx(result.values, abs=2e-6)

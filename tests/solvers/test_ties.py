@@ -39,3 +39,48 @@ def test_every_step_of_a_horizon():
 def test_diagonal_of_a_mirrored_square(criterion, side, method):
     policy = mdpcli.solve(mirrored_square(side, criterion), method=method).policy
     assert {policy[f"r{i}c{i}"] for i in range(1, side)} == {"right"}
+
+
+RING = """
+gamma: 0.99999
+params: {r: 1}
+variables: {x: 0..2999}
+actions:
+  good: {random: {d: "uniform(0, 3)"}, reward: 1 + x % 7 / 10, next: {x: (4 * x + d) * 7 % 3000}}
+  other: {random: {d: "uniform(0, 3)"}, reward: r + x % 7 / 10, next: {x: (4 * x + d) * 7 % 3000}}
+"""
+
+
+@pytest.mark.parametrize(("paid", "listed"), [("0.99", 3000), ("1", 6000), ("1.01", 3000)])
+def test_a_gap_below_the_error_bound_is_no_tie_if_it_is_paid_at_every_step(paid, listed):
+    result = mdpcli.solve(load_text(RING, set={"r": paid}))
+    assert result.optimal.sum() == listed and not result.in_doubt.any()
+    assert result.policy["x=0"] == ("other" if paid == "1.01" else "good")
+
+
+def test_a_poorer_action_is_no_tie_beside_a_huge_bias():
+    result = mdpcli.solve(
+        load_text("""
+criterion: average
+transitions:
+  boom: {good: &up {boom: 1 - 1e-7, bust: 1e-7}, poor: *up}
+  bust: {good: &down {bust: 1 - 1e-7, boom: 1e-7}, poor: *down}
+rewards: {boom: {good: 10, poor: 7}, bust: {poor: -3}}""")
+    )
+    assert result.optimal.tolist() == [True, False, True, False]
+    assert result.bias == pytest.approx([2.5e7, -2.5e7], abs=result.bias_errors.max())
+
+
+def test_the_exact_ties_of_a_large_map_are_all_listed():
+    side = 60
+    model = mirrored_square(side, "gamma: 0.999")
+    optimal = mdpcli.solve(model).optimal
+    for i in range(1, side):
+        rows = model.rows.of_state(model.states.find(f"r{i}c{i}"))
+        assert [model.action_name(row) for row in rows if optimal[row]] == ["right", "down"]
+
+
+def test_a_mere_tie_is_no_change_from_step_to_step(mdp):
+    """Near the horizon no exit is in reach, and all moves tie."""
+    assert "The same actions serve at every step." in mdp("solve", "specs/sutton-4x4.yaml", "--set", "horizon=5").out
+    assert "wear=3  0..22: replace, 23: keep" in mdp("solve", "specs/machine-replacement.yaml").out

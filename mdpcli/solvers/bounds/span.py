@@ -3,14 +3,16 @@
 With a discount, the optimal values lie between Tv + min(d) gamma / (1 - gamma) and the same with max(d) (MacQueen
 1966; Puterman, theorem 6.6.3). Without one, every gain lies between min(d) and max(d) (Odoni 1969; theorem 8.5.5).
 The least is taken under the backup's policy, so that the policy is within the bound too. Rounding may have moved each
-change and each new value by the backup's noise, which adds up over the steps as the changes do.
+change and each new value by the backup's noise, which adds up over the steps as the changes do. The bound on
+gains also holds for each end component by itself.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpcli.linalg.arrays import EPSILON, Bounded
+from mdpcli.graph.end_components import Members
+from mdpcli.linalg.arrays import EPSILON, Bounded, Indices, Numbers, look_up, reduce_groups
 from mdpcli.model.dynamics import Backup
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.settings import Settings
@@ -41,3 +43,26 @@ def gain_bound(step: Backup) -> Bounded:
     """One gain for all states, in arrays of one."""
     gain, error = between(np.array([step.low]), np.array([step.high]))
     return Bounded(gain, error + step.noise + EPSILON * np.abs(gain))
+
+
+class Gains(NamedTuple):
+    low: Numbers  # For each component.
+    high: Numbers
+    values: Numbers  # The h that proves them.
+    policy: Indices  # Earns `low` without leaving; NONE outside the components.
+    is_noise: bool = False  # Whether no other h would make the bounds much closer.
+
+
+def component_bounds(
+    advantages: Problem, error: Numbers, values: Numbers, members: Members, settings: Settings
+) -> Gains:
+    """From the problem of the advantages under h = `values`. The policy takes the first of near ties."""
+    advantage, pairs = advantages.reward, advantages.pairs
+    best, state = reduce_groups(np.maximum, advantage, pairs.first_row), pairs.row_state
+    spans = members.spans(best)
+    doubt = spans[members.label[state]] + 4 * error
+    margin = np.minimum(doubt, settings.tolerance / 8 * settings.scale(best)[state])
+    policy = pairs.first_marked(advantage >= best[state] - margin)
+    low = members.over_components(np.minimum, look_up(advantage - 2 * error, policy, 0))
+    high = members.over_components(np.maximum, reduce_groups(np.maximum, advantage + 2 * error, pairs.first_row))
+    return Gains(low, high, values, policy, bool((8 * spans <= high - low).all()))

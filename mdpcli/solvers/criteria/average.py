@@ -10,8 +10,7 @@ import numpy as np
 from mdpcli.graph.end_components import Members, end_components
 from mdpcli.linalg.arrays import EPSILON, INDEX, NONE, Indices, Mask, Numbers
 from mdpcli.solvers import strategy
-from mdpcli.solvers.bounds.gains import Gains
-from mdpcli.solvers.bounds.span import between, gain_bound
+from mdpcli.solvers.bounds.span import Gains, between, gain_bound
 from mdpcli.solvers.criteria.components import narrowing_gains, staying_in
 from mdpcli.solvers.criteria.plateaus import solve_ending
 from mdpcli.solvers.problem import Problem, SparseProblem
@@ -23,7 +22,7 @@ CLOSE_ENOUGH = 1e-8  # A bound that is not worth the graph to improve on, whatev
 
 
 class _Stalled(NotCertified):
-    """With the relative values that came closest."""
+    """Rounding keeps the bound wide, however close the `relative` values are."""
 
     def __init__(self, bound: float, relative: Numbers) -> None:
         super().__init__(bound)
@@ -34,43 +33,32 @@ def solve_average(problem: Problem, settings: Settings, log: Log) -> Solution:
     """Its `relative` values are the policy's bias, but for a constant in each of its closed classes, and unproven."""
     settings, reached = strategy.polished(problem, settings), np.inf
     if strategy.tries_span_first(problem, settings):
-        found, is_dear = _with_one_gain(problem, settings, log), strategy.graph_is_dear(problem)
-        if is_dear and settings.tolerance < found.bound < np.inf and found.relative is not None:
-            found = _between_roundings(problem, settings, log, found.relative, _with_one_gain)
-        if found.bound <= min(settings.tolerance, np.inf if is_dear else max(settings.aim, CLOSE_ENOUGH)):
-            return found
-        reached = found.bound
-    flat = problem.flat_to_improve_on(reached)
-    try:
-        return _by_components(flat, settings, log)
-    except _Stalled as stalled:
+        enough = np.inf if strategy.graph_is_dear(problem) else max(settings.aim, CLOSE_ENOUGH)
         with suppress(_Stalled):
-            if (
-                found := _between_roundings(flat, settings, log, stalled.relative, _by_components)
-            ).bound <= settings.tolerance:
+            found = _despite_rounding(_with_one_gain, problem, settings, log)
+            if (reached := found.bound) <= min(settings.tolerance, enough):
                 return found
-        raise
+    return _despite_rounding(_by_components, problem.flat_to_improve_on(reached), settings, log)
 
 
-def _between_roundings(
-    problem: Problem,
-    settings: Settings,
-    log: Log,
-    relative: Numbers,
-    solve: Callable[[Problem, Settings, Log], Solution],
-) -> Solution:
-    """Charges the rounding of large values only as often as play visits them, and not at every step.
+def _despite_rounding(solve: Callable[..., Solution], problem: Problem, settings: Settings, log: Log) -> Solution:
+    """If need be, charges the rounding of large values only as often as play visits them, and not at every step.
 
     The advantages under any values have the same gains as the rewards, under every policy. So the gains lie between
     those of the advantages rounded down and rounded up, which are small numbers wherever they matter.
     """
-    error, half = problem.dynamics.rounding * problem.dynamics.reward_size, settings.aside(settings.tolerance / 2)
-    advantage = problem.advantages(relative, error)
-    low, high = (solve(problem.with_reward(advantage + sign * error), half, log) for sign in (-1, 1))
-    values, errors = between(low.values - low.errors, high.values + high.errors)
-    errors += 2 * EPSILON * np.abs(values)
-    relative = relative if low.relative is None else relative + low.relative
-    return low._replace(values=values, errors=errors, bound=settings.bound(values, errors), relative=relative)
+    try:
+        return solve(problem, settings, log)
+    except _Stalled as stalled:
+        error, half = problem.dynamics.rounding * problem.dynamics.reward_size, settings.aside(settings.tolerance / 2)
+        advantage = problem.advantages(stalled.relative, error)
+        low, high = (solve(problem.with_reward(advantage + sign * error), half, log) for sign in (-1, 1))
+        values, errors = between(low.values - low.errors, high.values + high.errors)
+        errors += 2 * EPSILON * np.abs(values)
+        if not (bound := settings.bound(values, errors)) <= settings.tolerance:
+            raise _Stalled(min(bound, stalled.bound), stalled.relative) from None
+        relative = None if low.relative is None else stalled.relative + low.relative
+        return low._replace(values=values, errors=errors, bound=bound, relative=relative)
 
 
 def _with_one_gain(problem: Problem, settings: Settings, log: Log) -> Solution:
@@ -81,16 +69,17 @@ def _with_one_gain(problem: Problem, settings: Settings, log: Log) -> Solution:
     )
     step, method = strategy.narrow_span(problem, settings, log, goal, None)
     gain, error = gain_bound(step)
+    if (bound := settings.bound(gain, error)) > settings.tolerance and step.high - step.low <= 2 * step.noise < np.inf:
+        raise _Stalled(bound, step.values)
     values, errors = np.full(problem.size, gain[0]), np.full(problem.size, error[0])
-    return Solution(values, errors, settings.bound(gain, error), method, step.policy, relative=step.values)
+    return Solution(values, errors, bound, method, step.policy, relative=step.values)
 
 
-def _by_components(any_problem: Problem, settings: Settings, log: Log) -> Solution:
+def _by_components(problem: SparseProblem, settings: Settings, log: Log) -> Solution:
     """Find each end component's gain, then choose where to end up, as if it were a prize for stopping there.
 
     After Ashok, Chatterjee, Daca, Kretinsky and Meggendorfer (2017).
     """
-    problem = any_problem.flat
     pairs, components = problem.pairs, end_components(problem.graph)
     inside, members = staying_in(problem, components, components.holds)
     gains = _closest_gains(inside, members, settings, log)
@@ -98,10 +87,8 @@ def _by_components(any_problem: Problem, settings: Settings, log: Log) -> Soluti
     gain, doubt = between(gains.low, gains.high)
     # A gain's doubt enters the certificate as the rounding error of its prize.
     prize_size = np.abs(gain) + (0 if problem.is_exact else doubt / problem.dynamics.rounding)
-    ending, aside = (
-        quotient(problem.without_reward(), components, gain, prize_size),
-        settings.aside(min(settings.tolerance, 1e-3)),
-    )
+    ending = quotient(problem.without_reward(), components, gain, prize_size)
+    aside = settings.aside(min(settings.tolerance, 1e-3))
     found = ending.invert(solve_ending(ending.problem, aside, log.aside(), strategy.with_graph(ending.problem, aside)))
     stays = np.zeros(problem.size, bool) if found.rests is None else found.rests
     on_course = found.tight & ~stays[pairs.row_state]

@@ -10,7 +10,7 @@ import numpy as np
 from mdpcli.graph.end_components import EndComponents, Members
 from mdpcli.linalg.arrays import Mask, reduce_groups
 from mdpcli.solvers import strategy
-from mdpcli.solvers.bounds.gains import Gains, gain_bounds
+from mdpcli.solvers.bounds.span import Gains, component_bounds
 from mdpcli.solvers.methods.relative import communicating_policy_iteration
 from mdpcli.solvers.problem import SparseProblem
 from mdpcli.solvers.reductions.reduction import Reduction, restriction
@@ -35,7 +35,7 @@ def narrowing_gains(inside: Reduction, members: Members, settings: Settings, log
     values, error = problem.zeros(), problem.dynamics.rounding * problem.dynamics.reward_size
     level, widest = 0, np.inf
     while True:
-        gains = gain_bounds(problem, error, values, members, settings)
+        gains = component_bounds(problem, error, values, members, settings)
         yield gains._replace(policy=inside.rows_back(gains.policy))
         # As in a refinement, each round solves for what the last one left over.
         best = reduce_groups(np.maximum, problem.reward, pairs.first_row)

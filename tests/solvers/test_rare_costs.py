@@ -1,0 +1,72 @@
+"""Large costs in states that are seldom visited, beside values near 0, against plain sweeps in long hand."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+import mdpcli
+from mdpcli.api.loading import load_text
+from mdpcli.model.dynamics import flatten
+from mdpcli.solvers import fallback
+
+N, FAILURE, OUTAGE = 14, 0.001, 1e9
+BANKS = f"""
+variables: {{x: 0..{N}, y: 0..{N}, z: 0..{N}}}
+actions: {{{", ".join(f'fix_{v}: {{next: {{{v}: "min({v} + 1, {N})"}}}}' for v in "xyz")}}}
+then:
+""" + "".join(
+    f'  - {{random: {{d: "binomial({v}, {FAILURE})"}}, cost: {OUTAGE} * ({v} - d < 7), next: {{{v}: {v} - d}}}}\n'
+    for v in "xyz"
+)
+
+
+def swept(gamma, sweeps):
+    """Costs are never negative, so nothing cancels and every value keeps its digits."""
+    up = np.arange(N + 1)
+    survive = binom.pmf(up[:, None] - up, up[:, None], FAILURE)
+    each, repaired = OUTAGE * survive @ (up < 7), np.minimum(up + 1, N)
+    values = np.zeros((N + 1,) * 3)
+    for _ in range(sweeps):
+        after = gamma * np.einsum("ai,bj,ck,ijk->abc", survive, survive, survive, values, optimize=True)
+        after += each[:, None, None] + each[:, None] + each
+        before, values = values, np.min([after.take(repaired, axis) for axis in range(3)], axis=0)
+    return before.ravel(), values.ravel()
+
+
+@pytest.fixture
+def never_multiplied_out(monkeypatch):
+    monkeypatch.setattr(flatten, "MAX_TRANSITIONS", 0)
+    monkeypatch.setattr(fallback, "EXACT_ENTRIES", 0)
+
+
+def test_each_state_of_a_staged_model_gets_its_own_bound(never_multiplied_out):
+    result, (_, truth) = mdpcli.solve(load_text("gamma: 0.95" + BANKS)), swept(0.95, 900)
+    assert result.error_bound <= 1e-6
+    assert (np.abs(result.values - truth) <= result.errors + 1e-12 * truth).all()
+
+
+@pytest.mark.parametrize("staged", [True, False])
+def test_a_gain_near_zero_is_proven_beside_a_huge_bias(staged, request):
+    model = load_text("criterion: average" + BANKS)
+    model = model if staged else replace(model, dynamics=model.dynamics.flat)
+    request.getfixturevalue("never_multiplied_out")
+    result, (before, after) = mdpcli.solve(model), swept(1, 600)
+    assert result.error_bound <= 1e-6
+    assert abs(result.values[-1] - (after - before)[-1]) <= result.errors[-1] + 1e-12
+    assert result.bias - result.bias[-1] == pytest.approx(after - after[-1], abs=2 * result.bias_errors.max())
+
+
+def test_an_unproven_bias_is_left_out_and_the_gain_stays(mdp, tmp_path, monkeypatch):
+    """Two walks that are linked by a chance of 1e-300."""
+    monkeypatch.setattr(fallback, "EXACT_ENTRIES", 0)
+    (tmp_path / "far.yaml").write_text("""
+criterion: average
+chain: {a: {a: 0.3, b: 0.7}, b: {a: 1 - 1e-300, c: 1e-300}, c: {c: 0.3, d: 0.7}, d: {c: 1 - 1e-300, a: 1e-300}}
+rewards: {a: 0.1, c: 0.1}""")
+    solved = mdp("solve", "far.yaml", "--format", "json")
+    assert solved.code == 0 and "bias" not in solved.json
+    assert solved.json["start_value"] == pytest.approx(0.1 / 1.7)
+    assert "The bias is left out" in mdp("solve", "far.yaml").out
+    assert mdp("explain", "far.yaml", "a").code == 3
