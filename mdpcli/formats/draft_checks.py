@@ -39,7 +39,8 @@ def build(draft: Draft) -> Model:
 def _surveyed(draft: Draft) -> tuple[Draft, int, float, int]:
     """The draft with arrays of its own, and what `_survey_rows` finds."""
     given = draft.first_entry, draft.target, draft.probability, draft.reward
-    own = [np.zeros(len(array) * draft.is_borrowed, array.dtype) for array in given]
+    own = [np.empty(len(array) * draft.is_borrowed, array.dtype) for array in given]
+    own[0][:1] = draft.first_entry[0]
     arrays = Sparse(*given[:3]), draft.reward, len(draft.states), Sparse(*own[:3]), own[3]
     parts = _survey_rows.over(len(draft.row_action), *arrays, work=len(draft.target))
     is_faulty, worst, longest = map(max, zip(*parts, strict=True))
