@@ -19,7 +19,7 @@ from mdpcli.solvers.criteria.discounted import solve_discounted
 from mdpcli.solvers.criteria.horizon import Induction
 from mdpcli.solvers.criteria.total import solve_total
 from mdpcli.solvers.fallback import in_doubles_or_fractions
-from mdpcli.solvers.problem import Problem
+from mdpcli.solvers.problem import Problem, final_rewards
 from mdpcli.solvers.quickest import quickest_policy
 from mdpcli.solvers.settings import FULL_PRECISION, Log, NotCertified, Settings, Solution, Undefined
 from mdpcli.solvers.ties import Ties, action_values, ties_by_bias, ties_by_value
@@ -48,11 +48,8 @@ class Answer:
         solved = Problem.of(model if given is None or isinstance(given, Schedule) else model.under(given))
         self.problem = solved if given is None else Problem.of(model)
         if model.criterion.horizon is not None:
-            final = (
-                solved.zeros() if model.final is None else 0 - model.final if model.objective.minimize else model.final
-            )
             plan = (lambda: map(model.rows_taken, given.backward())) if isinstance(given, Schedule) else None
-            self.induction = Induction(solved, model.criterion.horizon, final, plan)
+            self.induction = Induction(solved, model.criterion.horizon, final_rewards(model), plan)
             self.found = self.induction.solve(settings, log)
         elif model.criterion.average:
             self.found = solve_average(solved, settings, log)
@@ -60,13 +57,14 @@ class Answer:
             self.found = (solve_total if solved.gamma == 1 else solve_discounted)(solved, settings, log, start)
 
     @cached_property
+    @np.errstate(all="ignore")
     def attained(self) -> Attained:
         """A total's policy is chosen last, to be quick. Ties that the solution does not vouch for are evaluated."""
         found = self.found
         if self.criterion != "total" or self.given is not None:
             return Attained(found.policy, found.errors, found.bound)
         proven = found.tight if len(found.tight) else mask_of(found.policy, len(self.problem.reward))
-        policy = self._quickest(np.where(found.infinite[self.problem.pairs.row_state], proven, self._settled.optimal))
+        policy = self._quickest(proven | self._settled.optimal & ~found.infinite[self.problem.pairs.row_state])
         if not (mask_of(policy, len(proven)) & ~proven).any():
             return Attained(policy, found.errors, found.bound)
         with suppress(*NO_HELP):
@@ -92,10 +90,8 @@ class Answer:
     def bias(self) -> Bounded | NotCertified:
         """The policy's, or why it could not be proven."""
         try:
-            chain = self.model.under(self.policy)
-            return in_doubles_or_fractions(
-                chain, lambda chain: bias_of(Problem.of(chain), self.settings.tolerance, Log())
-            )
+            chain, tolerance = self.model.under(self.policy), self.settings.tolerance
+            return in_doubles_or_fractions(chain, lambda used: bias_of(Problem.of(used), tolerance, Log()))
         except NotCertified as failure:
             return failure
 
@@ -147,11 +143,8 @@ class Answer:
         """By as close a solution as a tie needs, and then, in a small model, by Fractions."""
         ties, problem, settings = self._first_ties, self.problem, self.settings.aside()
         aim = max(settings.tolerance * problem.leak / 8, FULL_PRECISION)
-        if (
-            ties.in_doubt.any()
-            and self.criterion in ("discounted", "total")
-            and self.found.bound > 100 * FULL_PRECISION
-        ):
+        could_be_closer = self.criterion in ("discounted", "total") and self.found.bound > 100 * FULL_PRECISION
+        if could_be_closer and ties.in_doubt.any():
             with suppress(*NO_HELP), np.errstate(all="ignore"):
                 closer = Answer(self.model, settings._replace(closer=aim), Log(), None, self.found.values)
                 ties = ties.with_closer(closer._first_ties)
@@ -166,9 +159,8 @@ class Answer:
         """Evaluates the policy with this row at every visit. Raises NotCertified if the loss is near the tolerance."""
         state, policy, settings = self.problem.pairs.row_state[row], self.attained.policy.copy(), self.settings.aside()
         policy[state] = row
-        earned = Answer(
-            self.model, settings._replace(closer=settings.tolerance / 8), Log(), self.model.policy_taking(policy)
-        ).found
+        closer = settings._replace(closer=settings.tolerance / 8)
+        earned = Answer(self.model, closer, Log(), self.model.policy_taking(policy)).found
         best, doubt = self.found.values[state], self.found.errors[state] + earned.errors[state]
         excess = best - earned.values[state] - settings.tolerance * max(abs(best), settings.floor)
         if abs(excess) <= doubt:

@@ -30,7 +30,7 @@ class Problem:
 
     @classmethod
     def of(cls, model: Model) -> Problem:
-        """The one place where costs become rewards. `Result` turns them back."""
+        """Here costs become rewards. `Result` turns them back."""
         return cls(model.dynamics.negated if model.objective.minimize else model.dynamics, model.criterion.gamma)
 
     @cached_property
@@ -122,3 +122,10 @@ class SparseProblem(Problem):
 
     def _with(self, dynamics: Any, gamma: Fraction) -> Self:
         return type(self)(dynamics, gamma, self.graph)
+
+
+def final_rewards(model: Model) -> Numbers:
+    """What the states pay at the end of a horizon, with the sign that `Problem.of` gives to rewards."""
+    if model.final is None:
+        return filled(model.rows.state_count, 0, model.dynamics.reward)
+    return 0 - model.final if model.objective.minimize else model.final

@@ -101,6 +101,7 @@ class Solution(NamedTuple):
     tight: Mask = NO_MARKS  # Any policy of these rows attains the values, if it ends or comes to rest.
     rests: Mask | None = None  # Without a discount: the states where staying for ever attains them.
     cycles: tuple[Cycle, ...] = ()
+    visits_once: bool = False  # Whether no state is visited twice, unless play stays in it for nothing.
     ahead: Bounded | None = None  # Under a horizon: the values of step 1.
     relative: Numbers | None = None  # Under the average criterion: the h that gave the gains.
 

@@ -85,7 +85,7 @@ def ties_by_bias(problem: Problem, found: Solution, bias: Bounded | None, settin
 def _most_lost(problem: Problem, found: Solution, q: Bounded, rows: Indices) -> Numbers:
     """By taking each row at every visit to its state."""
     state = problem.pairs.row_state[rows]
-    if found.method == "backward-induction":  # No state is visited twice, unless play stays in it for nothing.
+    if found.visits_once:
         return found.values[state] + found.errors[state] - q.values[rows] + q.errors[rows]
     if problem.gamma == 1:
         return np.full(len(rows), np.inf)

@@ -43,7 +43,8 @@ class Induction:
             bound = settings.bound(values, errors)
         if bound > settings.tolerance:
             raise NotCertified(bound)
-        return Solution(values, errors, bound, "backward-induction", policy, ahead=Bounded(later[0], later_errors))
+        ahead = Bounded(later[0], later_errors)
+        return Solution(values, errors, bound, "backward-induction", policy, visits_once=True, ahead=ahead)
 
     def backups(self) -> Iterator[Backup]:
         values, margin = self.final, 0.0
