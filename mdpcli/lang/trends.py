@@ -1,6 +1,6 @@
 """Bounds on a formula over an infinite tail, where each of some draws goes on by any t = 0, 1, 2, ... from a start.
 
-Arrays have a row for each case. What differs between the draws, like t itself, has a column for each.
+Arrays run over the cases. What differs between the draws, like t itself, has a row for each.
 """
 
 from __future__ import annotations
@@ -33,10 +33,15 @@ class Trend(NamedTuple):
     rate: Numbers = _NIL
 
     @classmethod
-    def line(cls, start: Number, slope: Number = ZERO) -> Trend:
-        """Rests on |start + slope . t| <= size * (1 + rate . t) <= size * exp(rate . t)."""
-        size = np.abs(start.doubles()) + 1
-        return cls(start, slope, _NIL, size=size, rate=np.abs(slope.doubles()) / size).tightened()
+    def fixed(cls, value: Number) -> Trend:
+        margin = MARGIN * (size := np.abs(double := value.doubles()))
+        return cls(value, ZERO, _NIL, double - margin, double + margin, size + margin)
+
+    @classmethod
+    def rising(cls, start: Number, goes_on: Mask) -> Trend:
+        """A draw itself: start + t <= size * (1 + t / size) <= size * exp(t / size)."""
+        size = start.doubles() + 1
+        return cls(start, Number.plain(goes_on), _NIL, size=size, rate=goes_on / size).tightened()
 
     @property
     def is_constant(self) -> Mask:
@@ -80,9 +85,12 @@ def trend(evaluation: Evaluation, names: Mapping[str, Trend]) -> Trend:
             chosen = yes.where(holds, no)
             return chosen.where(is_decided, _either(chosen.start, yes, no))
         operands = [of(operand, live) for operand in part.operands]
-        fixed = Trend.line(evaluation.apply(part, [operand.start for operand in operands], live))
+        start = evaluation.apply(part, [operand.start for operand in operands], live)
         is_fixed = reduce(np.logical_and, [operand.is_constant for operand in operands], np.ones(1, bool))
-        return fixed if is_fixed.all() else fixed.where(is_fixed, _applied(part, fixed.start, *operands).tightened())
+        if is_fixed.all():
+            return Trend.fixed(start)
+        bounds = _applied(part, start, *operands)
+        return bounds._replace(slack=np.where(is_fixed, 0, bounds.slack)).tightened()
 
     return of(evaluation.formula.tree, evaluation.scope.live)
 
@@ -108,9 +116,9 @@ def _applied(part: Expression, start: Number, *operands: Trend) -> Trend:
         case "**":
             return _power(start, a, b)
         case "sqrt":
-            return _power(start, a, Trend.line(Number.of(Fraction(1, 2))))
+            return _power(start, a, Trend.fixed(Number.of(Fraction(1, 2))))
         case "exp":
-            return _power(start, Trend.line(Number.plain(np.array([np.e]))), a)
+            return _power(start, Trend.fixed(Number.plain(np.array([np.e]))), a)
         case "log":  # As log x < x.
             low = np.log(np.maximum(a.low, 0))
             return Trend(start, ZERO, _INF, low, np.log(a.high), np.maximum(-low, a.size), a.rate)
@@ -179,7 +187,7 @@ def _times(left: Numbers, right: Numbers) -> Numbers:
 
 
 def _for_all(mask: Mask) -> Mask:
-    return np.asarray(mask.all(axis=-1, keepdims=True))
+    return np.asarray(np.atleast_2d(mask).all(axis=0))
 
 
 def _elements(nested: Any) -> Iterator[Fraction]:

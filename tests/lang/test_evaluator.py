@@ -83,15 +83,16 @@ def test_a_trend_holds_all_along_a_tail():
         formula = compiled(expression(rng, ["d", "d", "e", "x"], 3))
         starts = np.array([rng.choice([0, 1, 4, 20]), rng.choice([0, 3, 110]), rng.randint(-2, 3)])
         slopes = np.eye(3, 2, dtype=int)
-        lines = {name: Trend.line(Number.of(int(starts[i])), Number.plain(slopes[i])) for i, name in enumerate("dex")}
+        lines = {name: Trend.rising(Number.of(int(starts[i])), slopes[i][:, None] > 0) for i, name in enumerate("de")}
+        lines["x"] = Trend.fixed(Number.of(int(starts[2])))
         along = {name: Number.plain(starts[i] + steps @ slopes[i]) for i, name in enumerate("dex")}
         try:
             values = Scope(Notes(), along).evaluate(formula).finite().doubles()
             bounds = trend(Scope(Notes()).evaluate(formula), lines)
         except ExpressionError:
             continue
-        line = bounds.start.doubles() + (steps * bounds.slope.doubles()).sum(axis=1)
-        growth = np.where(steps > 0, steps * bounds.rate, 0).sum(axis=1)
+        line = bounds.start.doubles() + (steps * bounds.slope.doubles().T).sum(axis=1)
+        growth = np.where(steps > 0, steps * bounds.rate.T, 0).sum(axis=1)
         assert not ((values < bounds.low) | (values > bounds.high)).any(), formula.text
         assert not (np.abs(values) > bounds.size * np.exp(growth) + 1e-300).any(), formula.text
         assert not (np.abs(values - line) > bounds.slack + 1e-13 * (1 + np.abs(line))).any(), formula.text

@@ -30,7 +30,7 @@ def build(program: Program) -> Model:
     steps = horizon or (np.inf if average or gamma == 1 else 1 / (1 - gamma))
     step = _step(program, Options(notes, tails="long" if steps < MOST_VALUE else "whole"))
     dynamics, start, final = quantities = _quantities(program, step)
-    if any(table.strays for table in (*step.actions, *step.stages)):
+    if step.strays:
         # What strays is in the error only if the values are as small as was assumed, and it must hide no state.
         most = float(steps) * dynamics.reward_size.max() + (0 if final is None else np.abs(final).max())
         if most > MOST_VALUE or not dynamics.reachable(mask_of(start.states, len(states))).all():
@@ -49,7 +49,8 @@ def _quantities(program: Program, step: Step) -> Quantities:
     dynamics: Dynamics = step.rows
     if step.stages:
         stages = Stages(space.shape, space.states.state_cell, tuple(step.matrices))
-        dynamics = _without_cancelled(program, FactoredDynamics.of(step.rows, stages))
+        factored = FactoredDynamics.of(step.rows, stages)
+        dynamics = factored if step.strays else _without_cancelled(program, factored)
     elif space.states.state_cell is not None:
         dynamics = _leading_to_states(step.rows, space)
     final = None if program.final is None else space.by_state(program.final.real(step.rows.moves.is_exact))

@@ -68,10 +68,9 @@ class Tabulation:
         inside: Mask | None = None,
     ) -> None:
         check_size(block, len(block.random), "draws", limits.AXES)
-        bounded = (
-            [] if inside is None else [name for name, size in zip(space.domains, inside.shape, strict=True) if size > 1]
-        )
-        self.block, self.options, self.axes = block, options, space.axes(names := {*block.names(), *bounded})
+        shape = (space.everywhere if inside is None else inside).shape
+        names = block.names() | {name for axis, name in enumerate(space.domains) if shape[axis] > 1}
+        self.block, self.options, self.axes = block, options, space.axes(names)
         self.inside = None if inside is None else space.count(self.axes, inside).ravel() > 0
         domains = {name: domain for name, domain in space.domains.items() if name in names}
         self._cases = partial(Cases, block, domains, options.notes, partial(whence, self.axes))
@@ -159,12 +158,12 @@ class Tabulation:
             piece = self._evaluated(cases, widths, exact=False)
             cut = examine(piece, self._may_stray) if piece.tails and self.options.tails != "near" else Cut([])
             if cut.too_early:
-                self._follow(cut.too_early, widths, min(8 * prod(near.values()) + 1e6, self.options.limit / count))
+                self._follow(cut.too_early, widths, min(8 * prod(near.values()) + 250_000, self.options.limit / count))
                 waiting.append(cases)
                 continue
             if not cut.is_exact:
                 self.options.notes.irrational = self.options.notes.irrational or "an infinite tail"
-            yield self._in_fractions(cases, widths, cut) if self.options.exact else piece, cut
+            yield self._in_fractions(piece, widths, cut) if self.options.exact else piece, cut
 
     def _follow(self, names: list[str], widths: Mapping[str, int], most_outcomes: float) -> None:
         """Cut these draws further out. Most settle once they have crossed the range of a variable."""
@@ -179,18 +178,23 @@ class Tabulation:
             message += " without finding a bound on what the rest can do"
             raise SpecError(Diagnostic("too-large", message, block.random[name].span, _cap(name)))
 
-    def _in_fractions(self, cases: Cases, widths: Mapping[str, int], cut: Cut) -> Piece:
+    def _in_fractions(self, piece: Piece, widths: Mapping[str, int], cut: Cut) -> Piece:
         block = self.block
         check_size(block, max(widths.values(), default=0), "values of one draw", limits.EXACT_DRAW_VALUES)
-        # Poisson's probabilities are doubles by definition, and what its tail leaves out is within their noise.
-        if not cut.is_exact and all(draw.family != "poisson" for draw in block.random.values()):
+        is_poisson = any(draw.family == "poisson" for draw in block.random.values())
+        if not cut.is_exact and (not is_poisson or cut.rounding > 2 * piece.rounding):
             message = f"this needs exact fractions, in which the infinite tail of {block.name} cannot be added up"
-            raise PrecisionError(Diagnostic("precision-not-reached", message, block.span, _cap(next(iter(widths)))))
-        piece = self._evaluated(cases, widths, exact=True)
-        if cut.shift is None or not cut.shift.top.any():
+            raise PrecisionError(
+                Diagnostic("precision-not-reached", message, block.span, _cap(next(iter(piece.tails))))
+            )
+        if is_poisson and (cut.shift or not cut.is_exact):
+            # Its probabilities are rounded by definition. What is left twice as far out is well below their noise.
+            return self._evaluated(piece.cases, {**widths, **{name: 2 * widths[name] for name in piece.tails}}, True)
+        piece = self._evaluated(piece.cases, widths, exact=True)
+        if cut.shift is None:
             return piece
         reward = piece.full(piece.reward).copy()
-        reward[cut.at] += cut.shift.real(exact=True).sum(axis=1)
+        reward[cut.at] += cut.shift()
         return piece._replace(reward=reward)
 
     def _evaluated(self, cases: Cases, widths: Mapping[str, int], exact: bool) -> Piece:

@@ -12,13 +12,13 @@ by a ratio of r or faster lies below a geometric one, so the mean of exp(c t) is
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.lang.arithmetic import UNIT, ZERO, Number
+from mdpcli.lang.arithmetic import UNIT, ZERO
 from mdpcli.lang.evaluator import Notes, Scope
 from mdpcli.lang.expressions import ExpressionError
 from mdpcli.lang.trends import Trend, trend
@@ -39,7 +39,7 @@ class Cut(NamedTuple):
     error: Numbers = np.zeros(1)  # What strays can change a case's reward and next value by this much.
     is_exact: bool = True  # Once `shift` is added to the rewards `at` these outcomes, if the draws are geometric.
     at: tuple[Indices, ...] = ()
-    shift: Number | None = None
+    shift: Callable[[], Numbers] | None = None  # What a linear reward gains over a geometric tail.
 
 
 def folded(piece: Piece, is_outside: Mask) -> Numbers:
@@ -56,40 +56,37 @@ def folded(piece: Piece, is_outside: Mask) -> Numbers:
 
 def examine(piece: Piece, may_stray: bool) -> Cut:
     block, count, names = piece.cases.block, len(piece.cases), list(piece.tails)
-    is_last = [piece.drawn[name].top == piece.drawn[name].top.max() for name in names]
-    is_last = [last & (tail.ratio.top > 0) for last, tail in zip(is_last, piece.tails.values(), strict=True)]
-    at = np.nonzero(piece.full(reduce(np.logical_or, is_last, piece.probability < 0) & (piece.probability > 0)))
+    is_last = {name: piece.drawn[name].top == piece.drawn[name].top.max() for name in names}
+    is_last = {name: is_last[name] & (tail.ratio.top > 0) for name, tail in piece.tails.items()}
+    at = np.nonzero(piece.full(reduce(np.logical_or, is_last.values()) & (piece.probability > 0)))
     if not len(case := at[0]):
         return Cut([])
 
     def picked(array: Numbers) -> Numbers:
-        return piece.full(array)[at][:, None]
+        return piece.full(array)[at]
 
-    goes_on, mass = np.hstack(list(map(picked, is_last))), picked(piece.probability)
-    ratio = Number.side_by_side([tail.ratio.rearranged(picked) for tail in piece.tails.values()]) * Number.plain(
-        goes_on
-    )
-    trends = {
-        name: Trend.line(value.rearranged(picked)) for name, value in piece.cases.scope(piece.drawn).values.items()
-    }
-    for column, name in enumerate(names):
-        trends[name] = Trend.line(trends[name].start, Number.plain(goes_on & (np.arange(len(names)) == column)))
+    # A row for each draw, and a column for each outcome in a tail.
+    goes_on, mass = np.stack(list(map(picked, is_last.values()))), picked(piece.probability)
+    values = piece.cases.scope(piece.drawn).values
+    trends = {name: Trend.fixed(value.rearranged(picked)) for name, value in values.items()}
+    for row, name in enumerate(names):
+        trends[name] = Trend.rising(trends[name].start, goes_on & (np.arange(len(names)) == row)[:, None])
     scope = Scope(Notes())
     try:
         for name, formula in block.let.items():
             trends[name] = trend(scope.evaluate(formula), trends)
         after = {name: trend(scope.evaluate(formula), trends) for name, formula in block.next.items()}
-        reward = trend(scope.evaluate(block.reward), trends) if block.reward else Trend.line(UNIT)
+        reward = trend(scope.evaluate(block.reward), trends) if block.reward else Trend.fixed(ZERO)
     except (ExpressionError, OverflowError):  # Further out, it shows whether play gets to that part.
         return Cut(names)
 
-    is_open = ~reduce(np.logical_and, [value.is_constant for value in after.values()], mass > 0).ravel()
-    stray = np.bincount(case, mass.ravel() * is_open, count)
+    is_open = ~reduce(np.logical_and, [value.is_constant for value in after.values()], mass > 0)
+    stray = np.bincount(case, mass * is_open, count)
     if is_open.any():
         stray[_is_covered(piece, case, is_open, picked(piece.target), after, stray)] = 0
-    falls = ratio.doubles() * (1 + 4 * EPSILON)
-    growth = np.where(goes_on, (1 - falls) / np.maximum(1 - falls * np.exp(reward.rate), 0), 1).prod(1, keepdims=True)
-    rest = np.where(reward.is_constant, 0, mass * (reward.size * growth + np.abs(reward.start.doubles()))).ravel()
+    falls = np.stack([picked(tail.ratio.doubles()) for tail in piece.tails.values()]) * (1 + 4 * EPSILON)
+    growth = np.where(goes_on, (1 - falls) / np.maximum(1 - falls * np.exp(reward.rate), 0), 1).prod(axis=0)
+    rest = np.where(reward.is_constant, 0, mass * (reward.size * growth + np.abs(reward.start.doubles())))
     remainder, size = np.bincount(case, rest, count), piece.reward_size()
     # Where doubles are about to run out, a looser bound is better than none.
     allowed = size * (piece.rounding if mass.max() > RAREST else max(piece.rounding, 1e-9))
@@ -99,16 +96,20 @@ def examine(piece: Piece, may_stray: bool) -> Cut:
     is_early |= pays_on[case] & ~(rest * np.bincount(case)[case] <= allowed[case] / 2)
     if not piece.cases.notes.irrational and piece.full(piece.probability).size < CHEAP:
         # A bounded reward, such as min(k, 100), may well settle, and then the model is exact.
-        is_early |= ((reward.slack > 0) & np.isfinite(reward.high - reward.low) & (mass > RAREST)).ravel()
+        is_early |= (reward.slack > 0) & np.isfinite(reward.high - reward.low) & (mass > RAREST)
     if is_early.any():  # What is open in two tails at once is often so because of just one.
-        is_single = is_early & (goes_on.sum(axis=1) == 1)
-        blamed = goes_on[is_single if is_single.any() else is_early]
-        return Cut([name for column, name in enumerate(names) if blamed[:, column].any()])
+        is_single = is_early & (goes_on.sum(axis=0) == 1)
+        blamed = goes_on[:, is_single if is_single.any() else is_early]
+        return Cut([name for row, name in enumerate(names) if blamed[row].any()])
 
     rounding = np.max(remainder / size, initial=0, where=is_small & (size > 0)) + EPSILON * is_open.any()
-    shift = (reward.slope * ratio / (UNIT - ratio)).where(goes_on & (reward.slack == 0), ZERO)  # By the mean of t.
-    error = remainder * ~is_small + 2 * MOST_VALUE * stray
-    return Cut([], float(rounding), error, not (is_open.any() or reward.slack.any()), at, shift)
+
+    def shift() -> Numbers:
+        means = [picked((tail.ratio / (UNIT - tail.ratio)).real(exact=True)) for tail in piece.tails.values()]
+        return (reward.slope.real(exact=True) * np.stack(means) * (goes_on & (reward.slack == 0))).sum(axis=0)
+
+    error, is_exact = remainder * ~is_small + 2 * MOST_VALUE * stray, not (is_open.any() or reward.slack.any())
+    return Cut([], float(rounding), error, is_exact, at, shift if reward.slope.top.any() else None)
 
 
 def _is_covered(
@@ -125,8 +126,8 @@ def _is_covered(
             ends = (np.ceil(value.low) - first, np.floor(value.high) - first) if isinstance(first, int) else (0, last)
             low, high = (np.where(value.is_constant, own[name], np.clip(end, 0, last)) for end in ends)
         lows, highs = np.full(len(cases), np.inf), np.zeros(len(cases))
-        np.minimum.at(lows, case[is_open], low.ravel()[is_open])
-        np.maximum.at(highs, case[is_open], high.ravel()[is_open])
+        np.minimum.at(lows, case[is_open], low[is_open])
+        np.maximum.at(highs, case[is_open], high[is_open])
         counts &= (lows[row] <= reached[name]) & (reached[name] <= highs[row])
         volume *= highs - lows + 1
     return np.bincount(row, counts, len(cases)) == volume

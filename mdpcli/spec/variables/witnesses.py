@@ -28,6 +28,10 @@ class Step:
         self.stages.append(stage)
         self.matrices.append(as_stage(stage))
 
+    @property
+    def strays(self) -> bool:
+        return any(table.strays for table in (*self.actions, *self.stages))
+
     def reached(self) -> Mask:
         """The cells that play can be in at this point."""
         box = mask_of(self.rows.moves.target, prod(self.space.shape)).reshape(self.space.shape)

@@ -96,6 +96,10 @@ def test_the_wait_for_what_is_rare():
     assert is_proven(mdpcli.solve(overflowing(1), relative=True), 1 / stats.poisson.sf(25, 3))
 
 
+def test_a_fair_game_stays_fair_however_long_it_lasts():
+    assert mdpcli.solve(overflowing("d - 3")).start_value == pytest.approx(0, abs=1e-6)
+
+
 def test_events_too_rare_for_a_double_keep_their_odds():
     weights = [Fraction(3**d, math.factorial(d)) for d in range(301, 360)]
     model = overflowing("d > 301", "(d > 300) + (d > 301)")
@@ -147,6 +151,13 @@ def test_unless_a_discount_bounds_its_harm_and_no_state_is_lost():
 def queue(criterion, pay=1, start=0):
     block = f'{{random: {{d: poisson(3)}}, reward: "{pay} * max(n - 900, 0)", next: {{n: "min(n + d, 1200)"}}}}'
     return load_text(f"{criterion}\nvariables: {{n: 0..1200}}\nstart: {{n: {start}}}\nactions: {{go: {block}}}")
+
+
+def test_what_strays_in_a_stage_is_in_the_error_too():
+    stage = '{random: {d: poisson(3)}, reward: n == 1200, next: {n: "min(n + d, 1200)"}}'
+    model = load_text(f"gamma: 0.5\nvariables: {{n: 0..1200}}\nthen: [{stage}]")
+    assert model.dynamics.flat.moves.lengths[0] < 100
+    assert model.dynamics.reward_size[0] > 0
 
 
 def test_a_long_tail_is_cut_only_where_its_remainder_is_in_the_error():

@@ -265,3 +265,10 @@ terminal: a == 2"""
 )
 def test_one_mistake_is_reported_once(actions, code):
     assert [problem[0] for problem in problems(f"variables: {{n: 0..3}}\nactions: {actions}")] == [code]
+
+
+def test_a_sweep_parses_its_spec_once(monkeypatch):
+    parse, texts = Document.parse, []
+    monkeypatch.setattr(Document, "parse", lambda self, is_json: texts.append(self.file) or parse(self, is_json))
+    sweep = mdpcli.sweep(SPECS / "jacks-car-rental.yaml", {"cap": [2, 3, 4]})
+    assert (len(texts), [point.diagnostics for point in sweep.rows]) == (1, [()] * 3)
