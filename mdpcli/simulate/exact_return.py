@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.diagnostics import MdpError
+from mdpcli.diagnostics import Diagnostic, MdpError, PrecisionError
 from mdpcli.linalg.arrays import NONE, Bounded, Indices, Numbers, as_fractions, indices, look_up, mask_of
 from mdpcli.linalg.matrix import UNDERFLOW, Sparse, row_rounding
 from mdpcli.model import Criterion, Model, Objective, Policy, Quantities, Schedule, Start
@@ -62,12 +62,15 @@ class ExactReturn:
         if not self._is_finite or self.model.criterion.average:
             return Proven(None)
         try:
-            return self._deviation
+            deviation, error = self._deviation
         except MdpError as refusal:
             return Proven(None, reason=refusal.diagnostics[0].message)
+        if error > ROUGH * max(1, deviation):
+            return Proven(None, reason=f"doubles only prove that it is below {1.05 * (deviation + error):.2g}")
+        return Proven(deviation, error)
 
     @cached_property
-    def _deviation(self) -> Proven:
+    def _deviation(self) -> tuple[float, float]:
         (states, probability, _), step, criterion = self.start, self._step, self.model.criterion
         if criterion.horizon is not None:
             moments, unsolved = self._at_step(0), 0.0
@@ -82,7 +85,7 @@ class ExactReturn:
         deviation = math.sqrt(variance)
         error = math.sqrt(self._roundings * (doubt + UNDERFLOW)) + self._roundings * step.rounding * deviation
         error += unsolved and unsolved / max(deviation, math.sqrt(unsolved))
-        return Proven(deviation * step.scale, error * step.scale)
+        return deviation * step.scale, error * step.scale
 
     def remainder(self, first: Indices, last: Indices, steps: int) -> tuple[float, float]:
         """What episodes between these states lack on average, after at most so many steps; and its error."""
@@ -101,7 +104,7 @@ class ExactReturn:
     def spread(self, steps: int) -> float:
         """At least the standard deviation of a return with its remainder. Raises MdpError if none is proven."""
         if not self.model.criterion.average:
-            return (self._deviation.number or 0.0) + self._deviation.error
+            return sum(self._deviation)
         (value, error, _), states, scale = self.value, self.start.states, self._step.scale
         each, average = self._one_step(self._moments(self._result.ahead)), self.model.criterion
         deviations = np.sqrt(each.variance) + np.sqrt(self._roundings * each.doubt)
@@ -145,7 +148,7 @@ class ExactReturn:
             busy = (self._result.values != 0) | (look_up(chain.dynamics.reward_size, self._rows, 0) > 0)
             if busy.all():
                 return QUICK_STEPS
-            times = self._sum(1.0 * busy, Criterion()).values
+            times = self._with_reward(1.0 * busy[chain.rows.row_state], Criterion(), np.inf).values
             reached = chain.dynamics.reachable(mask_of(self.start.states, len(ends)))
             # If all episodes end, it is their mean length that takes time, not the cut.
             is_quick = self._from_start(times[self.start.states]) <= 3 * QUICK_STEPS and (busy | ends)[reached].all()
@@ -168,7 +171,13 @@ class ExactReturn:
     def _step(self) -> StepMoments:
         model = self.model if isinstance(self.policy, Schedule) else self._chain
         values = self._result.values if model.final is None else model.final
-        return StepMoments(model.dynamics, np.abs(values).max(where=np.isfinite(values), initial=0))
+        step = StepMoments(model.dynamics, np.abs(values).max(where=np.isfinite(values), initial=0))
+        # A tail is cut where it no longer moves the mean, and squares fall more slowly than that, if at all.
+        if (share := step.far_share() if model.origin.irrational else 0) > 1e-6:
+            reason = "the variance comes from far out in a tail, and may be infinite"
+            raise PrecisionError(Diagnostic("precision-not-reached", reason))
+        step.rounding += share
+        return step
 
     @property
     def _is_finite(self) -> bool:
@@ -206,17 +215,29 @@ class ExactReturn:
         return Bounded(result.values * unit, result.errors * unit)
 
     def _evaluated(self, amounts: Numbers, criterion: Criterion, closer: float = np.inf) -> tuple[Result, float]:
-        """The chain's values if each state paid its amount, in the unit of a typical one."""
-        chain, paid = self._chain, amounts[self._chain.rows.row_state]
+        """The chain's values if each state paid its amount, and their unit, below which errors are absolute.
+
+        That is a typical amount, or if the start's value turns out to be far less, about that value.
+        """
+        paid, states = amounts[self._chain.rows.row_state], self.start.states
         unit = max(float(np.median(paid[paid > 0])), 1e-12 * paid.max()) if paid.any() else 1.0
-        reward = paid / unit
-        paying = replace(
+        result = self._with_reward(paid / unit, criterion, closer)
+        value, error = (self._from_start(part[states]) * unit for part in (result.values, result.errors))
+        least = max(value - error, self.tolerance / self._step.scale / self._step.scale, 1e-30 * unit)
+        if error > min(closer, ROUGH) * least and least < unit / 10:
+            with suppress(MdpError):
+                return self._with_reward(paid / least, criterion, closer), least
+        return result, unit
+
+    def _with_reward(self, reward: Numbers, criterion: Criterion, closer: float) -> Result:
+        chain = self._chain
+        changed = replace(
             chain,
             dynamics=chain.dynamics.with_reward(reward),
             exact=lambda: Quantities(chain.in_fractions.dynamics.with_reward(as_fractions(reward))),
             objective=Objective(criterion),
         )
-        return driver.solve(paying, Settings(ROUGH, closer=closer), paying.policy_taking(self._rows)), unit
+        return driver.solve(changed, Settings(ROUGH, closer=closer), changed.policy_taking(self._rows))
 
 
 def _round(steps: float, most: int) -> int:

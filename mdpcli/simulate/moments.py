@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.linalg.arrays import NONE, Indices, Numbers, indices, look_up
+from mdpcli.linalg.arrays import NONE, TINY, Indices, Numbers, indices, look_up, owners
 from mdpcli.linalg.matrix import Sparse, row_rounding
 from mdpcli.model import Dynamics
 from mdpcli.runtime.jit import kernel
@@ -40,6 +40,16 @@ class StepMoments:
             for stride, size in zip(strides, sizes, strict=True):
                 rows = rows * size + cells // stride % size
             self.stage_rows.append(indices(rows))
+
+    def far_share(self) -> float:
+        """How much of a draw's largest mean square may come from outcomes that add next to nothing to a mean."""
+        shares = [0.0]
+        for moves, reward in self.draws:
+            if len(reward) > moves.row_count:
+                row, paid = owners(moves.first), moves.probability * np.abs(reward)
+                squares, is_far = paid * np.abs(reward), paid < 1e-12 * np.bincount(row, paid)[row]
+                shares.append(np.bincount(row, squares * is_far).max() / (np.bincount(row, squares).max() + TINY))
+        return float(max(shares))
 
     def before(self, rows: Indices, after: Moments, gamma: float) -> Moments:
         """From each state, which takes its one of `rows` and then gets `after`, discounted."""

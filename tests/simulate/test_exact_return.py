@@ -97,6 +97,14 @@ def test_the_deviation_scales_with_the_rewards(criterion, size):
     assert exact(model).deviation.number / size == pytest.approx(0.5)
 
 
+def test_a_variance_that_rests_on_a_cut_tail_is_not_given():
+    text = "{horizon: 1, variables: {x: 0..0}, actions: {play: {random: {k: geometric(0.5)}, reward: %s ** k}}}"
+    heavy = mdpcli.rollout(spec(text % 1.5), seed=1)
+    assert (heavy.exact_value, heavy.exact_deviation, heavy.interval) == (pytest.approx(2), None, None)
+    assert "may be infinite" in heavy.margin.reason
+    assert exact(spec(text % 1.1)).deviation.number == pytest.approx(sqrt(1 / (2 - 1.21) - 1 / (2 - 1.1) ** 2))
+
+
 def test_the_spread_of_an_average_is_that_of_its_martingale():
     # The bias is +-25, so each step's surprise has the variance 50^2 x 0.01 x 0.99.
     assert exact(spec(SWITCH)).spread(400) == pytest.approx(sqrt(24.75 / 400), rel=1e-5)
