@@ -17,7 +17,7 @@ from mdpcli.model import Model, Outcomes
 from mdpcli.wording import listing
 
 
-class Step(NamedTuple):
+class ScoredStep(NamedTuple):
     """`reward` is the mean given the next state, which matters if it `is_random`."""
 
     state: str
@@ -33,7 +33,7 @@ class Score:
     """Numbers have the sign they were written with. The probability is given the first state and the actions."""
 
     model: Model
-    steps: list[Step]
+    steps: list[ScoredStep]
     final: Any  # Paid on reaching the horizon, or None.
     has_ended: bool
 
@@ -99,13 +99,13 @@ def score_path(model: Model, states: Sequence[int], actions: Sequence[int]) -> S
     return Score(model, steps, final, at_horizon or bool(model.ends[last]))
 
 
-def _step(model: Model, row: int, target: int, outcomes: Outcomes) -> Step:
+def _step(model: Model, row: int, target: int, outcomes: Outcomes) -> ScoredStep:
     arriving = outcomes.moves.target == target
     chances, rewards = outcomes.moves.probability[arriving], outcomes.reward[arriving]
     probability = chances.sum()
     state = model.states[model.rows.row_state[row]]
     reward = (chances / probability) @ rewards
-    return Step(state, model.action_name(row), reward, model.states[target], probability, len(rewards) > 1)
+    return ScoredStep(state, model.action_name(row), reward, model.states[target], probability, len(rewards) > 1)
 
 
 def _misstep(model: Model, number: int, row: int, target: int, outcomes: Outcomes) -> Diagnostic:

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mdpcli.analysis.comparison import Comparison, Standing
-from mdpcli.analysis.equation import Equation, equation
+from mdpcli.analysis.explanation import Equation, equation
+from mdpcli.analysis.markov_chain import Analysis, analyze_chain
 from mdpcli.analysis.scoring import Score, score_path
-from mdpcli.analysis.tables import Tables
+from mdpcli.analysis.tabulation import Tables
 from mdpcli.api.arguments import checked, find_start, find_state, find_states
 from mdpcli.api.solving import evaluate, in_fractions, resolve_policy, solve
 from mdpcli.diagnostics import Diagnostic, MdpError, SpecError, UsageError
 from mdpcli.model import Model, Names, Schedule
 from mdpcli.wording import among
-
-if TYPE_CHECKING:
-    from mdpcli.analysis.chain import Analysis
 
 
 @checked
@@ -95,12 +93,10 @@ def analyze(
 
     A horizon is ignored, and a policy that changes with the step is held at its step 0.
     """
-    from mdpcli.analysis.chain import analyze_chain
-
     studied = in_fractions(model) if exact else model
     first = find_start(studied, start)
     chosen = resolve_policy(model, policy, tolerance=tolerance, exact=exact)
-    return analyze_chain(studied, studied.under(chosen), first, tolerance, isinstance(chosen, Schedule))
+    return analyze_chain(studied, chosen, first, tolerance)
 
 
 def _unknown(kind: str, words: list[str], names: Names) -> list[Diagnostic]:

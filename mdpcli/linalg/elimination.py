@@ -134,8 +134,12 @@ def substitute(first: Indices, column: Indices, weight: Numbers, pivot: Numbers,
 
 
 @kernel
-def substitute_transposed(first: Indices, column: Indices, weight: Numbers, pivot: Numbers, x: Numbers) -> None:
-    """Solves x = b + gamma x P in place: turns an inflow b into the visits that it makes."""
+def substitute_transposed(
+    first: Indices, column: Indices, weight: Numbers, pivot: Numbers, given: Numbers, x: Numbers
+) -> None:
+    """Solves x = b + gamma x P: turns an inflow b into the visits that it makes."""
+    for state in range(len(x)):
+        x[state] = given[state]
     for state in range(len(x)):
         x[state] /= pivot[state]
         for entry in range(first[2 * state + 1], first[2 * state + 2]):

@@ -1,10 +1,11 @@
-"""Solves a Markov chain's equations, x = b + gamma P x, by whichever way suits their size."""
+"""Solves a Markov chain's equations, x = b + gamma P x or their transpose, by whichever way suits their size."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,14 +39,24 @@ class Factors(NamedTuple):
     def work(self) -> int:
         return int(self.first[-1]) + 2 * len(self.pivot)
 
-    def solve(self, given: Numbers) -> Numbers:
-        x = np.empty_like(given)
-        substitute(*self, given, x, work=self.work)
-        return x
+    @property
+    def rounding(self) -> float:
+        """The relative error of each number that complete factors give for a b >= 0, if only the last state ends.
 
-    def solve_transposed(self, given: Numbers) -> Numbers:
-        x = given.copy()
-        substitute_transposed(*self, x, work=self.work)
+        Eliminating a state that has m moves rounds each row that leads to it m + 2 times, and substitution twice for
+        each entry and once for each state. Nothing is subtracted, so each rounding changes one row by EPSILON / 2 of
+        itself, and the solution by at most twice as much (O'Cinneide 1993). Doubling that covers their products.
+        """
+        lengths = np.diff(self.first)
+        is_multiplier, moves = np.repeat(np.arange(len(lengths)) % 2 == 0, lengths), lengths[1::2]
+        if not moves[:-1].all():  # Underflow has closed a state's last way out.
+            return np.inf
+        entries = int(self.first[-1])
+        return 2 * EPSILON * float(moves[self.column[:entries][is_multiplier]].sum(dtype=float) + 5 * entries)
+
+    def solve(self, given: Numbers, transposed: bool = False) -> Numbers:
+        x = np.empty_like(given)
+        (substitute_transposed if transposed else substitute)(*self, given, x, work=self.work)
         return x
 
 
@@ -57,39 +68,56 @@ class LinearSolver:
 
     def __init__(self, gamma: Fraction, allowance: Allowance | None = None) -> None:
         self.gamma, self.allowance = gamma, allowance or Allowance(asked=True)
+        self.patience = MOST_ITERATIONS
+        self.kept: Factors | None = None  # Only by a solver whose chain stays the same.
         self.level = 0  # In DROPS.
         self.fills_in = False  # Whether complete factors have proved dear.
         self.complete = True  # Whether the last factors left nothing out.
         self.stuck = False  # Whether the last solve fell short.
 
-    def solve(self, chain: Sparse, given: Numbers, guess: Numbers | None = None, reduction: float = 1e-13) -> Numbers:
+    def solve(
+        self,
+        chain: Sparse,
+        given: Numbers,
+        guess: Numbers | None = None,
+        reduction: float = 1e-13,
+        transposed: bool = False,
+    ) -> Numbers:
         """An iterative way stops once the guess's residual has shrunk by `reduction`."""
         self.stuck = False
         if chain.is_exact:
-            factors = self.factor(chain, 0.0)
+            factors = self.complete_factors(chain)
             assert factors is not None
             self.allowance.spend(2 * factors.work, factors.pivot, given)
-            return factors.solve(given)
-        if chain.row_count <= DENSE_STATES:
+            return factors.solve(given, transposed)
+        if chain.row_count <= DENSE_STATES and not self.kept:
             with suppress(np.linalg.LinAlgError):  # Elimination without subtraction copes with those.
-                return np.linalg.solve(self._dense(chain), given)
-        if not self.fills_in and (factors := self.factor(chain, 0.0, CHEAP_WORK * len(chain.target))):
-            return factors.solve(given)
-        self.fills_in = True
-        return self._iterate(chain, given, np.zeros(len(given)) if guess is None else guess.copy(), reduction)
+                return np.linalg.solve(self._dense(chain).T if transposed else self._dense(chain), given)
+        if not self.fills_in and (factors := self.complete_factors(chain)):
+            return factors.solve(given, transposed)
+        values = np.zeros(len(given)) if guess is None else guess.copy()
+        return self._iterate(chain, given, values, reduction, transposed)
 
-    def _iterate(self, chain: Sparse, given: Numbers, values: Numbers, reduction: float) -> Numbers:
+    def complete_factors(self, chain: Sparse, at_any_price: bool = False) -> Factors | None:
+        """None if they cost more than iterating would."""
+        factors = self.kept or self.factor(chain, 0.0, FACTOR_WORK if at_any_price else CHEAP_WORK * len(chain.target))
+        self.fills_in = not factors
+        return factors
+
+    def _iterate(self, chain: Sparse, given: Numbers, values: Numbers, reduction: float, transposed: bool) -> Numbers:
         """BiCGSTAB, started anew with fuller factors whenever those cost much less than the iterations so far."""
-        factors, gamma = self.factor(chain, DROPS[self.level]), float(self.gamma)
+        factors, gamma = self.kept or self.factor(chain, DROPS[self.level]), float(self.gamma)
 
         def apply(x: Numbers) -> Numbers:
+            if transposed:
+                return x - gamma * chain.forward(x, len(x))
             chain.affine(x, -gamma, x, x, image := np.empty_like(x))
             return image
 
         def until_fuller() -> Iterator[None]:
             nonlocal factors
             cost, check = len(chain.target) + (int(factors.first[-1]) if factors else 0), ITERATIONS << 2 * self.level
-            for done in range(MOST_ITERATIONS):
+            for done in range(self.patience):
                 if done == check and self.level + 1 < len(DROPS):
                     check *= 3
                     if fuller := self.factor(chain, DROPS[self.level + 1], done**0.5 * cost):
@@ -103,13 +131,14 @@ class LinearSolver:
         goal = reduction * np.abs(residual).max()
         while not (factors and self.complete):
             level = self.level
-            more, residual, converged = bicgstab(apply, residual, reduction, until_fuller(), factors and factors.solve)
+            precondition = factors and partial(factors.solve, transposed=transposed)
+            more, residual, converged = bicgstab(apply, residual, reduction, until_fuller(), precondition)
             values += more
             self.stuck = not converged and self.level == level
             if converged or self.stuck:
                 return values
             reduction = min(0.5, goal / np.abs(residual).max())
-        return factors.solve(given)
+        return factors.solve(given, transposed)
 
     def factor(self, chain: Sparse, drop: float, budget: float = FACTOR_WORK) -> Factors | None:
         """None as soon as the rows done so far show that all would take more than `budget` operations.

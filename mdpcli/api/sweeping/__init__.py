@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from mdpcli.analysis.sweep import Point, Snapshot, Sweep
+from mdpcli.analysis.sensitivity import Point, Snapshot, Sweep
 from mdpcli.api.arguments import checked
 from mdpcli.api.solving import evaluate, solve
 from mdpcli.api.sweeping.parcel import Parcel

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from mdpcli.linalg.arrays import Indices
+from mdpcli.analysis.markov_chain import Analysis
+from mdpcli.linalg.arrays import Bounded, Indices
 from mdpcli.model.grid import GridCells
 from mdpcli.render.data import Columns, Keyed
 from mdpcli.render.maps import grid_sheet
@@ -18,9 +19,6 @@ from mdpcli.render.numbers import aligned, number
 from mdpcli.render.phrases import from_start, heading
 from mdpcli.render.tables import MOST_ROWS, THE_REST, Bar, add_rows, cut_note, heat_cells, kept, table, value_cells
 from mdpcli.render.text import count, fitted, glued, safe
-
-if TYPE_CHECKING:
-    from mdpcli.analysis.chain import Analysis, Bounded
 
 MOST_CLASSES = 8
 MOST_NAMED = 6
@@ -38,15 +36,15 @@ def as_text(analysis: Analysis, policy_name: str, states: Indices, digits: int) 
     settled = classes.closed[classes.of_state] & analysis.reached
     if shares := analysis.long_run:
         for title, header, among in (
-            (f"Long-run share of time {where}", "share", settled & ~model.ends),
-            (f"Where it ends {where}", "probability", settled & model.ends),
+            (f"Long-run share of time {where}", "share", settled & ~analysis.ends),
+            (f"Where it ends {where}", "probability", settled & analysis.ends),
         ):
             if among[states].any():
                 yield from ("", Text(title, "bold"), *_shares(analysis, shares, states[among[states]], header, digits))
-        if model.ends.any() and (endless := settled & ~model.ends).any():
+        if analysis.ends.any() and (endless := settled & ~analysis.ends).any():
             never = number(shares.values[endless].sum(), shares.errors[endless].sum(), digits)
             yield from ("", Text.assemble(f"The chance {where} that it never ends: ", (never, "bold")))
-    if analysis.steps_to_end and model.ends.any():
+    if analysis.steps_to_end and analysis.ends.any():
         yield from ("", _steps(analysis, analysis.steps_to_end, states, where, digits))
 
 
@@ -64,7 +62,7 @@ def as_json(analysis: Analysis, states: Indices) -> dict[str, Any]:
             for (begin, end), closed, period in zip(*facts, strict=True)
         ),
         "long_run": by_state(analysis.long_run, states),
-        "ends_in": by_state(analysis.long_run, states[model.ends[states]]),
+        "ends_in": by_state(analysis.long_run, states[analysis.ends[states]]),
         "steps_to_end": by_state(analysis.steps_to_end, states),
         "error_bound": analysis.error_bound,
     }
@@ -97,7 +95,7 @@ def _classes(analysis: Analysis) -> Iterator[RenderableType]:
             names = [glued(safe(name)) for name in model.states.take(states[:MOST_NAMED])]
             separator = "; " if any("," in name for name in names) else ", "
             made.add_row(
-                Text("end" if model.ends[states[0]] else kind, "cyan" if kind == "closed" else ""),
+                Text("end" if analysis.ends[states[0]] else kind, "cyan" if kind == "closed" else ""),
                 str(classes.periods[own] or "-"),
                 f"{len(states):,}",
                 separator.join(names + ["..."] * (len(states) > MOST_NAMED)),
@@ -127,11 +125,13 @@ def _steps(
 ) -> Iterator[RenderableType]:
     model, start, title = analysis.model, analysis.start, "Expected steps to the end"
     values, errors = steps
-    going = states[~model.ends[states]]
+    going = states[~analysis.ends[states]]
     sheet = None
     if isinstance(model.states, GridCells) and len(states) == len(model.states):
         sheet = grid_sheet(
-            model.states, title, lambda some: heat_cells(values[some], errors[some], digits - 3, True, model.ends[some])
+            model.states,
+            title,
+            lambda some: heat_cells(values[some], errors[some], digits - 3, True, analysis.ends[some]),
         )
     if sheet and sheet.fits(console.width):
         yield sheet

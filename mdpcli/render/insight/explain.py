@@ -9,7 +9,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from mdpcli.analysis.equation import Backup, Equation
+from mdpcli.analysis.explanation import ActionValue, Equation
 from mdpcli.render.data import Columns, question_json
 from mdpcli.render.numbers import doubles, number
 from mdpcli.render.phrases import heading, proof
@@ -41,7 +41,7 @@ def as_text(equation: Equation, policy_name: str, digits: int) -> Iterator[Rende
 def as_json(equation: Equation) -> dict[str, Any]:
     model, result = equation.model, equation.result
 
-    def backup_json(backup: Backup) -> dict[str, Any]:
+    def backup_json(backup: ActionValue) -> dict[str, Any]:
         terms = model.states.take(backup.next), backup.probability.tolist(), equation.next_values[backup.next].tolist()
         return {
             "action": backup.action,
@@ -70,7 +70,7 @@ def as_csv(equation: Equation) -> Columns:
 
 
 @fitted
-def _lines(console: Console, writer: _Writer, backups: list[Backup]) -> Iterator[Table]:
+def _lines(console: Console, writer: _Writer, backups: list[ActionValue]) -> Iterator[Table]:
     """The heading names the state, so `s` can stand for it where its name would crowd out the numbers."""
     widest = max(len(f"  q({writer.name}, {backup.action}) = ") for backup in backups)
     yield writer.lines(backups, writer.name if widest <= console.width // 2 else "s")
@@ -89,7 +89,7 @@ class _Writer:
         self.reward_errors = {backup.action: error for backup, error in zip(equation.backups, errors, strict=True)}
         self.most_terms = MOST_TERMS // max(min(len(equation.backups), MOST_ACTIONS), 2)
 
-    def shown(self) -> list[Backup]:
+    def shown(self) -> list[ActionValue]:
         """The best actions, or those that the policy takes most, in their own order."""
         backups, sign = self.equation.backups, -1 if self.model.objective.minimize else 1
         merits = [(b.best, sign * b.q) if self.result.is_optimal else (b.weight, 0) for b in backups]
@@ -105,7 +105,7 @@ class _Writer:
         combined = f"{self.best} of q(s,a)" if self.result.is_optimal else "sum of π(a|s) × q(s,a)"
         return f"q(s,a) = {backup}\n{self.own}(s) = {combined}"
 
-    def lines(self, backups: list[Backup], name: str) -> Table:
+    def lines(self, backups: list[ActionValue], name: str) -> Table:
         made = Table.grid(padding=(0, 1, 0, 0))
         for _ in range(4):
             made.add_column(overflow="fold")
@@ -121,7 +121,7 @@ class _Writer:
             made.add_row("", Text(glued(whole), "bold"), "=", right)
         return made
 
-    def legend(self, backups: list[Backup]) -> Iterator[Text]:
+    def legend(self, backups: list[ActionValue]) -> Iterator[Text]:
         listed = [backup for backup in backups if len(backup.next) <= self.most_terms]
         if named := list(dict.fromkeys(state for backup in listed for state in backup.next.tolist())):
             values = [f"{self.later}({safe(self.model.states[s])}) = {self._next_value(s)}" for s in named[:MOST_NAMED]]
@@ -137,7 +137,7 @@ class _Writer:
         if horizon := self.model.criterion.horizon:
             yield Text(f"v is the value with {horizon:,} steps left, and v' with {horizon - 1:,}.")
 
-    def _backup(self, backup: Backup) -> str:
+    def _backup(self, backup: ActionValue) -> str:
         states, values = backup.next, self.equation.next_values
         if len(states) > self.most_terms:
             mean = backup.probability @ values[states]
@@ -153,14 +153,14 @@ class _Writer:
         factor = number(gamma) if self.model.is_exact else number(float(gamma), digits=16)
         return f"{reward} + {factor} × {future}"
 
-    def _combined(self, backups: list[Backup]) -> str:
+    def _combined(self, backups: list[ActionValue]) -> str:
         if self.result.is_optimal:
             more = ["..."] if len(backups) < len(self.equation.backups) else []
             return f"{self.best}({', '.join([*map(self._q, backups), *more])})"
         terms = [_times(backup.weight, self._q(backup)) for backup in backups if backup.weight]
         return _sum(terms + ["..."] * (len(terms) < sum(bool(backup.weight) for backup in self.equation.backups)))
 
-    def _q(self, backup: Backup) -> str:
+    def _q(self, backup: ActionValue) -> str:
         return number(backup.q, backup.q_error, self.digits)
 
     def _value(self) -> str:

@@ -12,7 +12,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from mdpcli.analysis.tables import Pair, StateTable, Tables
+from mdpcli.analysis.tabulation import PairTable, StateTable, Tables
 from mdpcli.linalg.arrays import Indices
 from mdpcli.model import Model
 from mdpcli.render.numbers import aligned, doubles, number
@@ -55,7 +55,7 @@ def as_text(tables: Tables, policy_name: str) -> Iterator[RenderableType]:
 
 @fitted
 def _transitions(
-    console: Console, model: Model, labels: dict[str, list[str]], lines: Sequence[Pair | StateTable], count: int
+    console: Console, model: Model, labels: dict[str, list[str]], lines: Sequence[PairTable | StateTable], count: int
 ) -> Iterator[Table]:
     """A matrix if the terminal is wide enough, else a list of next states for each line."""
 
@@ -82,9 +82,9 @@ def _transitions(
         yield around({"next state": [_spread(line.next) for line in lines]}, numeric=False)
 
 
-def _largest_reward(line: Pair | StateTable) -> float:
+def _largest_reward(line: PairTable | StateTable) -> float:
     """The scale of the rounding in its mean, which must not pass for a reward when gains and losses cancel."""
-    pairs = [line] if isinstance(line, Pair) else line.pairs
+    pairs = [line] if isinstance(line, PairTable) else line.pairs
     return float(np.abs(doubles([reward for pair in pairs for reward in pair.rewards])).max(initial=0))
 
 
@@ -115,7 +115,7 @@ def _policy(tables: Tables, policy_name: str) -> Iterator[RenderableType]:
     yield from cut_note(len(lines), len(acting), advice="Choose with --state; --format json gives all.")
 
 
-def _joint(model: Model, pairs: list[Pair]) -> Iterator[RenderableType]:
+def _joint(model: Model, pairs: list[PairTable]) -> Iterator[RenderableType]:
     """The first few pairs, each with its likeliest outcomes."""
     made = table(
         *_labels(model, []),
@@ -147,7 +147,7 @@ def _final(tables: Tables, final: Any) -> Iterator[RenderableType]:
     yield from (_title("Paid at the horizon", ""), made)
 
 
-def _labels(model: Model, pairs: list[Pair]) -> dict[str, list[str]]:
+def _labels(model: Model, pairs: list[PairTable]) -> dict[str, list[str]]:
     """A state is named once for all of its actions."""
     states = [safe(pair.state) for pair in pairs]
     labels = {"state": [state if state != above else "" for above, state in pairwise(["", *states])]}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpcli.analysis.tables import Pair, StateTable, Tables
+from mdpcli.analysis.tabulation import PairTable, StateTable, Tables
 from mdpcli.linalg.arrays import Indices, owners
 from mdpcli.render.data import Columns, Keyed, in_pieces, question_json
 from mdpcli.wording import fraction_text
@@ -47,7 +47,7 @@ def as_csv(tables: Tables) -> Iterator[Columns]:
 
 
 def _state_json(own: StateTable, tables: Tables) -> dict[str, Any]:
-    def pair_json(pair: Pair) -> dict[str, Any]:
+    def pair_json(pair: PairTable) -> dict[str, Any]:
         data = {"next": pair.next, "mean_reward": pair.mean_reward}
         if not tables.means_only:
             data["rewards"] = [{"p": p, "reward": reward} for reward, p in pair.rewards.items()]

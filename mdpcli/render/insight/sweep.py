@@ -9,7 +9,7 @@ import numpy as np
 from rich.console import RenderableType
 from rich.text import Text
 
-from mdpcli.analysis.sweep import Point, Sweep
+from mdpcli.analysis.sensitivity import Point, Sweep
 from mdpcli.diagnostics import Diagnostic
 from mdpcli.render.data import Columns
 from mdpcli.render.diagnostic_views import diagnostics_json

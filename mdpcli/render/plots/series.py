@@ -20,7 +20,7 @@ from mdpcli.render.traces import change
 from mdpcli.render.view import View
 
 if TYPE_CHECKING:
-    from mdpcli.analysis.sweep import Point, Sweep
+    from mdpcli.analysis.sensitivity import Point, Sweep
     from mdpcli.simulate.episodes import Rollout
 
 MOST_MARKERS = 40

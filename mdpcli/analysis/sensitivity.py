@@ -71,6 +71,7 @@ class Snapshot:
     first_row: Indices
     row_action: Indices
     optimal: Mask
+    in_doubt: Mask
     choices: Indices  # The action of each step and state, and -1 at terminals. One step if all are alike.
     values: Numbers
     errors: Numbers
@@ -95,6 +96,7 @@ class Snapshot:
             rows.first_row,
             model.row_action,
             result.optimal,
+            result.in_doubt,
             choices,
             result.values,
             result.errors,
@@ -103,17 +105,13 @@ class Snapshot:
         )
 
     def point(self, blank: Point, old: Snapshot | None) -> Point:
-        """This point, with the states where the first action of `old` is no longer optimal."""
+        """This point, with the states where the first action of `old` is proven worse, or else is in doubt."""
         point = blank._replace(start_value=self.start[0], start_error=self.start[1], diagnostics=self.warnings)
         if old is None:
             return point
-        positions = {action: position for position, action in enumerate(self.actions)}
-        renumbered = np.array([*(positions.get(action, -2) for action in old.actions), -1])
-        before = np.append(old.choices[0], -1)[self._positions_in(old)]
-        after, row_state = self.choices[0], owners(self.first_row)
-        holds = (before < 0) | (after < 0)
-        holds[row_state[self.optimal & (self.row_action == renumbered[before][row_state])]] = True
-        lost = np.flatnonzero(~holds)
+        before, after = np.append(old.choices[0], -1)[self._positions_in(old)], self.choices[0]
+        lost = self._outside(self.optimal | self.in_doubt, old, before)
+        lost = lost if len(lost) else self._outside(self.optimal, old, before)
         switches = (
             Switch(self.states[s], old.actions[before[s]], self.actions[after[s]]) for s in lost[:MOST_SWITCHES]
         )
@@ -128,11 +126,14 @@ class Snapshot:
     def leaves_doubt_about(self, old: Snapshot, point: Point) -> bool:
         """Whether it takes an evaluation to tell if the policy of `old` is still optimal.
 
-        Without a discount, optimal actions may form a loop that earns nothing, and a horizon has later steps.
-        Under the average criterion, a poor action in a state that is soon left costs no gain.
+        An action in doubt may be a tie. Without a discount, optimal actions may form a loop that earns nothing, and
+        a horizon has later steps. Under the average criterion, a poor action in a transient state costs no gain.
         """
-        is_settled = self.criterion.name == "discounted" or (point.policy_changed and not self.criterion.average)
-        return not is_settled and self.fits(old) and not np.array_equal(self.choices, old.choices)
+        if not self.fits(old) or np.array_equal(self.choices, old.choices):
+            return False
+        if not point.policy_changed:
+            return self.criterion.name != "discounted"
+        return self.criterion.average or not len(self._outside(self.optimal | self.in_doubt, old, old.choices[0]))
 
     def policy(self, model: Model) -> Policy:
         first = Deterministic(model.states, model.actions, self.choices[0])
@@ -142,6 +143,14 @@ class Snapshot:
         differs = self.values != result.values
         loss = np.abs(self.values[differs] - result.values[differs])
         return bool((loss <= (self.errors + result.errors)[differs]).all())
+
+    def _outside(self, rows: Mask, old: Snapshot, before: Indices) -> Indices:
+        """The states where the action `before`, as `old` numbers it, is none of these rows."""
+        positions = {action: position for position, action in enumerate(self.actions)}
+        renumbered = np.array([*(positions.get(action, -2) for action in old.actions), -1])
+        holds, row_state = (before < 0) | (self.choices[0] < 0), owners(self.first_row)
+        holds[row_state[rows & (self.row_action == renumbered[before][row_state])]] = True
+        return np.flatnonzero(~holds)
 
     def _positions_in(self, old: Snapshot) -> Indices:
         """Each state's position in `old`, or -1. A setting may change which states there are."""

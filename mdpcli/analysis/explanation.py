@@ -10,7 +10,7 @@ from mdpcli.model import Model
 from mdpcli.solvers.result import Result
 
 
-class Backup(NamedTuple):
+class ActionValue(NamedTuple):
     """q = reward + gamma x sum(probability x value of the next state); under the average criterion, less the gain."""
 
     action: str | None
@@ -29,7 +29,7 @@ class Equation:
 
     result: Result
     state: int
-    backups: list[Backup]
+    backups: list[ActionValue]
     next_values: Numbers
     next_errors: Numbers
 
@@ -46,12 +46,12 @@ class Equation:
 
 
 def equation(result: Result, state: int) -> Equation:
-    model = result.model
+    model, ahead = result.model, result.ahead  # Refuses first if that is a bias without a proof.
     weights, optimal = model.row_weights(result.policy), result.optimal_in(indices([state]))
 
-    def backup(row: int) -> Backup:
+    def backup(row: int) -> ActionValue:
         moves, _ = model.dynamics.outcomes(indices([row])).moves.merged()
-        return Backup(
+        return ActionValue(
             model.action_name(row),
             model.dynamics.reward[row],
             moves.target,
@@ -62,4 +62,4 @@ def equation(result: Result, state: int) -> Equation:
             bool(optimal[row]),
         )
 
-    return Equation(result, state, list(map(backup, model.rows.of_state(state))), *result.ahead)
+    return Equation(result, state, list(map(backup, model.rows.of_state(state))), *ahead)

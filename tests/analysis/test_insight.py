@@ -3,6 +3,7 @@ import math
 import pytest
 
 import mdpcli
+from mdpcli.solvers.settings import NotCertified
 from tests.insight.helpers import bundled, spec
 
 AS_JSON = ("--format", "json")
@@ -138,3 +139,15 @@ def test_no_flood(mdp, command):
     lines = mdp(name, "specs/jacks-car-rental.yaml", *rest).out.splitlines()
     assert 10 < len(lines) < 150
     assert max(map(len, lines)) <= 80
+
+
+@pytest.mark.parametrize("format", ["table", "json"])
+def test_explain_refuses_without_a_proven_bias(mdp, monkeypatch, format):
+    def unproven(*_):
+        raise NotCertified(0.5)
+
+    monkeypatch.setattr("mdpcli.solvers.answer.bias_of", unproven)
+    ran = mdp("explain", "specs/queue.yaml", "n=0", "--format", format)
+    assert ran.code == 3
+    assert "the bias" in ran.out + ran.err
+    assert mdp("compare", "specs/queue.yaml", "--format", format).code == 0

@@ -1,12 +1,14 @@
 import math
+import subprocess
+import sys
 from fractions import Fraction
 
 import numpy as np
 import pytest
 
 import mdpcli
-from mdpcli.analysis import chain as chains
-from mdpcli.analysis import passage
+from mdpcli.linalg.equations import Factors, LinearSolver
+from tests.conftest import SPECS
 from tests.insight.helpers import bundled, chain, spec
 
 
@@ -47,12 +49,24 @@ def test_small_chains_against_matrix_powers(seed):
     assert analysis.steps_to_end.values == pytest.approx(steps)
 
 
-@pytest.fixture(params=["elimination", "lu", "iteration"])
+@pytest.fixture(params=["elimination", "refined elimination", "iteration", "lu"])
 def way(request, monkeypatch):
-    if request.param != "elimination":
-        monkeypatch.setattr(chains, "Passage", lambda edges, inside, _: passage.Passage(edges, inside, True))
+    def only_in_fractions(solver, chain, at_any_price=False):
+        return solver.factor(chain, 0.0) if chain.is_exact else None
+
+    def stall(solver, chain, given, *_):
+        solver.stuck = True
+        return 0 * given
+
+    if request.param == "refined elimination":
+        monkeypatch.setattr(Factors, "rounding", np.inf)
+    if request.param in ("iteration", "lu"):
+        monkeypatch.setattr(LinearSolver, "complete_factors", only_in_fractions)
+        monkeypatch.setattr("mdpcli.linalg.equations.DENSE_STATES", 0)
     if request.param == "iteration":
-        monkeypatch.setattr(passage, "WIDEST_FOR_LU", -1)
+        monkeypatch.setattr("mdpcli.linalg.residuals.WIDEST_FOR_LU", -1)
+    if request.param == "lu":
+        monkeypatch.setattr(LinearSolver, "_iterate", stall)
 
 
 def test_the_gamblers_ruin(way):
@@ -115,3 +129,71 @@ def test_bounds_hold_against_fractions_with_rare_moves(seed, way):
     for part, exact in ((found.long_run, truth.long_run), (found.steps_to_end, truth.steps_to_end)):
         if part:
             assert_within(part, exact.values.astype(float))
+
+
+def cube(side):
+    """The targets of a walk that stays put at the faces."""
+    place = np.indices((side,) * 3).reshape(3, -1)
+    steps = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
+    return np.transpose([np.ravel_multi_index(place + step[:, None], (side,) * 3, mode="clip") for step in steps])
+
+
+def test_a_cube_with_a_potential():
+    targets, height = cube(18), np.random.default_rng(0).uniform(0, 6, 18**3)
+    weights = np.exp(-height[:, None] - height[targets])  # Symmetric, so shares go with their sums.
+    assert_within(mdpcli.analyze(chain(targets, weights)[0]).long_run, weights.sum(1) / weights.sum())
+
+
+def test_a_hub_that_every_state_may_restart_in():
+    size = 3_000
+    targets = np.transpose([np.minimum(np.arange(size) + 1, size - 1), np.zeros(size, int)])
+    shares = 0.999 ** np.arange(size) * np.append(np.full(size - 1, 0.001), 1)
+    assert_within(mdpcli.analyze(chain(targets, np.array([999, 1]))[0]).long_run, shares)
+
+
+def test_a_tolerance_that_a_long_elimination_cannot_vouch_for():
+    shuffles = np.transpose([np.random.default_rng(seed).permutation(600) for seed in range(4)])
+    analysis = mdpcli.analyze(chain(shuffles)[0], tolerance=1e-12)
+    assert analysis.error_bound <= 1e-12
+    assert_within(analysis.long_run, np.full(600, 1 / 600))
+
+
+def test_a_state_too_sticky_for_one_minus_its_loop(way):
+    model = spec("{terminal: [z], chain: {a: {a: 1 - 1e-30, b: 1e-30}, b: {a: 1/2, z: 1/2}}}")
+    assert mdpcli.analyze(model).steps_to_end.values == pytest.approx([2e30, 1e30, 0], rel=1e-9)
+
+
+WEARING_OUT = {
+    "chain": "chain: {good: {good: 0.9, poor: 0.1}, poor: {good: 0.3, poor: 0.5, gone: 0.2}, gone: gone}",
+    "stages": """
+variables: {x: 0..2}
+then:
+  - {random: {d: "bernoulli((x + 1) / 10 if x < 2 else 0)"}, next: {x: x + d}}
+  - {random: {d: "bernoulli(0.5 if x == 1 else 0)"}, next: {x: x - d}}
+""",
+}
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize(("form", "steps"), [("chain", [30, 20, 0]), ("stages", [65, 45, 0])])
+def test_a_horizon_hides_no_ending(form, steps, exact):
+    model = spec(f"horizon: 5\n{WEARING_OUT[form]}")
+    analysis = mdpcli.analyze(model, exact=exact)
+    assert analysis.steps_to_end.values.tolist() == pytest.approx(steps)
+    assert analysis.ends_in == {model.states[2]: 1}
+
+
+@pytest.mark.parametrize("format", ["table", "json", "csv"])
+@pytest.mark.parametrize("form", WEARING_OUT)
+def test_a_horizon_changes_no_output(mdp, tmp_path, form, format):
+    (tmp_path / "a.yaml").write_text(WEARING_OUT[form])
+    endless, finite = (mdp("analyze", "a.yaml", "--set", own, "--format", format) for own in ("gamma=1", "horizon=5"))
+    assert finite.out.replace("The chain is followed past the horizon.\n", "") == endless.out
+    assert "inf" not in finite.out
+
+
+def test_a_textbook_spec_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "mdpcli", "analyze", SPECS / "student.yaml"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert "numpy" in imported
+    assert not {"numba", "scipy"} & set(imported)

@@ -19,7 +19,7 @@ STATES_AT_A_TIME = 5_000
 Key = TypeVar("Key")
 
 
-class Pair(NamedTuple):
+class PairTable(NamedTuple):
     """A state with one of its actions. `joint` is None when the reward says nothing about the next state."""
 
     state: str
@@ -35,7 +35,7 @@ class StateTable(NamedTuple):
     """The pairs of one state, and what the policy makes of them. A terminal state has none."""
 
     state: str
-    pairs: list[Pair]
+    pairs: list[PairTable]
 
     @property
     def next(self) -> dict[str, Any]:
@@ -62,7 +62,7 @@ class Tables:
     def rows(self) -> Indices:
         return members(self.model.rows.first_row, self.states)[1]
 
-    def pairs(self, rows: Indices) -> list[Pair]:
+    def pairs(self, rows: Indices) -> list[PairTable]:
         model, (moves, rewards) = self.model, self.model.dynamics.outcomes(rows).merged()
         entries = list(
             zip(
@@ -109,7 +109,7 @@ class Tables:
         return f"<Tables of {len(self.states):,} states>"
 
 
-def _pair(state: str, action: str | None, weight: Any, mean: Any, outcomes: list[tuple[str, Any, Any]]) -> Pair:
+def _pair(state: str, action: str | None, weight: Any, mean: Any, outcomes: list[tuple[str, Any, Any]]) -> PairTable:
     targets = _add_up((name, p) for name, _, p in outcomes)
     rewards = dict(sorted(_add_up((reward, p) for _, reward, p in outcomes).items()))
     independent = len(rewards) == 1 or (
@@ -117,7 +117,7 @@ def _pair(state: str, action: str | None, weight: Any, mean: Any, outcomes: list
         and all(math.isclose(p, targets[name] * rewards[reward], rel_tol=1e-12) for name, reward, p in outcomes)
     )
     joint = None if independent else {(name, reward): p for name, reward, p in outcomes}
-    return Pair(state, action, weight, targets, mean, rewards, joint)
+    return PairTable(state, action, weight, targets, mean, rewards, joint)
 
 
 def _add_up(parts: Iterable[tuple[Key, Any]]) -> dict[Key, Any]:

@@ -163,3 +163,42 @@ def test_a_long_sweep_shows_its_change_and_few_other_points(mdp, doors):
     out = mdp("sweep", doors, "--set", "prize=0..4:101").out
     assert "2.04         2.04  ▸ hall: right → left" in out
     assert "12 of 101 points shown. Every change is among them." in out
+
+
+RING = """
+gamma: 0.99999
+params: {r: 1}
+variables: {x: 0..499}
+actions:
+  good: {random: {d: "uniform(0, 3)"}, reward: 1 + (x % 7 - 3) / 10, next: {x: (4 * x + d) * 7 % 500}}
+  other: {random: {d: "uniform(0, 3)"}, reward: r + (x % 7 - 3) / 10, next: {x: (4 * x + d) * 7 % 500}}
+"""
+TWO_ROADS = """
+gamma: 1
+params: {p: 0.5}
+terminal: [out]
+transitions: {hall: {left: {out: p, hall: 1 - p}, right: {out: 0.5, hall: 0.5}}}
+rewards: {hall: {left: p, right: 0.5}}
+"""
+
+
+def test_a_small_loss_at_every_step_is_a_change(tmp_path):
+    (tmp_path / "a.yaml").write_text(RING)
+    assert changes(mdpcli.sweep(tmp_path / "a.yaml", {"r": [0.99, 1, 1.01, 1]})) == [False, False, True, False]
+
+
+def test_a_quicker_road_of_the_same_worth_is_no_change(tmp_path):
+    (tmp_path / "a.yaml").write_text(TWO_ROADS)
+    quickest = [mdpcli.solve(mdpcli.load(tmp_path / "a.yaml", set={"p": p})).policy["hall"] for p in (0.1, 0.9)]
+    assert quickest == ["right", "left"]
+    assert changes(mdpcli.sweep(tmp_path / "a.yaml", {"p": [0.1, 0.9, 0.1]})) == [False] * 3
+
+
+@pytest.mark.parametrize("gamma", [0.9, 1])
+def test_an_action_in_doubt_is_evaluated(doors, monkeypatch, gamma):
+    def only_the_policy(result):
+        return result.model.row_weights(result.policy) > 0
+
+    monkeypatch.setattr(mdpcli.Result, "optimal", property(only_the_policy))
+    monkeypatch.setattr(mdpcli.Result, "in_doubt", property(lambda result: ~only_the_policy(result)))
+    assert changes(mdpcli.sweep(doors, {"gamma": gamma, "prize": "1,2,3"})) == [False, False, True]
