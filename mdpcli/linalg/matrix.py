@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpcli.linalg.arrays import EPSILON, INDEX, NONE, Indices, Numbers, indices, offsets, owners, reduce_groups
+from mdpcli.linalg.arrays import EPSILON, INDEX, NONE, TINY, Indices, Numbers, indices, offsets, owners, reduce_groups
 from mdpcli.runtime.jit import kernel
 
 UNDERFLOW = 1e-300  # More than a row can lose to gradual underflow.
@@ -25,6 +25,15 @@ def row_rounding(length: int) -> float:
     costs EPSILON / 2. Charging k + 6 of them a whole EPSILON covers their products, and the rounding of the bound.
     """
     return (length + 6) * EPSILON
+
+
+@kernel
+def row_underflow(reach: float) -> float:
+    """What a row can lose below the range of doubles, if the sizes of the values that it reads add up to `reach`.
+
+    Each product may be off by a subnormal number, and a probability that was too small for a double by TINY.
+    """
+    return UNDERFLOW * (reach > 0) + 4 * TINY * reach
 
 
 class Sparse(NamedTuple):

@@ -1,6 +1,7 @@
 """Large costs in states that are seldom visited, beside values near 0, against plain sweeps in long hand."""
 
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -70,3 +71,16 @@ rewards: {a: 0.1, c: 0.1}""")
     assert solved.json["start_value"] == pytest.approx(0.1 / 1.7)
     assert "The bias is left out" in mdp("solve", "far.yaml").out
     assert mdp("explain", "far.yaml", "a").code == 3
+
+
+ALL_HEADS = """
+variables: {x: 0..1}
+then: [{random: {d: "binomial(2000, 0.5)"}, reward: paid, next: {x: 1 * (d == 2000)}}]
+"""
+
+
+def test_a_chance_below_the_range_of_doubles_is_not_taken_for_the_least_double():
+    with pytest.raises(mdpcli.PrecisionError, match="too large for a double"):  # The mean wait is 2 ** 2000.
+        mdpcli.solve(load_text("gamma: 1\nterminal: x == 1" + ALL_HEADS.replace("paid", "1")))
+    result = mdpcli.solve(load_text("horizon: 2" + ALL_HEADS.replace("paid", "1e307 * x")))
+    assert abs(Fraction(result.values[0]) - Fraction(10**307, 2**2000)) <= result.errors[0] <= 1e-6

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpcli.graph.pairs import Pairs
 from mdpcli.linalg.arrays import INDEX, NONE, Indices, Numbers, offsets
-from mdpcli.linalg.matrix import UNDERFLOW, Sparse, row_mean, row_rounding
+from mdpcli.linalg.matrix import UNDERFLOW, Sparse, row_mean, row_rounding, row_underflow
 from mdpcli.runtime.jit import kernel
 
 
@@ -74,7 +74,8 @@ class BellmanOperator(NamedTuple):
         doubt = (errors + unit * np.abs(values) + UNDERFLOW * (values != 0)) * (1 + 2 * unit)
         q_errors = unit * reward_size
         self.moves.affine(q_errors, gamma, self.ahead(doubt), q_errors, q_errors)
-        return q_errors
+        reach = self.longest_row * (np.abs(values).max() + errors.max())
+        return np.add(q_errors, row_underflow(reach), out=q_errors, where=q_errors > 0)
 
 
 class PolicyOperator:

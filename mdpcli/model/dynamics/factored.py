@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from mdpcli.diagnostics import SpecError
 from mdpcli.graph.pairs import Pairs
-from mdpcli.linalg.arrays import EPSILON, Indices, Mask, Numbers, mask_of, offsets, owners
+from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Mask, Numbers, indices, mask_of, owners
 from mdpcli.model.dynamics import flatten
 from mdpcli.model.dynamics.bellman import Backup, BellmanOperator, PolicyOperator
 from mdpcli.model.dynamics.sparse import SparseDynamics
 from mdpcli.model.dynamics.stages import Stage, Stages
 from mdpcli.model.outcomes import Draws, Outcomes, StageDraw
 from mdpcli.model.variables import embed
+
+LONG_SEARCH = 32  # Steps.
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,9 +139,18 @@ class FactoredDynamics:
         return FactoredDynamics(self.actions.under(rows, first, weights), self.stages)
 
     def reachable(self, seeds: Mask) -> Mask:
+        """Each step costs a pass over all cells, so a search that goes on for long turns to the unrolled graph."""
         first, target, _ = self.actions.moves
         reached, frontier, edges = seeds, seeds, np.diff(first[self.pairs.first_row])
-        while frontier.any():
+        for steps in count():
+            if not frontier.any():
+                break
+            if steps == LONG_SEARCH:
+                with suppress(SpecError):
+                    unrolled = self.unrolled(self.pairs.terminal)[0]
+                    return unrolled.reachable(mask_of(np.flatnonzero(reached), unrolled.pairs.state_count))[
+                        : len(seeds)
+                    ]
             cells = mask_of(target[np.repeat(frontier, edges)], prod(self.stages.shape))
             frontier = self.stages.forward(cells, Stage.reach) & ~reached
             reached = reached | frontier
@@ -172,8 +186,10 @@ class FactoredDynamics:
         return Draws(*self.actions.all_outcomes, later, cell_state)
 
     def unrolled(self, ends: Mask) -> tuple[SparseDynamics, int]:
-        moves = flatten.unroll(self.stages, self.actions.moves.take(self.pairs.first_row[:-1][~ends]), len(ends))
-        pairs = Pairs(offsets(np.append(~ends, np.ones(moves.row_count - np.count_nonzero(~ends), bool))))
+        kept = ~ends[self.pairs.row_state]
+        moves = flatten.unroll(self.stages, self.actions.moves.take(indices(np.flatnonzero(kept))), len(ends))
+        first_row = self.pairs.keeping(kept).first_row
+        pairs = Pairs(np.append(first_row[:-1], np.arange(first_row[-1], moves.row_count + 1, dtype=INDEX)))
         rounding = max(self.actions.rounding, *(stage.rows.rounding for stage in self.stages.sequence))
         return SparseDynamics(pairs, moves, np.zeros(moves.row_count), rounding=rounding), 1 + len(self.stages.sequence)
 

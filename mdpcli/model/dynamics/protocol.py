@@ -86,4 +86,4 @@ class Dynamics(Protocol):
         """A step as a sampler takes it."""
 
     def unrolled(self, ends: Mask) -> tuple[SparseDynamics, int]:
-        """A chain as a sparse one that begins with the same states, and the moves that it takes for one step."""
+        """As sparse rows that begin with the same states, and the moves in one step. The `ends` may lose theirs."""

@@ -12,7 +12,7 @@ import numpy as np
 from mdpcli.graph.pairs import Pairs
 from mdpcli.graph.transitions import Graph
 from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Mask, Numbers, indices, offsets, reduce_groups
-from mdpcli.linalg.matrix import UNDERFLOW, Sparse, row_rounding
+from mdpcli.linalg.matrix import Sparse, row_rounding, row_underflow
 from mdpcli.model.dynamics.bellman import Backup, BellmanOperator, PolicyOperator
 from mdpcli.model.outcomes import Draws, Outcomes
 from mdpcli.runtime.jit import kernel
@@ -191,4 +191,4 @@ def _advantages(
                 distance += abs(difference)
             advantage[row] = reward[row] + gamma * mean - leak * own
             unit = rounding + row_rounding(first[row + 1] - first[row])
-            error[row] += unit * size + 3 * EPSILON * abs(reward[row]) + UNDERFLOW * (distance > 0)
+            error[row] += unit * size + 3 * EPSILON * abs(reward[row]) + row_underflow(distance)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.linalg.arrays import EPSILON, INDEX, NONE, Indices, Numbers
-from mdpcli.linalg.matrix import UNDERFLOW, Sparse, row_rounding
+from mdpcli.linalg.matrix import Sparse, row_rounding, row_underflow
 from mdpcli.runtime.jit import kernel
 from mdpcli.solvers.problem import SparseProblem
 from mdpcli.solvers.settings import Log, Settings, Solution
@@ -54,7 +54,7 @@ def _settle(rows: _Rows, state: int, values: Numbers, errors: Numbers, policy: I
             error += probability[entry] * errors[target[entry]]
             magnitude += probability[entry] * abs(values[target[entry]])
             touches += abs(values[target[entry]]) + errors[target[entry]]
-        error += (rounding + row_rounding(length)) * (magnitude + error) + UNDERFLOW * (touches > 0)
+        error += (rounding + row_rounding(length)) * (magnitude + error) + row_underflow(touches)
         if not abs(q) + error < inf:
             return False
         high = max(high, q + error)
