@@ -11,8 +11,8 @@ import numpy as np
 from mdpcli.analysis.comparison import Comparison, Standing
 from mdpcli.analysis.explanation import Equation, equation
 from mdpcli.analysis.markov_chain import Analysis, analyze_chain
+from mdpcli.analysis.pair_tables import Tables
 from mdpcli.analysis.scoring import Score, score_path
-from mdpcli.analysis.tabulation import Tables
 from mdpcli.api.arguments import checked, find_start, find_state, find_states
 from mdpcli.api.solving import evaluate, in_fractions, resolve_policy, solve
 from mdpcli.diagnostics import Diagnostic, MdpError, SpecError, UsageError

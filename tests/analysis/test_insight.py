@@ -4,7 +4,7 @@ import pytest
 
 import mdpcli
 from mdpcli.solvers.settings import NotCertified
-from tests.insight.helpers import bundled, spec
+from tests.sample_models import bundled, spec
 
 AS_JSON = ("--format", "json")
 

@@ -9,7 +9,7 @@ import pytest
 import mdpcli
 from mdpcli.linalg.equations import Factors, LinearSolver
 from tests.conftest import SPECS
-from tests.insight.helpers import bundled, chain, spec
+from tests.sample_models import bundled, chain, spec
 
 
 def walk(size, weights=1.0, absorbing=()):

@@ -6,7 +6,7 @@ import pytest
 
 import mdpcli
 from mdpcli.model import Schedule
-from tests.insight.helpers import bundled, spec
+from tests.sample_models import bundled, spec
 
 RARE = "{gamma: 1, terminal: [z], chain: {a: [{p: 0.9995, next: z, reward: 1}, {p: 0.0005, next: z, reward: -10000}]}}"
 WALK = """

@@ -7,7 +7,7 @@ from scipy.stats import chisquare
 import mdpcli
 from mdpcli.runtime import jit
 from mdpcli.simulate import sampler
-from tests.insight.helpers import bundled, chain, spec
+from tests.sample_models import bundled, chain, spec
 
 STAGED = """
 horizon: 1

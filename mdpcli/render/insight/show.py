@@ -12,7 +12,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from mdpcli.analysis.tabulation import PairTable, StateTable, Tables
+from mdpcli.analysis.pair_tables import PairTable, StateTable, Tables
 from mdpcli.linalg.arrays import Indices
 from mdpcli.model import Model
 from mdpcli.render.numbers import aligned, doubles, number

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpcli.analysis.tabulation import PairTable, StateTable, Tables
+from mdpcli.analysis.pair_tables import PairTable, StateTable, Tables
 from mdpcli.linalg.arrays import Indices, owners
 from mdpcli.render.data import Columns, Keyed, in_pieces, question_json
 from mdpcli.wording import fraction_text
