@@ -16,7 +16,7 @@ from mdpcli.model import Listed, Model
 from mdpcli.runtime.disk import is_output, will_read
 from mdpcli.runtime.progress import listening, report
 from mdpcli.spec import discovery, files, limits
-from mdpcli.spec.loader import read_spec
+from mdpcli.spec.loader import json_schema, read_spec
 
 
 @dataclass
@@ -51,8 +51,6 @@ test.__test__ = False  # type: ignore[attr-defined]  # Or pytest would run it wh
 
 def schema() -> dict[str, Any]:
     """The JSON Schema of the spec format."""
-    from mdpcli.spec.schema import json_schema
-
     return json_schema()
 
 

@@ -12,8 +12,8 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from mdpcli.api.arguments import argument, checked, is_many, position_of, start_of
 from mdpcli.diagnostics import Diagnostic, UsageError
-from mdpcli.formats.draft import Draft
-from mdpcli.formats.draft_checks import build
+from mdpcli.formats.draft import Draft, build
+from mdpcli.formats.gym import read_environment
 from mdpcli.formats.labelled import Labels
 from mdpcli.formats.refusals import refuse
 from mdpcli.linalg.arrays import indices
@@ -54,8 +54,6 @@ def from_matrices(P: Any, R: Any, **options: Unpack[Options]) -> Model:
 
 def from_gymnasium(env: Any, **options: Unpack[Options]) -> Model:
     """A model from a toy-text environment. States and actions keep their numbers, and a last state `done` is added."""
-    from mdpcli.formats.gym import read_environment
-
     return _finish(lambda *_: read_environment(env), options)
 
 

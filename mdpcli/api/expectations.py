@@ -12,7 +12,7 @@ from mdpcli.api.solving import evaluate, solve
 from mdpcli.diagnostics import Diagnostic, MdpError, PrecisionError
 from mdpcli.model import Model
 from mdpcli.solvers.result import Result
-from mdpcli.spec.expect import Expectation
+from mdpcli.spec.common import Expectation
 from mdpcli.wording import listing, shown
 
 # Each is tried only if the one before it left the answer open.

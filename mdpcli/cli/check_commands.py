@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -19,16 +19,6 @@ Strict = Annotated[bool, Option("--strict", help="Fail on warnings too.")]
 OnlySpecs = Annotated[
     bool, Option("--only-specs", help="Skip named files that are not specs, as in a folder. For commit hooks.")
 ]
-Format = Annotated[
-    Literal["table", "concise", "json", "csv", "github", "sarif"],
-    Option(
-        "--format",
-        metavar="FORMAT",
-        callback=options.format_by_suffix,
-        help="table, concise, json, csv, github or sarif.",
-        rich_help_panel="Output",
-    ),
-]
 
 
 def validate(
@@ -36,7 +26,7 @@ def validate(
     strict: Strict = False,
     only_specs: OnlySpecs = False,
     set: options.Set = None,
-    format: Format = "table",
+    format: options.ReportFormat = "table",
     output: options.Output = None,
 ) -> None:
     """Report every problem in specs.
@@ -52,7 +42,7 @@ def test(
     strict: Strict = False,
     only_specs: OnlySpecs = False,
     set: options.Set = None,
-    format: Format = "table",
+    format: options.ReportFormat = "table",
     output: options.Output = None,
 ) -> None:
     """Validate specs, then check what each one expects.

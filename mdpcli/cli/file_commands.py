@@ -7,8 +7,7 @@ from typer import Argument
 
 from mdpcli.api.loading import examples as bundled
 from mdpcli.cli import options
-from mdpcli.cli.job import running
-from mdpcli.cli.outputs import check_writable
+from mdpcli.cli.job import check_writable, running
 from mdpcli.diagnostics import UsageError
 from mdpcli.render.examples import describe, examples_text
 from mdpcli.render.text import count, safe

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from mdpcli.api import insight
 from mdpcli.cli import options
 from mdpcli.cli.job import running
 from mdpcli.diagnostics import PrecisionError
@@ -24,7 +25,6 @@ def show(
     Example:
       mdp show student.yaml --policy uniform
     """
-    from mdpcli.api import insight
     from mdpcli.render.insight import show as views
     from mdpcli.render.insight import show_data
 
@@ -62,7 +62,6 @@ def explain(
     Example:
       mdp explain student.yaml C3
     """
-    from mdpcli.api import insight
     from mdpcli.render.insight import explain as views
 
     with running(format, output) as job:
@@ -93,7 +92,6 @@ def score(
     Example:
       mdp score student.yaml C1 study C2 study C3 pub C2 sleep Sleep
     """
-    from mdpcli.api import insight
     from mdpcli.render.insight import score as views
 
     with running(format, output) as job:
@@ -129,7 +127,6 @@ def compare(
     Example:
       mdp compare student.yaml --policy tired --policy uniform
     """
-    from mdpcli.api import insight
     from mdpcli.render.insight import compare as views
 
     with running(format, output) as job:
@@ -165,7 +162,6 @@ def analyze(
     Example:
       mdp analyze student.yaml --policy uniform
     """
-    from mdpcli.api import insight
     from mdpcli.render.insight import analyze as views
 
     with running(format, output) as job:

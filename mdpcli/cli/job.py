@@ -1,11 +1,13 @@
-"""What every command does around its own work: load, warn, write, and turn a refusal into an exit code."""
+"""What every command does around its own work: check its outputs, load, warn, write, and exit on a refusal."""
 
 from __future__ import annotations
 
 import errno
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,16 +16,24 @@ from rich.text import Text
 
 from mdpcli.cli import streams
 from mdpcli.cli.options import settings
-from mdpcli.cli.outputs import check_outputs
-from mdpcli.cli.progress_bar import ProgressBar
 from mdpcli.diagnostics import Diagnostic, MdpError, PrecisionError, UsageError
 from mdpcli.model import Model
 from mdpcli.render.text import safe
-from mdpcli.runtime.disk import atomic_open, writing
+from mdpcli.runtime.disk import atomic_open, open_descriptor, writing
 from mdpcli.runtime.progress import listening, report
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+# Suffixes that name a format, with the results that are in it. Any other, such as .txt or .log, promises nothing.
+HOLDS = {".yaml": ("yaml", "json"), ".yml": ("yaml", "json"), ".sarif": ("sarif",)}
+PICTURES = ".png .svg .jpg .jpeg .gif .bmp .tif .tiff .webp .eps .ps"
+MODELS = ".npz .drn .mdp .pomdp .dot .gv .mmd .prism .nm .pm .jani"
+OTHERS = (
+    ".xlsx .xlsm .xlsb .xls .ods .numbers .tsv .parquet .feather .arrow .orc .avro .jsonl .ndjson .toml .ini .xml "
+    ".html .htm .md .markdown .rst .tex .pdf .doc .docx .odt .rtf .ppt .pptx .ipynb .py .npy .mat .h5 .hdf5 .nc .pkl "
+    ".pickle .rds .rdata .dta .sav .db .sqlite .sqlite3 .sql .zip .gz .tgz .bz2 .xz .zst .7z .tar"
+)
 
 
 class Job:
@@ -31,7 +41,7 @@ class Job:
         self.format = format
         self.output = None if output == Path("-") else output
         self.plot = plot
-        self.progress = ProgressBar()
+        self.progress = streams.ProgressBar()
 
     def load(self, spec: str, assignments: list[str] | None = None) -> Model:
         from mdpcli.api.loading import load
@@ -71,7 +81,7 @@ class Job:
                 streams.send(_encoded(self.format, view), stream)
 
     def draw(self, figure: Figure) -> None:
-        from mdpcli.render.plots import save_figure
+        from mdpcli.render.plots.style import save_figure
 
         assert self.plot
         with atomic_open(self.plot) as file:
@@ -99,7 +109,7 @@ def running(
     job = Job(format, output, plot)
     try:
         try:
-            check_outputs(format, job.output, plot, policy)
+            _check_outputs(format, job.output, plot, policy)
             with (
                 writing(plot, policy, job.output or sys.stdout),
                 listening(job.progress.update if sys.stderr.isatty() else None),
@@ -110,11 +120,8 @@ def running(
     except MdpError as error:
         job.refuse(error.diagnostics)
         raise typer.Exit(3 if isinstance(error, PrecisionError) else 1) from None
-    except UsageError as error:
-        job.complain(str(error))
-        raise typer.Exit(2) from None
-    except OSError as error:
-        job.complain(_in_words(error))
+    except (UsageError, OSError) as error:
+        job.complain(_in_words(error) if isinstance(error, OSError) else str(error))
         raise typer.Exit(2) from None
     finally:
         job.progress.hide()
@@ -138,3 +145,42 @@ def _encoded(format: str, view: Any) -> Iterable[str]:
     from mdpcli.render.data import json_text
 
     return csv_text(view) if format == "csv" else json_text(view)
+
+
+def _check_outputs(format: str, output: Path | None, plot: Path | None, policy: Path | None) -> None:
+    """So that a command fails before its work, and not after it."""
+    for path in filter(None, [output, plot, policy]):
+        from mdpcli.spec.discovery import holds_a_spec
+
+        check_writable(path)
+        if holds_a_spec(path):
+            raise UsageError(f"writing to {path} would destroy the spec that is there; choose another name")
+    if output:
+        _check_suffix(format, output)
+    if plot and plot.suffix.lower() not in (".png", ".svg"):
+        raise UsageError(f"--plot writes a .png or .svg file, not {plot}")
+    if plot and not find_spec("matplotlib"):
+        raise UsageError("--plot needs matplotlib: pip install matplotlib")
+    if policy and policy.suffix.lower() not in (".yaml", ".yml", ".json", ""):
+        raise UsageError(f"--save-policy writes a .yaml or .json file, not {policy}")
+
+
+def _check_suffix(format: str, output: Path) -> None:
+    suffix = output.suffix.lower()
+    if format not in HOLDS.get(suffix, [format]) or suffix in f"{PICTURES} {MODELS} {OTHERS}".split():
+        advice = "name a .csv, .json or .txt file"
+        advice += "; --plot draws pictures" * (suffix in PICTURES.split())
+        advice += "; `mdp convert` writes models" * (suffix in [*MODELS.split(), ".yaml", ".yml"])
+        raise UsageError(f"--output cannot write this result as {suffix}: {advice}")
+
+
+def check_writable(path: Path) -> None:
+    if path.is_dir():
+        fault = errno.EISDIR
+    elif not path.parent.is_dir():
+        fault = errno.ENOENT
+    elif open_descriptor(path) is None and not os.access(path if path.exists() else path.parent, os.W_OK):
+        fault = errno.EACCES
+    else:
+        return
+    raise OSError(fault, os.strerror(fault), str(path))

@@ -1,6 +1,7 @@
 """The arguments that commands share, so that each has one spelling, and how they are read."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,11 +12,12 @@ from mdpcli.diagnostics import UsageError
 from mdpcli.linalg.arrays import Indices, indices
 from mdpcli.model import Model
 from mdpcli.runtime.disk import will_read
+from mdpcli.wording import among
 
 TOLERANCE = 1e-6
 
 
-def format_by_suffix(context: Context, format: str) -> str:
+def _format_by_suffix(context: Context, format: str) -> str:
     """Unless `--format` says otherwise, `--output values.csv` is CSV."""
     suffix = Path(context.params.get("output") or "").suffix[1:].lower()
     source = context.get_parameter_source("format")
@@ -37,46 +39,29 @@ Policy = Annotated[
     ),
 ]
 
+_accuracy = partial(Option, rich_help_panel="Accuracy")
 Tolerance = Annotated[
-    float,
-    Option(
-        "--tolerance",
-        metavar="T",
-        help="Every value is within T x max(1, |value|) of the truth.",
-        rich_help_panel="Accuracy",
-    ),
+    float, _accuracy("--tolerance", metavar="T", help="Every value is within T x max(1, |value|) of the truth.")
 ]
-Relative = Annotated[
-    bool, Option("--relative", help="Within T x |value| instead, for tiny probabilities.", rich_help_panel="Accuracy")
-]
-Exact = Annotated[bool, Option("--exact", help="Work in fractions, and print them.", rich_help_panel="Accuracy")]
+Relative = Annotated[bool, _accuracy("--relative", help="Within T x |value| instead, for tiny probabilities.")]
+Exact = Annotated[bool, _accuracy("--exact", help="Work in fractions, and print them.")]
 
+_output = partial(Option, rich_help_panel="Output")
 State = Annotated[
     list[str] | None,
-    Option(
-        "--state",
-        metavar="NAME",
-        help="Report only these states. With variables, x=0 selects a slice. Repeatable.",
-        rich_help_panel="Output",
+    _output(
+        "--state", metavar="NAME", help="Report only these states. With variables, x=0 selects a slice. Repeatable."
     ),
 ]
-Format = Annotated[
-    Literal["table", "json", "csv"],
-    Option(
-        "--format",
-        metavar="FORMAT",
-        callback=format_by_suffix,
-        help="table, or json or csv, which are never cut.",
-        rich_help_panel="Output",
-    ),
+_format = partial(_output, "--format", metavar="FORMAT", callback=_format_by_suffix)
+Format = Annotated[Literal["table", "json", "csv"], _format(help="table, or json or csv, which are never cut.")]
+ReportFormat = Annotated[
+    Literal["table", "concise", "json", "csv", "github", "sarif"],
+    _format(help="table, concise, json, csv, github or sarif."),
 ]
-Output = Annotated[
-    Path | None,
-    Option("--output", metavar="FILE", is_eager=True, help="Write the result to a file.", rich_help_panel="Output"),
-]
-Plot = Annotated[
-    Path | None, Option("--plot", metavar="FILE", help="Draw the result as PNG or SVG.", rich_help_panel="Output")
-]
+Output = Annotated[Path | None, _output("--output", metavar="FILE", is_eager=True, help="Write the result to a file.")]
+Plot = Annotated[Path | None, _output("--plot", metavar="FILE", help="Draw the result as PNG or SVG.")]
+SavePolicy = Annotated[Path | None, _output("--save-policy", metavar="FILE", help="Write the policy as YAML or JSON.")]
 
 
 def settings(assignments: list[str] | None) -> dict[str, str]:
@@ -99,8 +84,6 @@ def selected_states(model: Model, patterns: list[str] | None) -> Indices:
     parts = [model.states.select(pattern) for pattern in patterns]
     for pattern, part in zip(patterns, parts, strict=True):
         if not len(part):
-            from mdpcli.wording import among
-
             raise UsageError(f"no state matches {pattern!r}; {among(pattern, model.states)}")
     states = np.concatenate(parts)
     return states[np.sort(np.unique(states, return_index=True)[1])]
@@ -116,7 +99,5 @@ def chosen_policy(model: Model, option: str | None) -> tuple[str | None, str]:
         return None, ""
     if model.policies.own is None and option is not None:
         raise UsageError("--policy without a value means the spec's own policy, and this spec has none")
-    return (
-        None,
-        "the optimal policy" if model.policies.own is None or model.policies.own == "optimal" else "the spec's policy",
-    )
+    is_optimal = model.policies.own is None or model.policies.own == "optimal"
+    return None, "the optimal policy" if is_optimal else "the spec's policy"

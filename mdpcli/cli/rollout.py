@@ -63,7 +63,7 @@ def rollout(
             relative=relative,
         )
         if plot:
-            from mdpcli.render.plots import rollout_figure
+            from mdpcli.render.plots.series import rollout_figure
 
             job.draw(rollout_figure(played, policy_name))
         if format == "csv" and seed is None:

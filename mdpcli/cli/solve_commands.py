@@ -1,6 +1,5 @@
 """`mdp solve`, `mdp evaluate` and `mdp sweep`."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Exit, Option
@@ -23,10 +22,6 @@ Method = Annotated[
 ]
 Q = Annotated[bool, Option("--q", help="Also give the value of each action.")]
 Trace = Annotated[bool, Option("--trace", help="Also give the values after each iteration.")]
-SavePolicy = Annotated[
-    Path | None,
-    Option("--save-policy", metavar="FILE", help="Write the policy as YAML or JSON.", rich_help_panel="Output"),
-]
 
 
 def solve(
@@ -42,7 +37,7 @@ def solve(
     format: options.Format = "table",
     output: options.Output = None,
     plot: options.Plot = None,
-    save_policy: SavePolicy = None,
+    save_policy: options.SavePolicy = None,
 ) -> None:
     """Find the optimal values and policy.
 
@@ -101,7 +96,7 @@ def _check_one_table(format: str, q: bool, trace: bool) -> None:
 def _deliver(job: Job, view: View) -> None:
     job.warn(view.result.warnings)
     if job.plot:
-        from mdpcli.render.plots import result_figure
+        from mdpcli.render.plots.landscapes import result_figure
 
         job.draw(result_figure(view))
     if job.format == "table":
@@ -153,7 +148,7 @@ def sweep(
             csv=lambda: views.as_csv(swept),
         )
         if plot:
-            from mdpcli.render.plots import sweep_figure
+            from mdpcli.render.plots.series import sweep_figure
 
             job.draw(sweep_figure(swept))
         if faults := {point.fault.code for point in swept.rows if point.fault}:

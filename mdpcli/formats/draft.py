@@ -1,4 +1,4 @@
-"""A model's arrays as they were read, before any check."""
+"""A model's arrays as they were read, and the checks that make them a model. Every import ends here."""
 
 from __future__ import annotations
 
@@ -10,10 +10,36 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
-from mdpcli.formats.refusals import MOST_REPORTED, Locator, refuse
-from mdpcli.formats.sums import is_far_off, sum_problem
-from mdpcli.linalg.arrays import EPSILON, Indices, Mask, Numbers, indices, members, offsets, owners
-from mdpcli.model import Criterion, Names, Start
+from mdpcli.formats.refusals import MOST_REPORTED, Locator, first_few, refuse
+from mdpcli.formats.sums import ROUNDED_SUM, is_far_off, is_off, sum_problem
+from mdpcli.linalg.arrays import (
+    EPSILON,
+    Indices,
+    Mask,
+    Numbers,
+    as_fractions,
+    indices,
+    mask_of,
+    members,
+    offsets,
+    owners,
+    reduce_groups,
+)
+from mdpcli.linalg.matrix import Sparse
+from mdpcli.model import (
+    Criterion,
+    Model,
+    Names,
+    Objective,
+    Origin,
+    Outcomes,
+    Pairs,
+    Quantities,
+    SparseDynamics,
+    Start,
+    assemble,
+)
+from mdpcli.runtime.jit import kernel
 
 
 class Places(NamedTuple):
@@ -74,22 +100,17 @@ class Draft:
 
     def ending_at(self, states: Indices) -> Draft:
         """With these states terminal. They may do no more than stay where they are for nothing."""
-        ends = np.zeros(len(self.states), bool)
-        ends[states] = True
+        ends = mask_of(states, len(self.states))
         row = owners(self.first_entry)
         state = owners(self.first_row)[row]
         possible = ends[state] & (self.probability != 0)
         moves, pays = self.target != state, (self.reward if self.pays_by_entry else self.reward[row]) != 0
+        pays &= ~np.isin(row, row[possible & moves])
         found = [
             Diagnostic(code, f"{self.pair(at)} {fault}, but the state is terminal", self.places.row(at), fix)
             for code, faulty, fault, fix in [
                 ("terminal-has-transitions", moves, "moves on", "a terminal state may only loop to itself"),
-                (
-                    "terminal-has-reward",
-                    pays & ~np.isin(row, row[possible & moves]),
-                    "pays",
-                    "pay it on the move that enters the state",
-                ),
+                ("terminal-has-reward", pays, "pays", "pay it on the move that enters the state"),
             ]
             for at in np.unique(row[possible & faulty])[:MOST_REPORTED].tolist()
         ]
@@ -137,3 +158,154 @@ def weighted_start(weights: Numbers, span: Span | None = None) -> Start:
     if is_far_off(total):
         raise SpecError(sum_problem("start states", weights[states].tolist(), span))
     return Start(states, weights[states] / total, explicit=True)
+
+
+def build(draft: Draft) -> Model:
+    """Check the draft and make it a model, which shares every array that need not change and is not borrowed."""
+    draft, is_faulty, worst, longest = _surveyed(draft)  # Quick, and tells whether to look closer.
+    noise = (longest + 2) * EPSILON
+    with np.errstate(all="ignore"):
+        is_clean = not is_faulty and worst <= noise and np.isfinite(draft.reward.sum())
+        found = _dead_ends(draft) + ([] if is_clean else _faults(draft))
+    if any(problem.severity == "error" for problem in found):
+        raise SpecError(*found, *draft.warnings)
+    # A row that misses 1 by mere noise is left as it is, and that much further from the model as written.
+    rounding = draft.rounding + (worst + noise if is_clean else 0)
+    return assemble(
+        draft.states,
+        None if draft.is_chain else draft.actions,
+        _quantities(draft, rescale=not is_clean, rounding=rounding),
+        lambda: _quantities(_in_fractions(draft), rescale=True, rounding=0),
+        Objective(draft.criterion or Criterion(), draft.minimize, draft.has_rewards),
+        Origin(draft.places.file, draft.places.state, (*draft.warnings, *found), {}, draft.name, draft.description),
+    )
+
+
+def _surveyed(draft: Draft) -> tuple[Draft, int, float, int]:
+    """The draft with arrays of its own, and what `_survey_rows` finds."""
+    given = draft.first_entry, draft.target, draft.probability, draft.reward
+    own = [np.empty(len(array) * draft.is_borrowed, array.dtype) for array in given]
+    own[0][:1] = draft.first_entry[0]
+    arrays = Sparse(*given[:3]), draft.reward, len(draft.states), Sparse(*own[:3]), own[3]
+    parts = _survey_rows.over(len(draft.row_action), *arrays, work=len(draft.target))
+    is_faulty, worst, longest = map(max, zip(*parts, strict=True))
+    if draft.is_borrowed:
+        first, target, probability, reward = map(np.copy, given) if is_faulty else own  # A fault may stop the survey.
+        draft = replace(draft, first_entry=first, target=target, probability=probability, reward=reward)
+    return draft, is_faulty, worst, longest
+
+
+def _quantities(draft: Draft, *, rescale: bool, rounding: float) -> Quantities:
+    pairs, by_entry = Pairs(draft.first_row, draft.row_action), draft.pays_by_entry
+    paid = draft.reward if by_entry else np.broadcast_to(0.0, draft.target.shape)
+    outcomes = Outcomes(Sparse(draft.first_entry, draft.target, draft.probability), paid)
+    if rescale:
+        outcomes = outcomes.rescaled()
+        rounding += (int(outcomes.moves.lengths.max(initial=0)) + 2) * EPSILON
+    if by_entry:
+        dynamics = SparseDynamics.from_outcomes(pairs, lambda: outcomes, rounding)
+    else:
+        dynamics = SparseDynamics(pairs, outcomes.moves, draft.reward, rounding=rounding + draft.rounding)
+    return Quantities(dynamics, draft.start, draft.final)
+
+
+def _in_fractions(draft: Draft) -> Draft:
+    probability, reward = draft.exact() if draft.exact else map(as_fractions, (draft.probability, draft.reward))
+    shares = as_fractions(draft.start.probability.astype(float))
+    return replace(
+        draft,
+        probability=probability,
+        reward=reward,
+        start=draft.start._replace(probability=shares / shares.sum()),
+        final=None if draft.final is None else as_fractions(draft.final),
+    )
+
+
+@kernel
+def _survey_rows(
+    begin: int, end: int, rows: Sparse, reward: Numbers, state_count: int, own: Sparse, own_reward: Numbers
+) -> tuple[int, float, int]:
+    """How many entries are out of range or zero, how far from 1 a row's sum gets, and the longest row.
+
+    Unless they are empty, `own` and `own_reward` get a copy, so that the arrays are read only once.
+    """
+    faults, worst, longest, copies = 0, 0.0, 0, len(own_reward) > 0
+    for row in range(begin, end):
+        start, stop = rows.first[row], rows.first[row + 1]
+        if not start < stop <= len(rows.target):
+            return 1, worst, longest
+        if copies:
+            own.first[row + 1], own_reward[row] = stop, reward[row]
+        total = 0.0
+        for entry in range(start, stop):
+            target, probability = rows.target[entry], rows.probability[entry]
+            if copies:
+                own.target[entry], own.probability[entry] = target, probability
+            total += probability
+            faults += not (probability > 0) & (target < state_count)
+        worst = max(worst, abs(total - 1))
+        longest = max(longest, stop - start)
+    return faults, worst, longest
+
+
+def _dead_ends(draft: Draft) -> list[Diagnostic]:
+    stuck = draft.first_row[1:] == draft.first_row[:-1]
+    if draft.terminal is not None:
+        stuck &= ~draft.terminal
+    fix = "if episodes end there, list it under `terminal`, or give it an action that stays there and pays 0"
+
+    def problem(state: int) -> Diagnostic:
+        name, span = draft.states[state], draft.places.state(state)
+        if state < len(stuck) - draft.undeclared:
+            return Diagnostic("dead-end", f"state {name} has no actions", span, fix)
+        message = f"{name} only ever occurs as a next state"
+        return Diagnostic("unknown-state", message, span, f"check the spelling; {fix}")
+
+    return list(map(problem, first_few(stuck)))
+
+
+def _faults(draft: Draft) -> list[Diagnostic]:
+    if (draft.first_entry[1:] < draft.first_entry[:-1]).any():
+        return [Diagnostic("wrong-type", "the offsets of the rows are not ascending")]
+    probability, places = draft.probability, draft.places
+
+    def at_entries(code: str, faulty: Mask, numbers: Numbers, message: str) -> list[Diagnostic]:
+        return [
+            Diagnostic(
+                code, message.format(draft.pair(bisect_right(draft.first_entry, at) - 1), numbers[at]), places.entry(at)
+            )
+            for at in first_few(faulty)
+        ]
+
+    finite = np.isfinite(probability)
+    in_range = (probability >= 0) & (probability <= 1 + ROUNDED_SUM)
+    found = at_entries("bad-number", ~finite, probability, "{} has the probability {}")
+    found += at_entries(
+        "probability-range", finite & ~in_range, probability, "{} has the probability {}, outside 0 to 1"
+    )
+    found += at_entries("unknown-state", draft.target >= len(draft.states), draft.target, "{} leads to no state: {}")
+    unpaid = ~np.isfinite(draft.reward)
+    if draft.pays_by_entry:
+        found += at_entries("bad-number", unpaid, draft.reward, "{} pays {}")
+    else:
+        fix = "leave out the pair if the action is not available"
+        found += [
+            Diagnostic("bad-number", f"{draft.pair(row)} pays {draft.reward[row]}", places.row(row), fix)
+            for row in first_few(unpaid)
+        ]
+    return found + _bad_sums(draft, reduce_groups(np.logical_and, in_range, draft.first_entry, empty=True))
+
+
+def _bad_sums(draft: Draft, judged: Mask) -> list[Diagnostic]:
+    first, probability = draft.first_entry, draft.probability
+    sums = np.where(judged, reduce_groups(np.add, probability, first), 1)
+
+    def problem(row: int) -> Diagnostic:
+        shares = probability[first[row] : first[row + 1]].tolist()
+        return sum_problem(f"next states of {draft.pair(row)}", shares, draft.places.row(row))
+
+    found = list(map(problem, first_few(is_far_off(sums))))
+    if len(rounded := np.flatnonzero(is_off(sums) & ~is_far_off(sums))):
+        others = f", as were those of {len(rounded) - 1:,} more" * (len(rounded) > 1)
+        found.append(problem(int(rounded[0]))._replace(help=f"they were rescaled{others}"))
+    return found

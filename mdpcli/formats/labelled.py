@@ -55,11 +55,8 @@ def aligned(given: Any, what: str, *axes: Labels | None) -> Any:
     """A labelled array as a bare one, in the order of these axes. Anything else stays as it is."""
     if not is_labelled(given):
         return given
-    if (
-        given.ndim == len(axes) == 2
-        and axes[0] is axes[1]
-        and len({frozenset(map(str, own)) for own in given.axes}) > 1
-    ):
+    is_square = given.ndim == len(axes) == 2 and axes[0] is axes[1]
+    if is_square and len({frozenset(map(str, own)) for own in given.axes}) > 1:
         raise UsageError(f"{what} must have the same labels on its rows and its columns")
     array = given.to_numpy()
     for number, (axis, labels) in enumerate(zip(axes, given.axes, strict=False)):

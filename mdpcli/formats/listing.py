@@ -18,8 +18,6 @@ from mdpcli.runtime import progress
 MOST_EXACT = 20_000  # Entries, up to which numbers are taken from the model as written and not from its doubles.
 BATCH = 50_000  # Entries.
 
-Speller = Callable[[Numbers], list[str]]
-
 
 class Batch(NamedTuple):
     """Consecutive states, with offsets that count from the batch's own first row and outcome."""

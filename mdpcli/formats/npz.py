@@ -107,12 +107,11 @@ def _draft(arrays: dict[str, Any], path: Path) -> Draft:
         raise ValueError("its gamma or horizon is out of range")
     _check_layout(len(states), len(actions), header["is_chain"], arrays)
     weights = np.bincount(arrays["start_state"], arrays["start_probability"], len(states))
+    layout = ("first_row", "row_action", "first_entry", "target", "probability", "reward")
     return Draft(
         states,
         actions,
-        **{
-            name: arrays[name] for name in ("first_row", "row_action", "first_entry", "target", "probability", "reward")
-        },
+        **{name: arrays[name] for name in layout},
         terminal=np.diff(arrays["first_row"]) == 0,
         minimize=header["minimize"],
         is_chain=header["is_chain"],

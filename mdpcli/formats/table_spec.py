@@ -3,11 +3,10 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.formats.listing import Batch, Listing, Speller, exact_texts, joined
+from mdpcli.formats.listing import Batch, Listing, exact_texts, joined
 from mdpcli.linalg.arrays import Numbers, offsets, owners, reduce_groups
 from mdpcli.model import Policy, Schedule
 from mdpcli.wording import safe
@@ -18,13 +17,8 @@ PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[A-Za-z][A-Za-z0
 Section = tuple[str, str | Iterable[list[str]]]  # A key with one line, or with the entries of a mapping in batches.
 
 
-class Notation(NamedTuple):
-    name: Callable[[str], str]
-    numbers: Speller
-
-
 def yaml_text(listing: Listing) -> Iterator[str]:
-    for key, body in _Spec(listing, Notation(_yaml_name, exact_texts)).sections():
+    for key, body in _Spec(listing, _yaml_name, exact_texts).sections():
         yield f"{key}:"
         if isinstance(body, str):
             yield f" {body}"
@@ -34,7 +28,7 @@ def yaml_text(listing: Listing) -> Iterator[str]:
 
 
 def json_text(listing: Listing) -> Iterator[str]:
-    for position, (key, body) in enumerate(_Spec(listing, Notation(json.dumps, _json_numbers)).sections()):
+    for position, (key, body) in enumerate(_Spec(listing, json.dumps, _json_numbers).sections()):
         yield f'{"," if position else "{"}\n  "{key}": '
         if isinstance(body, str):
             yield body
@@ -57,9 +51,9 @@ def _json_numbers(numbers: Numbers) -> list[str]:
 
 
 class _Spec:
-    def __init__(self, listing: Listing, notation: Notation) -> None:
+    def __init__(self, listing: Listing, name: Callable[[str], str], numbers: Callable[[Numbers], list[str]]) -> None:
         self.listing, self.model = listing, listing.model
-        self.name, self.numbers = notation
+        self.name, self.numbers = name, numbers
         self.states, self.actions = listing.state_names(self.name), listing.action_names(self.name)
 
     def sections(self) -> Iterator[Section]:
@@ -86,9 +80,8 @@ class _Spec:
             yield "final", [_entries(self.states[paying], self.numbers(model.final[paying]))]
         if original.policies.own is not None and not isinstance(original.policies.own, Schedule):
             yield "policy", self._policy(original.policies.own)
-        if kept := {
-            name: policy for name, policy in original.policies.named.items() if not isinstance(policy, Schedule)
-        }:
+        kept = {name: policy for name, policy in original.policies.named.items() if not isinstance(policy, Schedule)}
+        if kept:
             yield "policies", [_entries(map(self.name, kept), map(self._policy, kept.values()))]
 
     def _distribution(self, outcomes: Numbers, shares: Numbers) -> str:

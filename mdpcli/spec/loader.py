@@ -1,4 +1,4 @@
-"""From the root of a tree to a model: picks the form, and reads what all forms share."""
+"""The forms of a spec: picks one and reads what all share, and gives the JSON Schema of them all."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,8 +11,7 @@ from mdpcli.diagnostics import SpecError
 from mdpcli.linalg.arrays import filled
 from mdpcli.model import Model, Objective, Policies, Quantities, assemble
 from mdpcli.spec import common, files
-from mdpcli.spec.expect import Expectation, read_expectations
-from mdpcli.spec.keys import Key, meaning
+from mdpcli.spec.keys import Key, Schema, meaning, record
 from mdpcli.spec.params import read_params, read_settings
 from mdpcli.spec.policy_reader import BUILT_IN, Choice, PolicyReader
 from mdpcli.spec.reading import Fields, Reading
@@ -31,10 +30,10 @@ ANY_FORM = {**common.KEYS, **dict.fromkeys(FORMS, Key("", {})), **table_form.KEY
 
 class Spec(NamedTuple):
     model: Model
-    expectations: list[Expectation]
+    expectations: list[common.Expectation]
 
 
-def form_module(key: str) -> ModuleType:
+def _form_module(key: str) -> ModuleType:
     return import_module(f"mdpcli.spec.{FORMS[key]}")
 
 
@@ -59,8 +58,8 @@ def _read(reading: Reading, root: Node, settings: Mapping[str, Any], with_expect
         return None
     form = _choose_form(reading, root)
     top = reading.fields(root, {**common.KEYS, **form.KEYS} if form else _keys_of_every_form(), "the spec") or {}
-    if "mdp" in top:
-        common.read_version(reading, top["mdp"])
+    if "mdp" in top and top["mdp"].value != "1":
+        reading.wrong_type(top["mdp"], "mdp, the version of the spec format,", "1")
     if "allow" in top:
         common.read_allow(reading, top["allow"])
     overrides = read_settings(top, settings)
@@ -82,7 +81,7 @@ def _read(reading: Reading, root: Node, settings: Mapping[str, Any], with_expect
     model = _with_common_keys(reading, {name: top[name] for name in top.keys() - form.KEYS.keys()}, model, pays)
     policies = _read_policies(reading, top, model)
     policy = policies.read(top["policy"], "the policy") if "policy" in top else None
-    expectations = read_expectations(policies, top["expect"]) if "expect" in top and with_expect else []
+    expectations = common.read_expectations(policies, top["expect"]) if "expect" in top and with_expect else []
     named = {name: choice for name, choice in policies.named.items() if choice is not None}
     return Spec(replace(model, policies=Policies(policy, named)), expectations)
 
@@ -118,12 +117,12 @@ def _choose_form(reading: Reading, root: Node) -> ModuleType | None:
     for name in given[1:]:
         help = "a spec describes its model in one way" + ("; constants go under params" * ("variables" in given))
         reading.report("conflicting-keys", f"the spec has both {given[0]} and {name}", root[name].key, help)
-    return form_module(given[0]) if len(given) == 1 else None
+    return _form_module(given[0]) if len(given) == 1 else None
 
 
 def _keys_of_every_form() -> dict[str, Key]:
     """For a spec whose form is unknown: none of them is wrong, and none is needed."""
-    keys = {name: key for form in FORMS for name, key in form_module(form).KEYS.items()}
+    keys = {name: key for form in FORMS for name, key in _form_module(form).KEYS.items()}
     return {name: key._replace(required=False) for name, key in {**keys, **common.KEYS}.items()}
 
 
@@ -169,3 +168,24 @@ def _read_policies(reading: Reading, top: Fields, model: Model) -> PolicyReader:
         else:
             named[name] = policies.read(node, f"the policy {name}")
     return policies
+
+
+def json_schema() -> Schema:
+    """From the same definitions of keys that the readers use. Draft 7, which editors know best."""
+    from mdpcli.spec.variables.rules import RULE_KEYS
+
+    shared = record(common.KEYS)["properties"]
+    forms = []
+    for form in FORMS:
+        keys = {name: key for name, key in _form_module(form).KEYS.items() if name == form or name not in FORMS}
+        own = record(keys)
+        own["properties"] = {**{name: {"$ref": f"#/definitions/{name}"} for name in shared}, **own["properties"]}
+        forms.append({"title": form, **own, "required": sorted({form, *own.get("required", ())})})
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "mdp spec",
+        "description": "A finite Markov decision process, and the question that is asked of it.",
+        "type": "object",
+        "oneOf": forms,
+        "definitions": {**shared, "rule": record(RULE_KEYS)},
+    }

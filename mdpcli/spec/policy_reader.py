@@ -78,7 +78,7 @@ class PolicyReader:
         states = self.model.states
         is_word = node.is_text and node.value.isidentifier() and bool(node.value.strip("vo"))
         if node.is_text and node.value and isinstance(states, GridCells) and not is_word:
-            from mdpcli.spec.grid.arrows import read_arrows
+            from mdpcli.spec.grid.drawing import read_arrows
 
             return read_arrows(self.reading, node, self.model)
         if node.is_list and isinstance(states, Assignments):

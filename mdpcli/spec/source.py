@@ -1,21 +1,17 @@
 """The `source` form: a model that another tool's file, or a Gymnasium environment, describes."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from mdpcli.formats.draft import Draft, build
 from mdpcli.linalg.arrays import indices
 from mdpcli.model import Model
 from mdpcli.spec.keys import TEXT, Key, record
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.tree import Node
-
-if TYPE_CHECKING:
-    from mdpcli.formats.draft import Draft
 
 SUFFIXES = (".csv", ".tsv", ".npz", ".mdp", ".pomdp", ".drn", ".drn.gz")
 
@@ -42,8 +38,6 @@ def is_model_file(path: Path) -> bool:
 
 
 def read(reading: Reading, top: Fields) -> Model | None:
-    from mdpcli.formats.draft_checks import build
-
     source = top["source"]
     if source.is_text and not source.is_empty:
         reading.wrong_type(source, "source", "a mapping", f"write source: {{file: {source.value[:60]}}}")

@@ -8,9 +8,8 @@ from contextlib import ExitStack
 import pytest
 
 import mdpcli
-from mdpcli.api.sweeping import workers
 from mdpcli.api.sweeping.points import grid_of
-from mdpcli.runtime import progress
+from mdpcli.runtime import progress, workers
 from tests.conftest import SPECS
 
 TWO_DOORS = """

@@ -78,7 +78,7 @@ with atomic_open(pathlib.Path("out")) as file:
 def test_workers_end_with_their_parent(tmp_path, number):
     text = """
 import os, time
-from mdpcli.api.sweeping.workers import in_processes
+from mdpcli.runtime.workers import in_processes
 
 def work(shared, task):
     os.write(1, b"working\\n")

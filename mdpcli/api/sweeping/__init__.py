@@ -13,9 +13,9 @@ from mdpcli.api.arguments import checked
 from mdpcli.api.solving import evaluate, solve
 from mdpcli.api.sweeping.parcel import Parcel
 from mdpcli.api.sweeping.points import as_number, grid_of
-from mdpcli.api.sweeping.workers import in_processes, on_cluster
 from mdpcli.diagnostics import Diagnostic, MdpError, SpecError, UsageError
 from mdpcli.runtime import progress
+from mdpcli.runtime.workers import in_processes, on_cluster
 
 Settings = dict[str, str]
 

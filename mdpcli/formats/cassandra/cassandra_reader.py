@@ -8,8 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
-from mdpcli.formats.cassandra.entries import MOST_PAIRS, Axis, Distribution, Probabilities, Rewards, check_size
-from mdpcli.formats.cassandra.statements import Statement, read_statements
+from mdpcli.formats.cassandra.statements import (
+    MOST_PAIRS,
+    Axis,
+    Distribution,
+    Probabilities,
+    Rewards,
+    Statement,
+    check_size,
+    read_statements,
+)
 from mdpcli.formats.draft import Draft, Places, weighted_start
 from mdpcli.formats.refusals import MOST_REPORTED, hidden_state_warning, line_span, refuse
 from mdpcli.formats.sums import is_far_off, sum_problem

@@ -1,7 +1,5 @@
 """Reads CSV as spreadsheets save it: one line for each outcome, below a header."""
 
-from __future__ import annotations
-
 import csv
 import re
 import unicodedata
@@ -62,7 +60,7 @@ def read_csv(path: Path) -> Draft:
     return _draft(header, columns, Lines(str(path), line, indices(widths)[line - 1]))
 
 
-def _batches(file: IO[str], widths: array[int], name: str) -> Iterator[Iterator[str]]:
+def _batches(file: IO[str], widths: "array[int]", name: str) -> Iterator[Iterator[str]]:
     """Lines, of which it notes the widths."""
     while batch := list(islice(iter(partial(file.readline, LONGEST_LINE), ""), 20)):
         widths.extend(map(len, map(str.rstrip, batch)))
@@ -93,12 +91,8 @@ def _check_columns(cells: list[str], names: list[str | None], span: Span) -> Non
         if names.count(name) > 1:
             refuse("duplicate-key", f"there are two columns for {name}", span)
     if "reward" in names and "cost" in names:
-        refuse(
-            "mixed-objective",
-            "there is a column of rewards and one of costs",
-            span,
-            "subtract one from the other, in a single column",
-        )
+        fix = "subtract one from the other, in a single column"
+        refuse("mixed-objective", "there is a column of rewards and one of costs", span, fix)
     for cell in cells:
         if cell.strip().lower() in ENDINGS:
             fix = "remove it, lead those rows to a state of their own, and let that stay where it is for 0"
@@ -143,9 +137,8 @@ def _blocks(lines: Iterator[str], header: Header) -> Iterator[tuple[list[list[st
                 starts.append(line)
                 line = below_header + reader.line_num
         except csv.Error as error:
-            refuse(
-                "syntax", f"this row is not CSV: {error}", line_span(header.span.file, line), "is a quote left open?"
-            )
+            span = line_span(header.span.file, line)
+            refuse("syntax", f"this row is not CSV: {error}", span, "is a quote left open?")
         if not rows:
             return
         yield rows, starts

@@ -13,16 +13,23 @@ import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.formats.columns import Column, Lines
-from mdpcli.formats.drn.drn_scanner import ACTION, BLANK, BRANCH, PILES, REWARDS, STATE, UNREADABLE, scan_drn
 from mdpcli.formats.refusals import first_few, line_span, refuse
-from mdpcli.linalg.arrays import INDEX, Indices, offsets
+from mdpcli.linalg.arrays import INDEX, NONE, Indices, offsets
 from mdpcli.runtime import progress
+from mdpcli.runtime.jit import kernel
 
 BLOCK = 1 << 20  # Characters scanned at a time, and the longest line.
 MOST_LINES = 200_000_000
 MOST_HEADER_LINES = 100_000
 ON_NEXT_LINE = {"@parameters", "@reward_models", "@nr_states", "@nr_choices"}
 ON_SAME_LINE = {"@type", "@value_type", "@placeholders", "@model"}
+
+STATE, ACTION, BRANCH, BLANK, UNREADABLE = range(5)
+REWARDS = 3  # Added to STATE or ACTION, it gives the pile for their lists of rewards.
+PILES = 5
+
+NEWLINE, SPACE, TAB, COLON, SLASH, ZERO, NINE, SMALL_A, SMALL_Z, OPEN, CLOSE, QUOTE = b'\n \t:/09az[]"'
+STATE_WORD, ACTION_WORD = int.from_bytes(b"state"), int.from_bytes(b"action")
 
 
 class Field(NamedTuple):
@@ -157,7 +164,7 @@ def _scan(text: bytes, columns: list[Column]) -> tuple[Indices, Indices, Indices
     kind, number, width = np.empty(count, np.uint8), np.empty(count, INDEX), np.empty(count, INDEX)
     piles, bottoms = np.empty(PILES * len(text), np.uint8), np.arange(PILES) * len(text)
     tops = bottoms.copy()
-    scan_drn(np.frombuffer(text, np.uint8), kind, number, width, piles, tops, work=len(text))
+    _scan_lines(np.frombuffer(text, np.uint8), kind, number, width, piles, tops, work=len(text))
     for column, bottom, top in zip(columns, bottoms, tops, strict=True):
         column.extend(piles[bottom:top].tobytes().decode().split("\n")[:-1])
     return kind, number, width
@@ -172,3 +179,70 @@ def _check_counts(parsed: Parsed) -> None:
         if (stated := parsed.header.get(key)) and stated.text.strip() != str(count):
             message = f"`{key}` is {stated.text.strip()[:20] or 'empty'}, but the file has {count} {noun}"
             refuse("syntax", message, stated.span, "is the file cut short?")
+
+
+@kernel
+def _skip_spaces(text: Indices, at: int) -> int:
+    while text[at] == SPACE or text[at] == TAB:
+        at += 1
+    return at
+
+
+@kernel
+def _add_to_pile(text: Indices, begin: int, end: int, piles: Indices, tops: Indices, pile: int) -> None:
+    top = tops[pile]
+    for offset in range(end - begin):
+        piles[top + offset] = text[begin + offset]
+    tops[pile] = top + end - begin
+
+
+@kernel
+def _scan_lines(text: Indices, kind: Indices, number: Indices, width: Indices, piles: Indices, tops: Indices) -> None:
+    """Find each line's kind, width and leading state number. `text` is bytes, and ends with a newline.
+
+    What remains of a line is copied, as a line, to the top of the pile for its kind, but `[rewards]` to their own.
+    """
+    at = 0
+    for line in range(len(kind)):
+        start = at
+        at = _skip_spaces(text, at)
+        word = 0
+        while SMALL_A <= text[at] <= SMALL_Z and word < 1 << 48:
+            word = word << 8 | text[at]
+            at += 1
+        found, value = UNREADABLE, 0
+        if word == ACTION_WORD and text[at] <= SPACE:
+            found = ACTION
+        elif word == 0 and (text[at] == NEWLINE or text[at] == text[at + 1] == SLASH):
+            found = BLANK
+        elif word == 0 or word == STATE_WORD:
+            at = digits = _skip_spaces(text, at)
+            while ZERO <= text[at] <= NINE:
+                value = min(value * 10 + (text[at] - ZERO), NONE)
+                at += 1
+            if at > digits and word:
+                found = STATE
+            elif at > digits and text[_skip_spaces(text, at)] == COLON:
+                found, at = BRANCH, _skip_spaces(text, at) + 1
+        at = rest = _skip_spaces(text, at)
+        opening = closing = 0
+        is_quoted = False
+        while text[at] != NEWLINE:
+            if found != BRANCH and not closing:
+                is_quoted ^= found == STATE and text[at] == QUOTE
+                if text[at] == OPEN and text[at - 1] <= SPACE and not is_quoted and not opening:
+                    opening = at
+                closing = at if opening and text[at] == CLOSE else 0
+            at += 1
+        if found < BRANCH and opening and not closing:
+            found = UNREADABLE
+        elif found < BRANCH:
+            if opening:
+                _add_to_pile(text, rest, opening, piles, tops, found)
+                _add_to_pile(text, opening + 1, closing, piles, tops, found + REWARDS)
+                rest = closing + 1
+            _add_to_pile(text, at, at + 1, piles, tops, found + REWARDS)
+        if found < BLANK:
+            _add_to_pile(text, rest, at + 1, piles, tops, found)
+        kind[line], number[line], width[line] = found, value, at - start
+        at += 1

@@ -203,14 +203,13 @@ def _with_exit(draft: Draft, goal: Mask, inside: Mask) -> Draft:
     state, count, locate = owners(draft.first_row), len(draft.states), draft.places.state
     draft = draft.keeping(~inside[state] | (draft.first_row[state] == np.arange(len(state))))
     exits = inside[owners(draft.first_row)][owners(draft.first_entry)] | inside.take(draft.target, mode="clip")
+    # A target that was no state must not become one.
+    target = np.where(draft.target >= count, draft.target.clip(count + 1), np.where(exits, count, draft.target))
     return replace(
         draft,
         states=Listed([*draft.states, "reached"]),
         first_row=np.append(draft.first_row, draft.first_row[-1]),
-        # A target that was no state must not become one.
-        target=indices(
-            np.where(draft.target >= count, draft.target.clip(count + 1), np.where(exits, count, draft.target))
-        ),
+        target=indices(target),
         terminal=np.append(goal & ~inside, True),
         places=draft.places._replace(state=lambda at: locate(at) if at < count else None),
     )

@@ -1,4 +1,4 @@
-"""A rectangle of characters that can say where each one was written."""
+"""Rectangles of characters that can say where each one was written, and policies drawn as such with arrows."""
 
 import re
 from itertools import islice
@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpcli.diagnostics import Span
-from mdpcli.linalg.arrays import Mask
+from mdpcli.model import Deterministic, Model, Policy
+from mdpcli.model.grid import ARROWS, GridCells
 from mdpcli.spec import limits
 from mdpcli.spec.reading import Reading
 from mdpcli.spec.tree import Node
 
 _WALL_AND_CELLS = re.compile(r" +#( +\S)* *$", re.MULTILINE)
+
+MEANINGS = {arrow: move for move, arrow in ARROWS.items()} | {"↑": "up", "→": "right", "↓": "down", "←": "left"}
 
 
 class Line(NamedTuple):
@@ -29,13 +32,12 @@ class Drawing(NamedTuple):
     lines: list[Line]
     symbols: np.ndarray[Any, Any]
 
-    def span(self, row: int, column: int) -> Span | None:
+    def span(self, cell: int) -> Span | None:
+        """Cells are counted row by row."""
+        row, column = divmod(int(cell), self.symbols.shape[1])
         node, start, text = self.lines[row]
         at = start + next(islice(re.finditer(r"\S", text), column, None)).start()
         return node.within(at, at + 1)
-
-    def first(self, mask: Mask) -> tuple[int, int]:
-        return divmod(int(mask.argmax()), mask.shape[1])
 
 
 def read_drawing(reading: Reading, node: Node, what: str) -> Drawing | None:
@@ -61,11 +63,9 @@ def read_drawing(reading: Reading, node: Node, what: str) -> Drawing | None:
         reading.report("too-large", f"{what} has {lengths.sum():,} cells; the limit is {limits.MAP_CELLS:,}", node.key)
         return None
     usual = lengths[np.bincount(lengths)[lengths].argmax()]
-    uneven = np.flatnonzero(lengths != usual)
+    uneven, even = np.flatnonzero(lengths != usual), (lengths == usual).argmax()
     for row in uneven[:3]:
-        message = (
-            f"row {row + 1} of {what} has {lengths[row]} cells, and row {(lengths == usual).argmax() + 1} has {usual}"
-        )
+        message = f"row {row + 1} of {what} has {lengths[row]} cells, and row {even + 1} has {usual}"
         reading.report("bad-map", message, lines[row].span, "a cell is one character, and spaces are ignored")
     return None if len(uneven) else Drawing(lines, np.array(rows).view("U1").reshape(len(rows), -1))
 
@@ -74,3 +74,31 @@ def _is_cut_at_a_wall(row: Node) -> bool:
     """Whether the row has no quotes, and what follows it on its line looks more like cells than like words."""
     text = row.value
     return getattr(text, "plain", False) and bool(_WALL_AND_CELLS.match(row.document.source, text.end))
+
+
+def read_arrows(reading: Reading, node: Node, model: Model) -> Policy | None:
+    cells, drawing = model.states, read_drawing(reading, node, "the arrow map")
+    assert isinstance(cells, GridCells)
+    if drawing is None:
+        return None
+    if drawing.symbols.shape != cells.shape:
+        message = "the arrow map is {} by {} cells, and the map {} by {}".format(*drawing.symbols.shape, *cells.shape)
+        reading.report("policy-incomplete", message, node, "walls and terminals take a character too, any will do")
+        return None
+    symbols, actions = drawing.symbols.ravel()[cells.state_cell], np.full(len(cells), -1)
+    for arrow, move in MEANINGS.items():
+        if (action := model.actions.find(move)) is not None:
+            actions[symbols == arrow] = action
+    if len(model.actions) == 1:
+        actions[~np.isin(symbols, list(MEANINGS))] = 0
+    is_wrong = (actions < 0) & ~model.rows.terminal
+    help = "the arrows are " + ", ".join(f"{ARROWS[move]} for {move}" for move in model.actions)
+    for symbol in list(dict.fromkeys(symbols[is_wrong].tolist()))[: limits.REPEATS]:
+        state = int((is_wrong & (symbols == symbol)).argmax())
+        where = drawing.span(cells.state_cell[state])
+        if symbol in MEANINGS:
+            message = f"{MEANINGS[symbol]} in {cells[state]} is not among the moves"
+            reading.report("unknown-action", message, where, help)
+        else:
+            reading.report("policy-incomplete", f"{cells[state]} has {symbol}, which is no arrow", where, help)
+    return None if is_wrong.any() else Deterministic(cells, model.actions, np.where(model.rows.terminal, -1, actions))

@@ -1,17 +1,19 @@
-"""Reads the `grid` key."""
+"""Reads the `grid` key, and works out the numbers of its map in doubles or Fractions."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.linalg.arrays import indices
-from mdpcli.model import Listed, Model, Objective, Origin, assemble
+from mdpcli.linalg.arrays import INDEX, NONE, Indices, Mask, Numbers, indices, offsets
+from mdpcli.linalg.matrix import Sparse
+from mdpcli.model import Listed, Model, Objective, Origin, Outcomes, Pairs, Quantities, SparseDynamics, Start, assemble
 from mdpcli.model.grid import MOVES, PLAIN, WALL, GridCells
 from mdpcli.spec import limits
 from mdpcli.spec.grid.drawing import Drawing, read_drawing
-from mdpcli.spec.grid.world import COMPASS, TURNS, Jump, World
 from mdpcli.spec.keys import BOOLEAN, DISTRIBUTION, NUMBER, TEXT, Key, either, list_of, map_of, payoff_keys, record
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.tree import Node
@@ -48,6 +50,9 @@ GRID_KEYS = {
     "numbered": Key("Name the states s1, s2, ... in place of r1c1, r1c2, ...", BOOLEAN),
 }
 KEYS = {"grid": Key("A map of cells to walk on.", record(GRID_KEYS))}
+
+TURNS = ("forward", "right", "back", "left")
+COMPASS = ("up", "right", "down", "left")  # Clockwise, like TURNS.
 
 
 class Cell(NamedTuple):
@@ -96,7 +101,7 @@ def read(reading: Reading, top: Fields) -> Model | None:
         indices(np.flatnonzero(np.isin(symbols, [symbol for symbol, cell in legend.items() if cell.is_start]))),
     )
     objective = Objective(reading.criterion, reading.minimize, is_stated="step" in fields or "bump" in fields)
-    origin = Origin(locate=lambda state: drawing.span(*divmod(int(cells.state_cell[state]), cells.shape[1])))
+    origin = Origin(locate=lambda state: drawing.span(cells.state_cell[state]))
     return assemble(cells, Listed(moves), world.quantities(False), lambda: world.quantities(True), objective, origin)
 
 
@@ -163,7 +168,7 @@ def _is_explained(reading: Reading, drawing: Drawing, legend: Collection[str], n
     for symbol in list(unknown)[: limits.REPEATS]:
         key = symbol if symbol.isalnum() else repr(symbol)
         help = f"add it to cells, as in `{key}: {{reward: 1}}` or `{key}: {{}}`; `.` is plain and `#` a wall"
-        where = drawing.span(*drawing.first(symbols == symbol))
+        where = drawing.span((symbols == symbol).argmax())
         reading.report("unknown-name", f"the map has {key}, which is not listed in cells", where, help)
     if is_solid := bool((symbols == WALL).all()):
         reading.report("bad-map", "the map has only walls", node)
@@ -175,7 +180,73 @@ def _find_marked(reading: Reading, node: Node, symbols: np.ndarray) -> int:
     found = np.flatnonzero(symbols == mark)
     if mark and len(found) != 1:
         message = f"a jump needs one cell marked {mark}, and the map has {len(found) or 'none'}"
-        reading.report(
-            "bad-map" if len(found) else "unknown-name", message, node, "give that cell a character of its own"
-        )
+        help = "give that cell a character of its own"
+        reading.report("bad-map" if len(found) else "unknown-name", message, node, help)
     return int(found[0]) if len(found) else 0
+
+
+class Jump(NamedTuple):
+    to: int
+    pays: Fraction
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    """The mappings are by the cells' characters."""
+
+    cells: GridCells
+    moves: Sequence[str]
+    slip: Mapping[str, Fraction]
+    step: Fraction
+    bump: Fraction
+    pays: Mapping[str, Fraction]
+    jumps: Mapping[str, Jump]
+    is_terminal: Mask
+    starts: Indices
+
+    def quantities(self, exact: bool) -> Quantities:
+        row_action = np.tile(np.arange(len(self.moves), dtype=INDEX), np.count_nonzero(~self.is_terminal))
+        pairs = Pairs(offsets(~self.is_terminal * len(self.moves)), row_action)
+        count = len(self.starts)
+        start = Start(self.starts, np.full(count, Fraction(1, count)), explicit=True) if count else Start()
+        return Quantities(SparseDynamics.from_outcomes(pairs, partial(self._outcomes, exact)), start)
+
+    def _outcomes(self, exact: bool) -> Outcomes:
+        ways = [self._ways(move) for move in self.moves]
+        directions = [list(MOVES).index(direction) for way in ways for direction in way]
+        target, reward = (table.take(directions, axis=1).ravel() for table in self._landings(exact))
+        acting = len(target) // len(directions)
+        chances = _numbers([chance for way in ways for chance in way.values()], exact)
+        return Outcomes(
+            Sparse(offsets(np.tile(indices(list(map(len, ways))), acting)), target, np.tile(chances, acting)), reward
+        )
+
+    def _ways(self, move: str) -> dict[str, Fraction]:
+        """The directions that a move can really take."""
+        if move not in COMPASS:
+            return {move: Fraction(1)}
+        return {COMPASS[(COMPASS.index(move) + TURNS.index(turn)) % 4]: chance for turn, chance in self.slip.items()}
+
+    def _landings(self, exact: bool) -> tuple[Indices, Numbers]:
+        """For each state that acts and each of MOVES, where a step that way ends and what it pays."""
+        symbols, acting = self.cells.symbols.ravel()[self.cells.state_cell], indices(np.flatnonzero(~self.is_terminal))
+
+        def paid(amount: Fraction) -> Numbers:
+            return _numbers([amount], exact)
+
+        on_entering = paid(self.step).repeat(len(symbols))
+        for symbol, amount in self.pays.items():
+            on_entering[symbols == symbol] = paid(self.step + amount)
+        fenced = np.pad(self.cells.state_at, 1, constant_values=NONE)
+        rows, columns = self.cells.coordinates(acting)
+        neighbour = np.column_stack([fenced[rows + 1 + down, columns + 1 + right] for down, right in MOVES.values()])
+        target = np.where(neighbour == NONE, acting[:, None], neighbour)
+        reward = np.where(neighbour == NONE, paid(self.step + self.bump), on_entering[target])
+        for symbol, jump in self.jumps.items():
+            jumping = symbols[acting] == symbol
+            target[jumping], reward[jumping] = jump.to, paid(jump.pays)
+        return target, reward
+
+
+def _numbers(values: Sequence[Fraction], exact: bool) -> Numbers:
+    return np.array(values, object if exact else float)

@@ -1,11 +1,20 @@
-"""Builds located data from the events of a parser: follows aliases, merges keys and finds repeated ones."""
+"""Builds located data from the events of a parser: follows aliases, merges keys and finds repeated ones.
 
-from collections.abc import Iterable
+It also finds the slips that YAML accepts inside `{ }` and `[ ]`. Each is reported, and read as it was meant.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mdpcli.spec import limits
-from mdpcli.spec.tree import slips
 from mdpcli.spec.tree.located import Event, Fault, Located, Mapping, Sequence, Text, Unreadable, text_at, too_deep
+
+_SIGNS = re.compile(r"\(|\d,\d|:\S|=")  # Without one of these there is no slip to look for.
+_ASSIGNMENT = re.compile(r"\w+=-?\w+")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
+_ONE_NUMBER = re.compile(r"-?[1-9]\d{0,2},\d{3}|-?0,\d{2,}")
+_DIGITS = re.compile(r"-?\d+%?")
 
 
 class Composer:
@@ -43,9 +52,9 @@ class Composer:
         if not has_brackets:
             # A block ends where the next thing starts, which may be many comments later.
             end = max([start, *(item.end for item in items[-2:])])
-        elif slips.SIGNS.search(self.source, start, end):
-            items = list(slips.rejoined(self.source, items, kind == "{", self.faults))
-            items = list(slips.unglued(items, self.faults)) if kind == "{" else items
+        elif _SIGNS.search(self.source, start, end):
+            items = list(_rejoined(self.source, items, kind == "{", self.faults))
+            items = list(_unglued(items, self.faults)) if kind == "{" else items
         collection = self._mapping(items) if kind == "{" else Sequence(items)
         collection.start, collection.end = start, end
         return collection
@@ -105,3 +114,83 @@ class Composer:
             parts = item.values() if isinstance(item, Mapping) else item
             self._sizes[id(item)] = item, 1 + sum(map(self._size, parts))
         return self._sizes[id(item)][1]
+
+
+def _rejoined(source: str, items: list[Any], in_pairs: bool, faults: list[Fault]) -> Iterator[Any]:
+    """Undo the cutting of `{x: min(a, b)}`, `{state: a=0,b=1}` and `{a: 0,5}` at the comma."""
+    position = 0
+    while position < len(items):
+        item, last = items[position], _last_piece(items, position, in_pairs)
+        if last > position:
+            written = source[item.start : items[last].end]
+            meant = written.replace(",", ".") if item.lstrip("-").isdigit() else written
+            help = f'put it in quotes: "{meant}"' if meant == written else f"write {meant}"
+            if _THOUSANDS.fullmatch(written):
+                meant = written.replace(",", "")
+                help = f"write {meant}" + f", or {written.replace(',', '.')} for a decimal" * (written.count(",") == 1)
+            item = text_at(meant, item.start, items[last].end)
+            faults.append(Fault("syntax", f"YAML splits {written} at the comma", item.start, item.end, help))
+            # The pieces after a value became keys, and the last of them has an empty value too.
+            last += in_pairs and position % 2 == 1 and last % 2 == 0
+        yield item
+        position = last + 1
+
+
+def _unglued(items: list[Any], faults: list[Fault]) -> Iterator[Any]:
+    """Undo the reading of `{a:1}` as the key `a:1` without a value."""
+    for key, value in zip(items[::2], items[1::2], strict=False):
+        if _is_plain(key) and _is_plain(value) and not value and ":" in key.strip(":"):
+            name, _, rest = key.rpartition(":")
+            faults.append(Fault("syntax", f"YAML reads {key} as one word", key.start, key.end, f"write {name}: {rest}"))
+            yield from (text_at(name, key.start, key.start + len(name)), text_at(rest, key.end - len(rest), key.end))
+        else:
+            yield from (key, value)
+
+
+def _last_piece(items: list[Any], position: int, in_pairs: bool) -> int:
+    """Where the text that starts at `position` really ends."""
+    first = items[position]
+    if not _is_plain(first):
+        return position
+    if "(" not in first:
+        return _last_touching(items, position) if in_pairs else _last_of_number(items, position)
+    depth = 0
+    for last, piece in enumerate(items[position : position + 40], position):
+        # Only the last piece of a key can have a value.
+        if not _is_plain(piece) or (in_pairs and last > position and last % 2 == 1 and piece):
+            break
+        depth += piece.count("(") - piece.count(")")
+        if depth <= 0:
+            return last
+    return position
+
+
+def _last_touching(items: list[Any], position: int) -> int:
+    """The same for the pieces of a decimal or of a state's name, which become keys without values."""
+    is_value = position % 2 == 1
+    piece = _ASSIGNMENT if _ASSIGNMENT.fullmatch(items[position]) else _DIGITS
+    if not piece.fullmatch(items[position]) or (piece is _DIGITS and not is_value):
+        return position
+    last = position
+    for key in range(position + 2 - is_value, len(items) - 1, 2):
+        is_bare = items[key + 1 if is_value else key - 1] == ""
+        touches = _is_plain(items[key]) and items[key].start == items[last].end + 1
+        if not (is_bare and touches and piece.fullmatch(items[key])):
+            break
+        last = key
+    return last
+
+
+def _last_of_number(items: list[Any], position: int) -> int:
+    """The same in a list such as `[1,500, 2,000]`, where only the spaces tell which commas part its elements."""
+    pair = items[position : position + 2]
+    if len(pair) < 2 or not all(map(_is_plain, pair)) or pair[1].start != pair[0].end + 1:
+        return position
+    before, after = items[max(position - 1, 0) : position], items[position + 2 : position + 3]
+    gaps = [pair[0].start - item.end for item in before] + [item.start - pair[1].end for item in after]
+    is_set_off = bool(gaps) and min(gaps) > 1
+    return position + (is_set_off and bool(_ONE_NUMBER.fullmatch(",".join(pair))))
+
+
+def _is_plain(item: Any) -> bool:
+    return isinstance(item, Text) and item.plain

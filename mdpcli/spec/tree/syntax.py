@@ -1,16 +1,11 @@
 """Says in plain words why a parser gave up, and what was probably meant."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING
+from json import JSONDecodeError
 
 import yaml
 
 from mdpcli.spec.tree.located import Fault, too_deep
-
-if TYPE_CHECKING:
-    from json import JSONDecodeError
 
 
 def yaml_fault(source: str, error: yaml.YAMLError) -> Fault:
