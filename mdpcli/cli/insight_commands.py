@@ -26,7 +26,6 @@ def show(
       mdp show student.yaml --policy uniform
     """
     from mdpcli.render.insight import show as views
-    from mdpcli.render.insight import show_data
 
     with running(format, output) as job:
         model = job.load(spec, set)
@@ -38,8 +37,8 @@ def show(
             job.note("Rewards are given as means. For their distributions, choose fewer states with --state.")
         job.write(
             table=lambda: views.as_text(tables, label),
-            json=lambda: show_data.as_json(tables),
-            csv=lambda: show_data.as_csv(tables),
+            json=lambda: views.as_json(tables),
+            csv=lambda: views.as_csv(tables),
         )
 
 

@@ -1,12 +1,10 @@
 """Strict JSON, written in pieces so that a million values take little time and memory."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,7 +24,7 @@ class Keyed:
         self.encode = encode
 
     @classmethod
-    def numbers(cls, names: Names, states: Indices, values: Any) -> Keyed:
+    def numbers(cls, names: Names, states: Indices, values: Any) -> Self:
         """`values` holds a number for every state of the model."""
         return cls(names, states, lambda some: json_numbers(values[some]))
 

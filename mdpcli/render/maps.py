@@ -1,17 +1,17 @@
 """A grid as its own map: heat for values, arrows for actions, and an episode's path."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.text import Text
 
 from mdpcli.linalg.arrays import Indices
 from mdpcli.model import Model
 from mdpcli.model.grid import PLAIN, GridCells
 from mdpcli.render.sheets import Paint, Sheet
-from mdpcli.render.text import fitted, safe
+from mdpcli.render.text import Parts, fitted, safe
 from mdpcli.render.view import View
 
 GLYPHS = {"left": "←", "up": "↑", "down": "↓", "right": "→", "stay": "•"}
@@ -20,9 +20,7 @@ MOST_PATH_CELLS = 18  # Along each side.
 
 
 @fitted
-def paired_maps(
-    console: Console, grid: GridCells, titles: tuple[str, str, str], values: Paint, moves: Paint
-) -> Iterator[RenderableType]:
+def paired_maps(console: Console, grid: GridCells, titles: tuple[str, str, str], values: Paint, moves: Paint) -> Parts:
     """Side by side in one map if that fits, or else in a map each. The `titles` are of values, moves and both."""
 
     def both(states: Indices) -> list[Text]:
@@ -53,7 +51,7 @@ def grid_sheet(grid: GridCells, title: str, paint: Paint, window: tuple[slice, s
     return Sheet(title, grid.state_at[window], paint, rows, columns, hole="░")
 
 
-def grid_text(view: View, grid: GridCells) -> Iterator[RenderableType]:
+def grid_text(view: View, grid: GridCells) -> Parts:
     model, name = view.model, view.landscape[0]
     values = partial(view.heat_cells, columns=grid.shape[1])
 
@@ -68,7 +66,7 @@ def grid_text(view: View, grid: GridCells) -> Iterator[RenderableType]:
         yield Text("The gain differs by cell, so the bias is not drawn: see --state or --format csv.", "dim")
 
 
-def path_text(model: Model, grid: GridCells, states: Indices, rows: Indices) -> Iterator[RenderableType]:
+def path_text(model: Model, grid: GridCells, states: Indices, rows: Indices) -> Parts:
     """The moves made in each cell, in the part of the map around as much of the path as fits."""
     places = grid.coordinates(states)
     spreads = [np.maximum.accumulate(place) - np.minimum.accumulate(place) for place in places]

@@ -1,15 +1,13 @@
 """The value of each action, for the terminal."""
 
-from collections.abc import Iterator
-
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from mdpcli.linalg.arrays import Indices, members
+from mdpcli.linalg.arrays import Indices, members, owners
 from mdpcli.render.numbers import aligned
-from mdpcli.render.tables import add_rows, cut_note, fits, kept, starred_cells, table
-from mdpcli.render.text import fitted, glued, safe
+from mdpcli.render.tables import cut_note, cut_table, fits, kept, starred_cells
+from mdpcli.render.text import Parts, fitted, glued, safe, titled
 from mdpcli.render.view import View
 
 MOST_COLUMNS = 12
@@ -17,37 +15,29 @@ MOST_PAIRS = 60
 
 
 @fitted
-def q_text(console: Console, view: View) -> Iterator[RenderableType]:
+def q_text(console: Console, view: View) -> Parts:
     """A column for each action if those fit, else a line for each pair."""
-    rows = view.model.rows
-    key = "  * marks the best" if view.result.is_optimal else ""
-    yield Text.assemble(("Action values q(s, a)", "bold"), (key, "dim"))
-    acting = view.states[~rows.terminal[view.states]]
-    if len(view.model.actions) <= MOST_COLUMNS:
-        made = _by_state(view, acting)
-        if fits(made, console):
-            yield made
-            yield from cut_note(len(kept(len(acting))), len(acting))
-            return
+    rows, acting = view.model.rows, view.acting
+    yield titled("Action values q(s, a)", "* marks the best" if view.result.is_optimal else "")
+    if len(view.model.actions) <= MOST_COLUMNS and fits(made := _by_state(view), console):
+        yield from (made, *cut_note(len(kept(len(acting))), len(acting)))
+        return
     pairs = members(rows.first_row, acting)[1]
     shown = pairs[kept(len(pairs), MOST_PAIRS)]
     actions = [safe(view.model.action_name(row)) for row in shown]
-    made = table("state", "action", glued("q "), right=[2])
-    add_rows(made, zip(view.names(rows.row_state[shown]), actions, _cells(view, shown), strict=True), len(pairs))
-    yield made
+    columns = view.names(rows.row_state[shown]), actions, _cells(view, shown)
+    yield cut_table(["state", "action", glued("q ")], columns, len(pairs), right=[2])
     yield from cut_note(len(shown), len(pairs), "pairs")
 
 
-def _by_state(view: View, acting: Indices) -> Table:
-    model, shown = view.model, acting[kept(len(acting))]
-    rows = members(model.rows.first_row, shown)[1]
-    lines: dict[int, list[Text]] = {state: [Text()] * len(model.actions) for state in shown.tolist()}
-    for row, cell in zip(rows, _cells(view, rows), strict=True):
-        lines[int(model.rows.row_state[row])][model.row_action[row]] = cell
+def _by_state(view: View) -> Table:
+    model, shown = view.model, view.acting[kept(len(view.acting))]
+    first, rows = members(model.rows.first_row, shown)
+    columns = [[Text()] * len(shown) for _ in model.actions]
+    for action, line, cell in zip(model.row_action[rows], owners(first), _cells(view, rows), strict=True):
+        columns[action][line] = cell
     headers = [glued(safe(action) + " ") for action in model.actions]
-    made = table("state", *headers, right=range(1, len(headers) + 1))
-    add_rows(made, ([safe(model.states[state]), *line] for state, line in lines.items()), len(acting))
-    return made
+    return cut_table(["state", *headers], [view.names(shown), *columns], len(view.acting), range(1, len(headers) + 1))
 
 
 def _cells(view: View, rows: Indices) -> list[Text]:

@@ -1,12 +1,10 @@
 """What `validate` and `test` found, in each of their formats."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import quote
 
-from rich.console import RenderableType
 from rich.text import Text
 
 from mdpcli import __version__
@@ -14,10 +12,10 @@ from mdpcli.api.checking import Report
 from mdpcli.diagnostics import Diagnostic, Span
 from mdpcli.render.codes import CODES
 from mdpcli.render.diagnostic_views import STYLES, diagnostics_json, diagnostics_text
-from mdpcli.render.text import count, finished, safe
+from mdpcli.render.text import Parts, count, finished, safe
 
 
-def report_text(report: Report) -> Iterator[RenderableType]:
+def report_text(report: Report) -> Parts:
     if report.diagnostics:
         yield diagnostics_text(report.diagnostics)
         yield Text()

@@ -1,7 +1,5 @@
 """Values and policies as JSON, CSV and policy files."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -32,6 +30,10 @@ class Actions:
     def of_rows(self, rows: Indices) -> list[str]:
         return self.texts[self.model.row_action[rows]].tolist()
 
+    def taken(self, rows: Indices | None, states: Indices) -> list[str]:
+        """Given the row that each state of the model takes. Blank if there are none."""
+        return [""] * len(states) if rows is None else self.of_rows(rows[states])
+
     def of_step(self, states: Indices, actions: Indices, some: Indices) -> list[str]:
         """For `some` of the ascending `states`, given the action of each of those."""
         return self.texts[actions[np.searchsorted(states, some)]].tolist()
@@ -58,7 +60,7 @@ class Actions:
 
 def result_json(view: View) -> dict[str, Any]:
     model, result, names = view.model, view.result, view.model.states
-    acting, actions = _acting(model, view.states), Actions(model, json.dumps)
+    acting, actions = view.acting, Actions(model, json.dumps)
     gamma = model.criterion.gamma
     data: dict[str, Any] = {
         **question_json(model),
@@ -81,7 +83,7 @@ def result_json(view: View) -> dict[str, Any]:
     if result.trace:
         data["trace"] = (
             {"iteration": sweep.number, "values": Keyed.numbers(names, view.states, sweep.values)}
-            | ({} if sweep.rows is None else {"policy": _keyed_rows(actions, acting, sweep.rows)})
+            | ({} if sweep.rows is None else {"policy": Keyed(names, acting, partial(actions.taken, sweep.rows))})
             for sweep in result.trace
         )
     if result.warnings:
@@ -92,7 +94,7 @@ def result_json(view: View) -> dict[str, Any]:
 def policy_file(view: View, as_json: bool) -> Iterator[str]:
     """The whole policy, whichever states are in view."""
     model = view.model
-    acting = _acting(model, np.arange(len(model.states)))
+    acting = np.flatnonzero(~model.rows.terminal)
     if as_json:
         yield from json_text(_policy_json(view, acting))
         return
@@ -123,7 +125,7 @@ def result_csv(view: View) -> Iterator[Columns]:
                 columns = {"iteration": np.full(len(some), sweep.number), "state": model.states.take(some)}
                 columns["value"] = sweep.values[some]
                 if not model.is_chain:
-                    columns["action"] = _where_acting(model, some, _rows_or_blank(actions, sweep.rows))
+                    columns["action"] = _where_acting(model, some, partial(actions.taken, sweep.rows))
                 yield columns
     elif view.with_q and not model.is_chain:
         marks = view.played if result.is_optimal else view.weights
@@ -167,22 +169,10 @@ def _policy_json(view: View, acting: Indices) -> dict[str, Any]:
     return data
 
 
-def _keyed_rows(actions: Actions, acting: Indices, rows: Indices) -> Keyed:
-    return Keyed(actions.model.states, acting, lambda some: actions.of_rows(rows[some]))
-
-
-def _rows_or_blank(actions: Actions, rows: Indices | None) -> Callable[[Indices], list[str]]:
-    return lambda some: [""] * len(some) if rows is None else actions.of_rows(rows[some])
-
-
-def _acting(model: Model, states: Indices) -> Indices:
-    return states[~model.rows.terminal[states]]
-
-
 def _where_acting(model: Model, states: Indices, write: Callable[[Indices], list[str]]) -> list[str]:
     """A column that is blank at terminals."""
-    column = np.full(len(states), "", object)
-    column[~model.rows.terminal[states]] = write(_acting(model, states))
+    column, acts = np.full(len(states), "", object), ~model.rows.terminal[states]
+    column[acts] = write(states[acts])
     return column.tolist()
 
 

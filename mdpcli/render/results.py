@@ -1,20 +1,13 @@
 """Values and policies for the terminal."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-
-from rich.console import RenderableType
 from rich.text import Text
 
 from mdpcli.model import Listed, Schedule
 from mdpcli.render.numbers import are_long, doubles, number
 from mdpcli.render.phrases import from_start, heading, proof
-from mdpcli.render.tables import add_rows, cut_note, kept, table, value_cells
-from mdpcli.render.text import count
+from mdpcli.render.tables import cut_note, cut_table, kept, value_cells
+from mdpcli.render.text import Parts, count
 from mdpcli.render.view import View
-
-Parts = Iterator[RenderableType]
 
 
 def result_text(view: View) -> Parts:
@@ -37,24 +30,28 @@ def result_text(view: View) -> Parts:
 
 
 def _in_its_own_shape(view: View) -> Parts:
-    needs_lines = view.model.is_exact and are_long(view.result.values[view.states])
-    if not isinstance(view.model.states, Listed) and not needs_lines:
-        from mdpcli.model.grid import GridCells
-        from mdpcli.model.variables import Assignments
+    names = view.model.states
+    if isinstance(names, Listed) or (view.model.is_exact and are_long(view.result.values[view.states])):
+        return _value_table(view)
+    from mdpcli.model.grid import GridCells
+    from mdpcli.model.variables import Assignments
+
+    if isinstance(names, GridCells) and view.is_whole:
         from mdpcli.render.maps import grid_text
+
+        return grid_text(view, names)
+    if isinstance(names, Assignments):
         from mdpcli.render.variable_sheets import variables_text
 
-        if isinstance(view.model.states, GridCells) and view.is_whole:
-            return grid_text(view, view.model.states)
-        if isinstance(view.model.states, Assignments):
-            return variables_text(view, view.model.states, value_table(view))
-    return value_table(view)
+        return variables_text(view, names, _value_table(view))
+    return _value_table(view)
 
 
-def value_table(view: View) -> Parts:
+def _value_table(view: View) -> Parts:
     model, result = view.model, view.result
     shown = view.states[kept(len(view.states))]
-    columns: dict[str, list] = {"state": view.names(shown), view.value_name: view.value_cells(shown)}
+    values = value_cells(result.values[shown], result.errors[shown], view.digits, model.objective.minimize)
+    columns: dict[str, list] = {"state": view.names(shown), view.value_name: values}
     if are_long(result.values[shown]):
         columns["about"] = value_cells(doubles(result.values[shown]), minimize=model.objective.minimize)
     if result.bias is not None:
@@ -63,9 +60,7 @@ def value_table(view: View) -> Parts:
     if not model.is_chain:
         header = ("best action" if result.is_optimal else "action") + view.at_step
         columns[header] = [view.action_cell(state) for state in shown]
-    made = table(*columns, right=numeric)
-    add_rows(made, zip(*columns.values(), strict=True), len(view.states))
-    yield made
+    yield cut_table(columns, columns.values(), len(view.states), right=numeric)
     yield from cut_note(len(shown), len(view.states))
 
 

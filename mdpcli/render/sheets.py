@@ -10,7 +10,7 @@ from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
 from mdpcli.linalg.arrays import NONE, Indices
-from mdpcli.render.text import glued, safe
+from mdpcli.render.text import glued, safe, titled
 
 MOST_LINES = 40
 THINNED_LINES = 20
@@ -41,9 +41,9 @@ class Sheet:
         while (lines := self._lines(down, across))[0].cell_len > options.max_width and across < columns:
             across = _round_step(across + 1)
         thinned = [f"one {what} in {step:,}" for what, step in (("row", down), ("column", across)) if step > 1]
-        note = f"  {', '.join(thinned)}; --plot draws all" if thinned else ""
+        note = f"{', '.join(thinned)}; --plot draws all" if thinned else ""
         if self.title or note:
-            yield Text.assemble((self.title, "bold"), (note, "dim"))
+            yield titled(self.title, note)
         yield from lines
 
     def _lines(self, down: int, across: int) -> list[Text]:

@@ -55,13 +55,16 @@ def kept(count: int, most: int = MOST_ROWS) -> Indices:
     return np.arange(count) if count <= most else np.r_[:ends, count - ends : count]
 
 
-def add_rows(made: Table, rows: Iterable[Sequence[RenderableType]], count: int) -> None:
-    """Add the rows that were `kept` of `count`, and mark the gap."""
-    rows = list(rows)
+def cut_table(
+    headers: Iterable[str], columns: Iterable[Iterable[RenderableType]], count: int, right: Iterable[int] = ()
+) -> Table:
+    """A table of the rows that were `kept` of `count`, with the gap marked."""
+    made, rows = table(*headers, right=right), list(zip(*columns, strict=True))
     for position, row in enumerate(rows):
         if len(rows) < count and position == len(rows) // 2:
-            made.add_row(*["..."] * len(made.columns), style="dim")
+            made.add_row(*["..."] * len(row), style="dim")
         made.add_row(*row)
+    return made
 
 
 def cut_note(shown: int, count: int, things: str = "states", advice: str = THE_REST) -> list[RenderableType]:

@@ -14,6 +14,7 @@ from mdpcli.wording import safe
 GLUE = "\N{BRAILLE PATTERN BLANK}"
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 
+Parts = Iterator[RenderableType]
 Rest = ParamSpec("Rest")
 
 # The signs that output may use, with their stand-ins. Those in tables keep their width.
@@ -56,6 +57,11 @@ def formula(console: Console, *parts: tuple[str, str]) -> Iterator[Text]:
     """Styled parts with γ or powers. Their stand-ins are longer, and so must be in place before lines are wrapped."""
     spell = _in_ascii if console.options.ascii_only else str
     yield Text.assemble(*((spell(text), style) for text, style in parts))
+
+
+def titled(words: str, note: str = "") -> Text:
+    """The line above a table or a map, with a remark beside it."""
+    return Text.assemble((words, "bold"), (note and f"  {note}", "dim"))
 
 
 def glued(text: str) -> str:

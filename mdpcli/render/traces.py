@@ -1,10 +1,5 @@
 """The values after each iteration, as textbooks print them."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
-
 import numpy as np
 from rich.cells import cell_len
 from rich.console import Console, RenderableType
@@ -14,12 +9,10 @@ from mdpcli.linalg.arrays import NONE, Indices, Numbers
 from mdpcli.model.grid import GridCells
 from mdpcli.render.maps import arrows, grid_sheet, paired_maps
 from mdpcli.render.numbers import aligned, are_long, doubles, number
-from mdpcli.render.tables import add_rows, cut_note, heat_cells, kept, table
-from mdpcli.render.text import fitted, glued, safe
+from mdpcli.render.tables import cut_note, cut_table, heat_cells, kept
+from mdpcli.render.text import Parts, fitted, glued, safe, titled
 from mdpcli.render.view import View
-
-if TYPE_CHECKING:
-    from mdpcli.solvers.settings import Iterate
+from mdpcli.solvers.settings import Iterate
 
 MOST_MAPPED_CELLS = 200
 MOST_MAPS = 6
@@ -27,7 +20,7 @@ MOST_STATES = 20
 ADVICE = "Get more with --format csv."
 
 
-def trace_text(view: View) -> Iterator[RenderableType]:
+def trace_text(view: View) -> Parts:
     trace, grid = view.result.trace, view.model.states
     if isinstance(grid, GridCells) and view.is_whole and len(grid) <= MOST_MAPPED_CELLS:
         shown = [sweep for sweep in trace if len(trace) <= MOST_MAPS or sweep.number in (0, 1, 2, 3, 10)]
@@ -68,7 +61,7 @@ def _map(view: View, grid: GridCells, sweep: Iterate) -> RenderableType:
 
 
 @fitted
-def _trace_table(console: Console, view: View) -> Iterator[RenderableType]:
+def _trace_table(console: Console, view: View) -> Parts:
     """A line for each iteration, and a column for as many states as fit."""
     trace = view.result.trace
     positions = kept(len(trace)).tolist()
@@ -76,16 +69,15 @@ def _trace_table(console: Console, view: View) -> Iterator[RenderableType]:
     changes = [change(trace[at - 1], trace[at]) for at in positions]
     moved = ["" if size is None else number(size, digits=2) for size in changes]
     columns = [("k", [f"{sweep.number:,}" for sweep in sweeps]), ("change", moved)]
-    acting = view.states[~view.model.rows.terminal[view.states]] if view.is_whole else view.states
+    acting = view.acting if view.is_whole else view.states
     for state in acting[:MOST_STATES]:
         columns.insert(-1, (safe(view.model.states[state]), _column(view, state, sweeps)))
         width = sum(max(map(cell_len, [header, *cells])) + 2 for header, cells in columns) - 2
         if width > console.width and len(columns) > 3:
             del columns[-2]
             break
-    made = table(*(header for header, _ in columns), right=range(len(columns)))
-    add_rows(made, zip(*(cells for _, cells in columns), strict=True), len(trace))
-    yield from (Text("After k iterations", "bold"), made)
+    headers, cells = zip(*columns, strict=True)
+    yield from (titled("After k iterations"), cut_table(headers, cells, len(trace), right=range(len(columns))))
     yield from cut_note(len(sweeps), len(trace), "iterations", ADVICE)
     yield from cut_note(len(columns) - 2, len(acting))
 

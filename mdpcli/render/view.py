@@ -1,10 +1,7 @@
 """The part of a result that was asked for, and the questions that every writer puts to it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from rich.text import Text
@@ -13,11 +10,9 @@ from mdpcli.linalg.arrays import Indices, Mask, Numbers
 from mdpcli.model import Deterministic, Model, Schedule, Stochastic, at_first_step
 from mdpcli.render.numbers import DIGITS, number
 from mdpcli.render.phrases import value_name
-from mdpcli.render.tables import heat_cells, value_cells
+from mdpcli.render.tables import heat_cells
 from mdpcli.render.text import listing, safe
-
-if TYPE_CHECKING:
-    from mdpcli.solvers.result import Result
+from mdpcli.solvers.result import Result
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +30,11 @@ class View:
     @property
     def is_whole(self) -> bool:
         return len(self.states) == len(self.model.states)
+
+    @cached_property
+    def acting(self) -> Indices:
+        """The states in view that are not terminal."""
+        return self.states[~self.model.rows.terminal[self.states]]
 
     @property
     def value_name(self) -> str:
@@ -107,18 +107,11 @@ class View:
             return Text(f"any of {len(rows):,}, equally")
         return Text(listing([f"{name} {number(p, digits=3)}" for name, p in zip(names, weights, strict=True)], 4))
 
-    def value_cells(self, states: Indices) -> list[Text]:
-        return value_cells(
-            self.result.values[states], self.result.errors[states], self.digits, self.model.objective.minimize
-        )
-
     def heat_cells(self, states: Indices, columns: int) -> list[Text]:
         """With fewer digits than a table has, and fewer still in a sheet of many columns."""
         _, values, errors = self.landscape
-        digits = self.digits - (2 if columns <= 7 else 3)
-        return heat_cells(
-            values[states], errors[states], digits, self.model.objective.minimize, self.model.ends[states]
-        )
+        digits, model = self.digits - (2 if columns <= 7 else 3), self.model
+        return heat_cells(values[states], errors[states], digits, model.objective.minimize, model.ends[states])
 
     def names(self, states: Indices) -> list[str]:
         return list(map(safe, self.model.states.take(states)))

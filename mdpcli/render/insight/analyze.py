@@ -17,7 +17,17 @@ from mdpcli.render.data import Columns, Keyed
 from mdpcli.render.maps import grid_sheet
 from mdpcli.render.numbers import aligned, number
 from mdpcli.render.phrases import from_start, heading
-from mdpcli.render.tables import MOST_ROWS, THE_REST, Bar, add_rows, cut_note, heat_cells, kept, table, value_cells
+from mdpcli.render.tables import (
+    MOST_ROWS,
+    THE_REST,
+    Bar,
+    cut_note,
+    cut_table,
+    heat_cells,
+    kept,
+    table,
+    value_cells,
+)
 from mdpcli.render.text import count, fitted, glued, safe
 
 MOST_CLASSES = 8
@@ -137,9 +147,8 @@ def _steps(
         yield sheet
     elif len(going):
         shown = going[kept(len(going))]
-        made = table("state", "steps", right=[1])
         cells = map(safe, model.states.take(shown)), value_cells(values[shown], errors[shown], digits, True)
-        add_rows(made, zip(*cells, strict=True), len(going))
+        made = cut_table(["state", "steps"], cells, len(going), right=[1])
         yield from (Text(title, "bold"), made, *cut_note(len(shown), len(going)))
     if (values[states] == np.inf).any():
         yield Text("inf: from there it may never end.", "dim")

@@ -1,11 +1,9 @@
 """Policies side by side."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
@@ -14,14 +12,14 @@ from mdpcli.linalg.arrays import Indices, Numbers
 from mdpcli.render.data import Columns, Keyed, question_json
 from mdpcli.render.numbers import aligned, number
 from mdpcli.render.phrases import from_start, heading, proof, value_name
-from mdpcli.render.tables import add_rows, cut_note, kept, starred_cells, table, value_cells
-from mdpcli.render.text import count, fitted, glued, safe
+from mdpcli.render.tables import cut_note, cut_table, kept, starred_cells, table, value_cells
+from mdpcli.render.text import Parts, count, fitted, glued, safe, titled
 
 WORST_SHOWN = 3
 WORST_IN_JSON = 10
 
 
-def as_text(comparison: Comparison, states: Indices, digits: int) -> Iterator[RenderableType]:
+def as_text(comparison: Comparison, states: Indices, digits: int) -> Parts:
     model, standings = comparison.optimum.model, comparison.policies
     policies = count(len(standings) + len(comparison.refused), "policy", "policies")
     yield heading(model, f"{policies} against the optimum")
@@ -48,43 +46,29 @@ def as_json(comparison: Comparison, states: Indices) -> dict[str, Any]:
             "values": Keyed.numbers(model.states, states, own.result.values),
         }
 
-    refused = {
-        name: {
-            "start_value": None,
-            "gap": None,
-            "code": error.diagnostics[0].code,
-            "message": error.diagnostics[0].message,
-        }
-        for name, error in comparison.refused.items()
-    }
-    return {
-        **question_json(model),
-        "optimal_value": comparison.optimum.start_value,
-        "policies": {name: standing_json(own) for name, own in comparison.policies.items()} | refused,
-    }
+    policies = {name: standing_json(own) for name, own in comparison.policies.items()}
+    for name, refusal in comparison.refused.items():
+        problem = refusal.diagnostics[0]
+        policies[name] = {"start_value": None, "gap": None, "code": problem.code, "message": problem.message}
+    return {**question_json(model), "optimal_value": comparison.optimum.start_value, "policies": policies}
 
 
 def as_csv(comparison: Comparison, states: Indices) -> Iterator[Columns]:
     names = comparison.optimum.model.states.take(states)
     for name, own in comparison.policies.items():
-        yield {
-            "policy": [name] * len(states),
-            "state": names,
-            "value": own.result.values[states],
-            "gap": own.gaps[states],
-        }
+        values, gaps = own.result.values[states], own.gaps[states]
+        yield {"policy": [name] * len(states), "state": names, "value": values, "gap": gaps}
 
 
 def _ranking(comparison: Comparison, digits: int) -> Table:
     model = comparison.optimum.model
     names = sorted(comparison.policies, key=lambda name: comparison.policies[name].gap)
     ranked = [comparison.policies[name] for name in names]
-    values = [own.start_value for own in ranked], [own.result.start_error for own in ranked]
+    errors = [own.result.start_error for own in ranked]
+    values = value_cells([own.start_value for own in ranked], errors, digits, model.objective.minimize)
     gaps = aligned([own.gap for own in ranked], [own.gap_error for own in ranked], digits)
     made = table("policy", from_start(model, model.start.states), "gap", "loses most in", right=[1, 2])
-    for name, own, value, gap in zip(
-        names, ranked, value_cells(*values, digits, model.objective.minimize), gaps, strict=True
-    ):
+    for name, own, value, gap in zip(names, ranked, values, gaps, strict=True):
         losses = [
             glued(f"{safe(model.states[state])} ({number(own.gaps[state], own.gap_errors[state], 3)})")
             for state in own.loses_most(WORST_SHOWN)
@@ -101,7 +85,7 @@ def _is_level(values: Numbers, errors: Numbers) -> bool:
 
 
 @fitted
-def _by_state(console: Console, comparison: Comparison, states: Indices, digits: int) -> Iterator[RenderableType]:
+def _by_state(console: Console, comparison: Comparison, states: Indices, digits: int) -> Parts:
     """A column for each policy, in as many tables as the terminal's width needs."""
     model, shown = comparison.optimum.model, states[kept(len(states))]
     names = [Text(safe(name)) for name in model.states.take(shown)]
@@ -110,12 +94,11 @@ def _by_state(console: Console, comparison: Comparison, states: Indices, digits:
         texts = aligned(own.result.values[shown], own.result.errors[shown], digits)
         columns.append((glued(safe(name) + " "), starred_cells(texts, own.gaps[shown] == 0)))
     kind = value_name(model.criterion.average, model.objective.minimize).capitalize()
-    yield Text.assemble((f"{kind} by state", "bold"), ("  * marks an optimal one", "dim"))
+    yield titled(f"{kind} by state", "* marks an optimal one")
     widest = max(max(len(name), cells[0].cell_len) for name, cells in columns) + 2
     together = max((console.width - max(5, *(name.cell_len for name in names))) // widest, 1)
     for first in range(0, len(columns), together):
         headers, cells = zip(*columns[first : first + together], strict=True)
-        made = table("state", *headers, right=range(1, together + 1))
-        add_rows(made, zip(names, *cells, strict=True), len(states))
+        made = cut_table(["state", *headers], [names, *cells], len(states), right=range(1, together + 1))
         yield from ("", made) if first else (made,)
     yield from cut_note(len(shown), len(states))

@@ -1,11 +1,9 @@
 """One Bellman equation, written out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
@@ -14,14 +12,14 @@ from mdpcli.render.data import Columns, question_json
 from mdpcli.render.numbers import doubles, number
 from mdpcli.render.phrases import heading, proof
 from mdpcli.render.tables import cut_note
-from mdpcli.render.text import fitted, formula, glued, safe
+from mdpcli.render.text import Parts, fitted, formula, glued, safe
 
 MOST_ACTIONS = 12
 MOST_TERMS = 48  # Shared among the actions.
 MOST_NAMED = 12
 
 
-def as_text(equation: Equation, policy_name: str, digits: int) -> Iterator[RenderableType]:
+def as_text(equation: Equation, policy_name: str, digits: int) -> Parts:
     model, result, writer = equation.model, equation.result, _Writer(equation, digits)
     kind = "optimality " if result.is_optimal else "" if model.is_chain else "expectation "
     under = f" under {policy_name}" if kind == "expectation " else ""
@@ -67,13 +65,6 @@ def as_json(equation: Equation) -> dict[str, Any]:
 def as_csv(equation: Equation) -> Columns:
     fields = ["action", "reward", "q", "best" if equation.result.is_optimal else "weight"]
     return {field: [getattr(backup, field) for backup in equation.backups] for field in fields}
-
-
-@fitted
-def _lines(console: Console, writer: _Writer, backups: list[ActionValue]) -> Iterator[Table]:
-    """The heading names the state, so `s` can stand for it where its name would crowd out the numbers."""
-    widest = max(len(f"  q({writer.name}, {backup.action}) = ") for backup in backups)
-    yield writer.lines(backups, writer.name if widest <= console.width // 2 else "s")
 
 
 class _Writer:
@@ -171,6 +162,13 @@ class _Writer:
 
     def _next_value(self, state: int) -> str:
         return number(self.equation.next_values[state], self.equation.next_errors[state], self.digits)
+
+
+@fitted
+def _lines(console: Console, writer: _Writer, backups: list[ActionValue]) -> Iterator[Table]:
+    """The heading names the state, so `s` can stand for it where its name would crowd out the numbers."""
+    widest = max(len(f"  q({writer.name}, {backup.action}) = ") for backup in backups)
+    yield writer.lines(backups, writer.name if widest <= console.width // 2 else "s")
 
 
 def _times(probability: Any, value: str) -> str:

@@ -1,12 +1,8 @@
 """A typed trajectory, step by step."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Iterator
 from typing import Any
 
-from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -15,13 +11,13 @@ from mdpcli.render.data import Columns
 from mdpcli.render.numbers import aligned, number
 from mdpcli.render.phrases import heading
 from mdpcli.render.returns import worked_sum
-from mdpcli.render.tables import add_rows, cut_note, facts_table, kept, table
-from mdpcli.render.text import count, formula, glued, safe
+from mdpcli.render.tables import cut_note, cut_table, facts_table, kept
+from mdpcli.render.text import Parts, count, formula, glued, safe
 
 FIELDS = ("state", "action", "reward", "next", "probability")
 
 
-def as_text(score: Score) -> Iterator[RenderableType]:
+def as_text(score: Score) -> Parts:
     model, paid = score.model, score.model.objective.amount
     positions = kept(len(score.steps))
     steps = [score.steps[position] for position in positions]
@@ -35,8 +31,7 @@ def as_text(score: Score) -> Iterator[RenderableType]:
         paid: [glued(text + mark) for text, mark in zip(aligned(step.reward for step in steps), star, strict=True)],
         "probability": list(map(glued, aligned(step.probability for step in steps))),
     }
-    made = table(*columns, right=[0, len(columns) - 2, len(columns) - 1])
-    add_rows(made, zip(*columns.values(), strict=True), len(score.steps))
+    made = cut_table(columns, columns.values(), len(score.steps), right=[0, len(columns) - 2, len(columns) - 1])
     yield from (made, *cut_note(len(steps), len(score.steps), "steps", "--format csv gives all."))
     if "*" in star:
         yield Text(f"* The mean of a random {paid}, given the next state.", "dim")
@@ -64,9 +59,8 @@ def _summary(score: Score, paid: str) -> Table:
     made = facts_table()
 
     def add(label: str, working: str, value: str, note: str = "") -> None:
-        made.add_row(
-            label, formula((f"{working} = " * (working not in ("", value)), ""), (value, "bold"), (note, "dim"))
-        )
+        worked = "" if working in ("", value) else f"{working} = "
+        made.add_row(label, formula((worked, ""), (value, "bold"), (note, "dim")))
 
     if score.final is not None:
         add(f"Final {paid}", "", number(score.final))

@@ -1,24 +1,27 @@
-"""A model's tables, for the terminal."""
+"""A model's tables."""
 
 from __future__ import annotations
 
 import heapq
+import json
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from mdpcli.analysis.pair_tables import PairTable, StateTable, Tables
-from mdpcli.linalg.arrays import Indices
+from mdpcli.linalg.arrays import Indices, owners
 from mdpcli.model import Model
+from mdpcli.render.data import Columns, Keyed, in_pieces, question_json
 from mdpcli.render.numbers import aligned, doubles, number
 from mdpcli.render.phrases import heading
-from mdpcli.render.tables import add_rows, cut_note, fits, kept, table
-from mdpcli.render.text import fitted, glued, listing, safe
+from mdpcli.render.tables import cut_note, cut_table, fits, kept, table
+from mdpcli.render.text import Parts, fitted, glued, listing, safe, titled
+from mdpcli.wording import fraction_text
 
 MOST_PAIRS = 50
 MOST_MATRIX_COLUMNS = 16
@@ -27,13 +30,13 @@ MOST_DETAIL_LINES = 12
 DIGITS = 4
 
 
-def as_text(tables: Tables, policy_name: str) -> Iterator[RenderableType]:
+def as_text(tables: Tables, policy_name: str) -> Parts:
     model, rows = tables.model, tables.rows
     pairs = tables.pairs(rows[_kept(len(rows))])
     given = "s" if model.is_chain else "s,a"
     yield from (heading(model, "the chain" if model.is_chain else "the model"), *_facts(model))
     if pairs:
-        yield from ("", _title("Transitions", f"p(s'|{given})"))
+        yield from ("", titled("Transitions", f"p(s'|{given})"))
         yield _transitions(model, _labels(model, pairs), pairs, len(rows))
         yield from cut_note(len(pairs), len(rows), "states" if model.is_chain else "pairs")
     if random := [pair for pair in pairs if len(pair.rewards) > 1]:
@@ -42,15 +45,48 @@ def as_text(tables: Tables, policy_name: str) -> Iterator[RenderableType]:
         made = table(*labels, f"{model.objective.amount}: probability")
         for pair, *names in zip(first, *labels.values(), strict=True):
             made.add_row(*names, _spread({number(reward): p for reward, p in pair.rewards.items()}))
-        yield from ("", _title(f"Random {model.objective.amount}s", f"p(r|{given})"), made)
+        yield from ("", titled(f"Random {model.objective.amount}s", f"p(r|{given})"), made)
         yield from cut_note(len(first), len(random), "such pairs above")
     if dependent := [pair for pair in pairs if pair.joint]:
-        yield from ("", _title(f"{model.objective.amount.capitalize()}s tied to the next state", f"p(s',r|{given})"))
+        yield from ("", titled(f"{model.objective.amount.capitalize()}s tied to the next state", f"p(s',r|{given})"))
         yield from _joint(model, dependent)
     if model.final is not None:
         yield from ("", *_final(tables, model.final))
     if not model.is_chain:
         yield from _policy(tables, policy_name)
+
+
+def as_json(tables: Tables) -> dict[str, Any]:
+    model, start = tables.model, tables.model.start
+
+    def encode(states: Indices) -> Iterator[str]:
+        return (json.dumps(_state_json(own, tables), default=fraction_text) for own in tables.of_states(states))
+
+    data = {
+        **question_json(model),
+        "start": dict(zip(model.states.take(start.states), start.probability.tolist(), strict=True)),
+        "terminal": model.states.take(np.flatnonzero(model.rows.terminal)),
+        "states": Keyed(model.states, tables.states, encode),
+    }
+    if model.final is not None:
+        data["final"] = Keyed.numbers(model.states, tables.states, model.final)
+    return data
+
+
+def as_csv(tables: Tables) -> Iterator[Columns]:
+    """One line for each outcome, in the columns that a CSV model has."""
+    model = tables.model
+    for rows in list(in_pieces(tables.rows)) or [tables.rows]:
+        moves, reward = model.dynamics.outcomes(rows).merged()
+        for begin, end in pairwise([*range(0, max(len(moves.target), 1), 200_000), len(moves.target)]):
+            row = rows[owners(moves.first)[begin:end]]
+            yield {
+                "state": model.states.take(model.rows.row_state[row]),
+                "action": model.actions.take(model.row_action[row]),
+                "next": model.states.take(moves.target[begin:end]),
+                "probability": moves.probability[begin:end],
+                model.objective.amount: reward[begin:end],
+            }
 
 
 @fitted
@@ -60,16 +96,15 @@ def _transitions(
     """A matrix if the terminal is wide enough, else a list of next states for each line."""
 
     def around(middle: dict[str, list[Text]], numeric: bool) -> Table:
-        headers, columns = [*labels, *map(safe, middle)], [*labels.values(), *middle.values()]
+        headers = [*labels, *map(safe, middle)]
+        columns: list[list[Any]] = [*labels.values(), *middle.values()]
         right = list(range(len(labels), len(headers))) if numeric else []
         if model.dynamics.reward_size.any():
             errors = [model.dynamics.rounding * _largest_reward(line) for line in lines]
             right.append(len(headers))
             headers.append(glued(f" {model.objective.amount}"))
             columns.append(list(map(glued, aligned([line.mean_reward for line in lines], errors, DIGITS + 1))))
-        made = table(*headers, right=right)
-        add_rows(made, zip(*columns, strict=True), count)
-        return made
+        return cut_table(headers, columns, count, right)
 
     def column(name: str) -> list[Text]:
         chances = [line.next.get(name) for line in lines]
@@ -96,7 +131,7 @@ def _facts(model: Model) -> Iterator[Text]:
         yield Text(f"Terminal: {listing(model.states.take(terminals))}")
 
 
-def _policy(tables: Tables, policy_name: str) -> Iterator[RenderableType]:
+def _policy(tables: Tables, policy_name: str) -> Parts:
     model = tables.model
     if tables.weights is None:
         yield from ("", Text(f"No policy is shown: {safe(tables.diagnostics[0].message)}", "yellow"))
@@ -110,20 +145,15 @@ def _policy(tables: Tables, policy_name: str) -> Iterator[RenderableType]:
         "π(a|s)": [_spread({pair.action: pair.weight for pair in line.pairs}).plain for line in lines],
     }
     at_step = " at step 0" if tables.varies_by_step else ""
-    yield from ("", _title(f"Under {safe(policy_name)}{at_step}", "p(s'|s)"))
+    yield from ("", titled(f"Under {safe(policy_name)}{at_step}", "p(s'|s)"))
     yield _transitions(model, labels, lines, len(acting))
     yield from cut_note(len(lines), len(acting), advice="Choose with --state; --format json gives all.")
 
 
-def _joint(model: Model, pairs: list[PairTable]) -> Iterator[RenderableType]:
+def _joint(model: Model, pairs: list[PairTable]) -> Parts:
     """The first few pairs, each with its likeliest outcomes."""
-    made = table(
-        *_labels(model, []),
-        "next state",
-        model.objective.amount,
-        "probability",
-        right=[3 - model.is_chain, 4 - model.is_chain],
-    )
+    headers = [*_labels(model, []), "next state", model.objective.amount, "probability"]
+    made = table(*headers, right=[len(headers) - 2, len(headers) - 1])
     shown = 0
     while shown < len(pairs) and made.row_count < MOST_DETAIL_LINES:
         pair, shown = pairs[shown], shown + 1
@@ -133,18 +163,16 @@ def _joint(model: Model, pairs: list[PairTable]) -> Iterator[RenderableType]:
             made.add_row(*names, safe(name), number(reward), number(p, digits=DIGITS))
             names = [""] * len(names)
         if rest:
-            made.add_row(
-                *names, f"{rest:,} more", "", number(1 - sum(p for _, p in outcomes), 1e-12, DIGITS), style="dim"
-            )
+            chance = number(1 - sum(p for _, p in outcomes), 1e-12, DIGITS)
+            made.add_row(*names, f"{rest:,} more", "", chance, style="dim")
     yield from (made, *cut_note(shown, len(pairs), "such pairs above"))
 
 
-def _final(tables: Tables, final: Any) -> Iterator[RenderableType]:
+def _final(tables: Tables, final: Any) -> Parts:
     shown = tables.states[_kept(len(tables.states))]
-    made = table("state", tables.model.objective.amount, right=[1])
-    cells = zip(map(safe, tables.model.states.take(shown)), map(glued, aligned(final[shown])), strict=True)
-    add_rows(made, cells, len(tables.states))
-    yield from (_title("Paid at the horizon", ""), made)
+    columns = map(safe, tables.model.states.take(shown)), map(glued, aligned(final[shown]))
+    yield titled("Paid at the horizon")
+    yield cut_table(["state", tables.model.objective.amount], columns, len(tables.states), right=[1])
 
 
 def _labels(model: Model, pairs: list[PairTable]) -> dict[str, list[str]]:
@@ -176,5 +204,21 @@ def _kept(count: int) -> Indices:
     return kept(count, MOST_PAIRS if count <= MOST_PAIRS else MOST_DETAIL_LINES)
 
 
-def _title(words: str, formula: str) -> Text:
-    return Text.assemble((words, "bold"), (f"  {formula}", "dim"))
+def _state_json(own: StateTable, tables: Tables) -> dict[str, Any]:
+    def pair_json(pair: PairTable) -> dict[str, Any]:
+        data = {"next": pair.next, "mean_reward": pair.mean_reward}
+        if not tables.means_only:
+            data["rewards"] = [{"p": p, "reward": reward} for reward, p in pair.rewards.items()]
+        if pair.joint:
+            data["joint"] = [{"p": p, "next": name, "reward": reward} for (name, reward), p in pair.joint.items()]
+        return data
+
+    if not own.pairs:
+        return {}
+    if tables.model.is_chain:
+        return pair_json(own.pairs[0])
+    data: dict[str, Any] = {"actions": {pair.action: pair_json(pair) for pair in own.pairs}}
+    if tables.weights is not None:
+        policy = {pair.action: pair.weight for pair in own.pairs if pair.weight}
+        data |= {"policy": policy, "next": own.next, "mean_reward": own.mean_reward}
+    return data

@@ -1,12 +1,8 @@
 """A sweep, point by point."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from rich.console import RenderableType
 from rich.text import Text
 
 from mdpcli.analysis.sensitivity import Point, Sweep
@@ -15,20 +11,19 @@ from mdpcli.render.data import Columns
 from mdpcli.render.diagnostic_views import diagnostics_json
 from mdpcli.render.numbers import aligned
 from mdpcli.render.phrases import value_name
-from mdpcli.render.tables import END_ROWS, MOST_ROWS, add_rows, cut_note, kept, table, value_cells
-from mdpcli.render.text import GLUE, count, glued, safe
+from mdpcli.render.tables import END_ROWS, MOST_ROWS, cut_note, cut_table, kept, value_cells
+from mdpcli.render.text import GLUE, Parts, count, glued, safe
 
 MOST_SWITCHES = 2
 
 
-def as_text(sweep: Sweep, digits: int) -> Iterator[RenderableType]:
+def as_text(sweep: Sweep, digits: int) -> Parts:
     rows, names = sweep.rows, sweep.varied or list(sweep.rows[0].set)
     measure = value_name(sweep.average, sweep.minimize)
     fixed = {name: value for name, value in rows[0].set.items() if name not in names}
     facts = [count(len(rows), "point"), *([_settings(fixed)] if fixed else [])]
-    yield Text.assemble(
-        (safe(sweep.name), "bold"), f": the {'' if sweep.is_chain else 'optimal '}{measure} by {safe(', '.join(names))}"
-    )
+    subject = f"the {'' if sweep.is_chain else 'optimal '}{measure} by {safe(', '.join(names))}"
+    yield Text.assemble((safe(sweep.name), "bold"), f": {subject}")
     yield from (Text(", ".join(facts), "dim"), "")
 
     notable = _notable(rows)
@@ -36,13 +31,12 @@ def as_text(sweep: Sweep, digits: int) -> Iterator[RenderableType]:
     solved = [point for point in shown if not point.fault]
     values = iter(value_cells([p.start_value for p in solved], [p.start_error for p in solved], digits, sweep.minimize))
     columns: list[list[Any]] = [_column([point.set[name] for point in shown]) for name in names]
-    made = table(
-        *map(safe, names), glued(f"start {measure}"), *["policy"] * (not sweep.is_chain), right=range(len(names) + 1)
-    )
+    headers = [*map(safe, names), glued(f"start {measure}")]
     columns.append([Text("failed", "red") if point.fault else next(values) for point in shown])
     if not sweep.is_chain:
+        headers.append("policy")
         columns.append(list(map(_change, shown)))
-    add_rows(made, zip(*columns, strict=True), len(notable))
+    made = cut_table(headers, columns, len(notable), right=range(len(names) + 1))
     among = "Every change is among them. " if len(shown) == len(notable) and not sweep.is_chain else ""
     yield from (made, *cut_note(len(shown), len(rows), "points", f"{among}--format csv gives all."))
 
@@ -50,10 +44,8 @@ def as_text(sweep: Sweep, digits: int) -> Iterator[RenderableType]:
     if failures:
         yield from ("", Text(f"{count(failures, 'point')} failed.", "red"))
     if len(rows) - failures > 1 and not sweep.is_chain:
-        verdict = (
-            f"The policy changes at {count(changes, 'point')}." if changes else "One policy is optimal throughout."
-        )
-        yield from ("", verdict)
+        yield ""
+        yield f"The policy changes at {count(changes, 'point')}." if changes else "One policy is optimal throughout."
 
 
 def as_json(sweep: Sweep) -> dict[str, Any]:
@@ -126,14 +118,9 @@ def _change(point: Point) -> Text:
     shown = point.switches[: MOST_SWITCHES if point.switch_count <= MOST_SWITCHES else 1]
     switches = ", ".join(f"{safe(state)}: {safe(before)} →{GLUE}{safe(after)}" for state, before, after in shown)
     rest = point.switch_count - len(shown)
-    return Text.assemble(
-        ("▸" + glued(" "), "cyan"), switches, (" " + glued(f"and {rest:,} more") if rest else "", "dim")
-    )
+    return Text.assemble((glued("▸ "), "cyan"), switches, (" " + glued(f"and {rest:,} more") if rest else "", "dim"))
 
 
 def _settings(settings: dict[str, Any]) -> str:
-    return safe(
-        ", ".join(
-            f"{name}={f'{value:.12g}' if isinstance(value, float) else value}" for name, value in settings.items()
-        )
-    )
+    texts = {name: f"{value:.12g}" if isinstance(value, float) else value for name, value in settings.items()}
+    return safe(", ".join(f"{name}={text}" for name, text in texts.items()))

@@ -14,12 +14,11 @@ from mdpcli.linalg.arrays import NONE, Indices, Numbers
 from mdpcli.model import Deterministic
 from mdpcli.model.grid import MOVES, PLAIN, GridCells
 from mdpcli.model.variables import Assignments, Variable
-from mdpcli.render.action_cells import families_of
 from mdpcli.render.numbers import number
 from mdpcli.render.plots.series import trace_figure
 from mdpcli.render.plots.style import BLUE, ORANGE, PALETTE, drawable, new_figure, styled, title_for
-from mdpcli.render.slices import Slice
 from mdpcli.render.text import safe
+from mdpcli.render.variable_sheets import Slice, families_of
 from mdpcli.render.view import View
 
 MOST_BARS = 40
