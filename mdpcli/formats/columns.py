@@ -1,16 +1,14 @@
 """Text read in bulk: columns in which each different text is looked at once, and the lines that they came from."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -110,5 +108,5 @@ class Lines:
     def __call__(self, item: int) -> Span:
         return line_span(self.file, int(self.number[item]), int(self.width[item]))
 
-    def take(self, items: Indices) -> Lines:
-        return Lines(self.file, self.number[items], self.width[items])
+    def take(self, items: Indices) -> Self:
+        return replace(self, number=self.number[items], width=self.width[items])

@@ -1,11 +1,9 @@
 """A model's arrays as they were read, and the checks that make them a model. Every import ends here."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -98,7 +96,7 @@ class Draft:
             refuse("conflicting-keys", message, self.places.state(0), "keep one of the two")
         return asked._replace(horizon=asked.horizon or self.step_limit)
 
-    def ending_at(self, states: Indices) -> Draft:
+    def ending_at(self, states: Indices) -> Self:
         """With these states terminal. They may do no more than stay where they are for nothing."""
         ends = mask_of(states, len(self.states))
         row = owners(self.first_entry)
@@ -118,12 +116,12 @@ class Draft:
             raise SpecError(*found)
         return self.without_rows_of(ends)
 
-    def without_rows_of(self, states: Mask) -> Draft:
+    def without_rows_of(self, states: Mask) -> Self:
         """With these states terminal, whatever rows they had."""
         terminal = states if self.terminal is None else states | self.terminal
         return replace(self.keeping(~states[owners(self.first_row)]), terminal=terminal)
 
-    def keeping(self, kept: Mask) -> Draft:
+    def keeping(self, kept: Mask) -> Self:
         """With just these rows."""
         rows = indices(np.flatnonzero(kept))
         first_entry, entries = members(self.first_entry, rows)

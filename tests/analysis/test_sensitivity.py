@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 import mdpcli
-from mdpcli.api.sweeping.points import grid_of
+from mdpcli.api.sweeping import grid_of
 from mdpcli.runtime import progress, workers
 from tests.conftest import SPECS
 

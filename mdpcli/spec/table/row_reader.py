@@ -4,14 +4,12 @@ The usual spellings, when nothing is wrong with them, are read straight into dou
 the careful way, in Fractions, which alone reports problems.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from mdpcli.formats.sums import EXACT_SUM
 from mdpcli.lang.calculator import Calculator
@@ -41,7 +39,7 @@ class Row:
     is_known: bool = True
 
     @classmethod
-    def unreadable(cls) -> Row:
+    def unreadable(cls) -> Self:
         """Holds the place of a row, so that the rest of the spec can be checked."""
         return cls([0], [1], is_known=False)
 

@@ -1,7 +1,5 @@
 """Reads actions and stages. Both are blocks: choose, when, random, let, then reward and next."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from fractions import Fraction
@@ -143,9 +141,8 @@ def _read_draw(words: Vocabulary, node: Node, what: str) -> Draw | None:
     if tree and tree.operator == "call":
         given = [operand for operand in tree.operands if operand.operator != "keyword"]
         if not len(given) == len(tree.operands) == len(FAMILIES[tree.value].parameters):
-            words.report(
-                "bad-expression", f"in {what}: write {signature(tree.value)}, with arguments by position", node
-            )
+            message = f"in {what}: write {signature(tree.value)}, with arguments by position"
+            words.report("bad-expression", message, node)
         arguments: Any = tuple(words.resolved(argument, node, what) for argument in given)
         return Draw(tree.value, arguments, span=node.span)
     if tree and any(part.operator == "call" for part in tree.parts()):

@@ -1,11 +1,9 @@
 """A block's cases, each a combination of the variables that it uses with an allowed choice, and their outcomes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -34,7 +32,7 @@ class Cases:
     def __len__(self) -> int:
         return len(self.combination)
 
-    def __getitem__(self, which: Indices | Mask | slice) -> Cases:
+    def __getitem__(self, which: Indices | Mask | slice) -> Self:
         chosen = {name: values[which] for name, values in self.chosen.items()}
         return replace(self, combination=self.combination[which], chosen=chosen)
 
@@ -68,7 +66,7 @@ class Cases:
     def column(self, values: Numbers) -> Numbers:
         return np.broadcast_to(values.ravel(), len(self))
 
-    def with_choices(self, scale: float, actions: int = 1) -> Iterator[Cases]:
+    def with_choices(self, scale: float, actions: int = 1) -> Iterator[Self]:
         """Each case with every allowed value of each open choice. There are `scale` times as many cases in all."""
         block = self.block
         name = next((name for name in block.choose if name not in self.chosen), None)

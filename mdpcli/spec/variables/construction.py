@@ -1,7 +1,5 @@
 """Builds the model of a program, in doubles or Fractions, and finds what only shows then."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Works out a draw: for each case, the values that can come up and their probabilities, in doubles or Fractions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction

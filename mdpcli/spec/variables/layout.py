@@ -1,7 +1,5 @@
 """Spreads the actions' small tables over all states, and a stage's over all its combinations."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from math import prod
 

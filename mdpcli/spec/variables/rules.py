@@ -1,7 +1,5 @@
 """Policies as rules: in each state, the first rule whose `when` holds says what to `do`."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Works a block out into a small model over just the variables that it uses."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial, reduce
@@ -184,9 +182,8 @@ class Tabulation:
         is_poisson = any(draw.family == "poisson" for draw in block.random.values())
         if not cut.is_exact and (not is_poisson or cut.rounding > 2 * piece.rounding):
             message = f"this needs exact fractions, in which the infinite tail of {block.name} cannot be added up"
-            raise PrecisionError(
-                Diagnostic("precision-not-reached", message, block.span, _cap(next(iter(piece.tails))))
-            )
+            help = _cap(next(iter(piece.tails)))
+            raise PrecisionError(Diagnostic("precision-not-reached", message, block.span, help))
         if is_poisson and (cut.shift or not cut.is_exact):
             # Its probabilities are rounded by definition. What is left twice as far out is well below their noise.
             return self._evaluated(piece.cases, {**widths, **{name: 2 * widths[name] for name in piece.tails}}, True)

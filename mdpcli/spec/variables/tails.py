@@ -10,8 +10,6 @@ The reward is off by at most its size at the start plus its mean size over the t
 by a ratio of r or faster lies below a geometric one, so the mean of exp(c t) is at most (1 - r) / (1 - r exp(c)).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Reads the top level of a `variables` spec into a `Program`, and has its model built."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from math import prod
@@ -60,9 +58,8 @@ def _read_program(words: Vocabulary, top: Fields) -> Program | None:
     spans = {
         key: (top[key] if key == "where" else top[key].key).span for key in {"variables", "actions", "where"} & {*top}
     }
-    return Program(
-        space, actions, stages, start or Start(), final, Objective(reading.criterion, reading.minimize, False), spans
-    )
+    objective = Objective(reading.criterion, reading.minimize, is_stated=False)
+    return Program(space, actions, stages, start or Start(), final, objective, spans)
 
 
 def _read_domains(words: Vocabulary, node: Node) -> dict[str, Domain] | None:

@@ -1,13 +1,11 @@
 """Reads formulas, and keeps track of the names that they may use."""
 
-from __future__ import annotations
-
 import copy
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from fractions import Fraction
-from typing import Any
+from typing import Any, Self
 
 from mdpcli.diagnostics import Span, SpecError
 from mdpcli.lang.arithmetic import Number
@@ -37,7 +35,7 @@ class Vocabulary:
         self.unseen: dict[str, str] = {}  # Names that are defined out of sight, each with help.
         self.is_sound = True
 
-    def inner(self, unseen: Collection[str] = (), help: str = "") -> Vocabulary:
+    def inner(self, unseen: Collection[str] = (), help: str = "") -> Self:
         """For a part of the spec whose own names are local, and that does not see these names, or not yet."""
         inner = copy.copy(self)
         inner.kinds, inner.meanings, inner.labels = dict(self.kinds), dict(self.meanings), dict(self.labels)

@@ -1,7 +1,5 @@
 """Follows play through the blocks of a step, to show how it comes to a case that is wrong."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from math import prod
 
@@ -69,10 +67,8 @@ class Step:
         """Words the first state and action that lead into `goal`, and gives that state's cell."""
         moves, pairs, states = self.rows.moves, self.rows.pairs, self.space.states
         row = np.searchsorted(moves.first, goal.ravel()[moves.target].argmax(), side="right") - 1
-        state, action = (
-            pairs.row_state[row],
-            "" if self.names is None else f" under {self.names[pairs.row_action[row]]}",
-        )
+        state = pairs.row_state[row]
+        action = "" if self.names is None else f" under {self.names[pairs.row_action[row]]}"
         return f"state {states[state]}{action}", int(np.ravel_multi_index(states.coordinates(state), states.shape))
 
     def _draws(self, table: Table, cell: int, goal: Mask) -> tuple[list[str], int] | None:
