@@ -1,5 +1,8 @@
 """A limit on arithmetic in Fractions, whose cost has no other bound. It counts operations, so that runs repeat."""
 
+from collections.abc import Iterable
+from fractions import Fraction
+
 from mdpcli.linalg.arrays import Numbers
 
 EXACT_WORK = 4_000_000  # Operations on short Fractions: some seconds' worth.
@@ -16,9 +19,28 @@ class Allowance:
     def __init__(self, asked: bool = False, share: float = 1.0) -> None:
         self.left = share * (ASKED_EXACT_WORK if asked else EXACT_WORK)
 
-    def spend(self, operations: int, *operands: Numbers) -> None:
+    def spend(self, operations: int, operands: Iterable[Fraction]) -> None:
+        self.spend_on(max((number.denominator for number in operands), default=1), operations)
+
+    def spend_on(self, denominator: int, operations: int) -> None:
         """Arithmetic on long Fractions costs about the square of their length."""
-        bits = max((number.denominator.bit_length() for numbers in operands for number in numbers), default=0)
-        self.left -= operations * (1 + bits / 500) ** 2
+        self.left -= operations * (1 + denominator.bit_length() / 500) ** 2
         if self.left < 0:
             raise AllowanceSpent
+
+
+class Metered:
+    """An array that charges an operation for each number that is read, where their length is not known ahead."""
+
+    def __init__(self, numbers: Numbers, allowance: Allowance) -> None:
+        self.numbers, self.allowance = numbers, allowance
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, position: int) -> Fraction:
+        self.allowance.spend_on((number := self.numbers[position]).denominator, 1)
+        return number
+
+    def __setitem__(self, position: int, number: Fraction) -> None:
+        self.numbers[position] = number

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpcli.linalg.allowance import Allowance
+from mdpcli.linalg.allowance import Allowance, Metered
 from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Numbers, filled, owners
 from mdpcli.linalg.elimination import eliminate, substitute, substitute_transposed
 from mdpcli.linalg.krylov import bicgstab
@@ -24,7 +24,6 @@ ITERATIONS = 8  # Before fuller factors are first considered.
 MOST_ITERATIONS = 2000
 CHEAP_WORK = 12  # Complete factors that take this many operations an entry beat any iteration.
 FACTOR_WORK = 500_000_000
-EXACT_STRETCH = 500  # Operations on Fractions between two looks at the allowance.
 
 
 class Factors(NamedTuple):
@@ -54,9 +53,10 @@ class Factors(NamedTuple):
         entries = int(self.first[-1])
         return 2 * EPSILON * float(moves[self.column[:entries][is_multiplier]].sum(dtype=float) + 5 * entries)
 
-    def solve(self, given: Numbers, transposed: bool = False) -> Numbers:
+    def solve(self, given: Numbers, transposed: bool = False, allowance: Allowance | None = None) -> Numbers:
         x = np.empty_like(given)
-        (substitute_transposed if transposed else substitute)(*self, given, x, work=self.work)
+        unknowns = x if allowance is None else Metered(x, allowance)
+        (substitute_transposed if transposed else substitute)(*self, given, unknowns, work=self.work)
         return x
 
 
@@ -88,8 +88,7 @@ class LinearSolver:
         if chain.is_exact:
             factors = self.complete_factors(chain)
             assert factors is not None
-            self.allowance.spend(2 * factors.work, factors.pivot, given)
-            return factors.solve(given, transposed)
+            return factors.solve(given, transposed, self.allowance)
         if chain.row_count <= DENSE_STATES and not self.kept:
             with suppress(np.linalg.LinAlgError):  # Elimination without subtraction copes with those.
                 return np.linalg.solve(self._dense(chain).T if transposed else self._dense(chain), given)
@@ -149,18 +148,16 @@ class LinearSolver:
         room, budget = 2 * len(chain.target) + 4 * size, min(budget, FACTOR_WORK) + 100_000
         pivot, escape, pending = (filled(size, 0, like) for _ in range(3))
         factors = Factors(np.zeros(2 * size + 1, INDEX), np.empty(room, INDEX), np.empty(room, like.dtype), pivot)
-        scratch = escape, pending, np.empty(size, INDEX), np.empty(size, INDEX)
+        sums = (Metered(numbers, self.allowance) if exact else numbers for numbers in (escape, pending))
+        scratch = *sums, np.empty(size, INDEX), np.empty(size, INDEX)
         discount: Any = (self.gamma, 1 - self.gamma) if exact else (float(self.gamma), float(1 - self.gamma))
-        settings = *discount, drop, LOST if drop < np.inf else 1.0, EXACT_STRETCH if exact else int(budget / 8)
+        settings = *discount, drop, LOST if drop < np.inf else 1.0, 2_000 if exact else int(budget / 8)
         done, spent, complete = 0, 0, True
         while done < size:
             if factors.first[2 * done] + size > len(factors.column):
                 factors = factors._replace(column=np.tile(factors.column, 2), weight=np.tile(factors.weight, 2))
-            begin = done
-            done, work, dropped = eliminate(begin, *chain, *settings, *factors, *scratch, work=10 * room)
+            done, work, dropped = eliminate(done, *chain, *settings, *factors, *scratch, work=10 * room)
             progress.report("solving")
-            if exact:
-                self.allowance.spend(2 * work, pivot[begin:done])
             spent, complete = spent + work, complete and not dropped
             if not exact and done < size and spent > budget * max(done / size, 0.1):
                 return None

@@ -34,6 +34,10 @@ class Keyed:
             yield ("," if position else "") + indent + ("," + indent).join(entries)
 
 
+class Encoded(str):
+    """A value that is JSON already."""
+
+
 def question_json(model: Model) -> dict[str, str]:
     return {"criterion": model.criterion.name, "objective": "minimize" if model.objective.minimize else "maximize"}
 
@@ -55,7 +59,9 @@ def json_numbers(values: Any) -> list[str]:
 
 def _json(value: Any, indent: str) -> Iterator[str]:
     inner = indent + "  "
-    if isinstance(value, Keyed):
+    if isinstance(value, Encoded):
+        yield value
+    elif isinstance(value, Keyed):
         yield "{"
         yield from value.pieces(inner)
         yield indent + "}" if len(value.states) else "}"

@@ -6,19 +6,23 @@ from typing import Any
 import numpy as np
 
 from mdpcli.model import Model
-from mdpcli.render.data import Columns
+from mdpcli.render.data import Columns, Encoded, json_numbers, json_strings
 from mdpcli.render.returns import QUANTILES, quantiles
 from mdpcli.simulate.episodes import Rollout, Trajectory
+
+STEP_JSON = '{"state": %s, "action": %s, "reward": %s, "next": %s}'  # The general writer is slow for long episodes.
 
 
 def rollout_json(rollout: Rollout, show: int) -> dict[str, Any]:
     def trajectory_json(trajectory: Trajectory) -> dict[str, Any]:
-        steps = _steps(rollout.model, trajectory)
+        state, action, reward, after = _steps(rollout.model, trajectory).values()
+        actions = ["null"] * len(action) if rollout.model.is_chain else json_strings(action)
+        steps = zip(json_strings(state), actions, json_numbers(np.array(reward)), json_strings(after), strict=True)
         return {
             "return": trajectory.value,
             "truncated": trajectory.truncated,
             **({} if trajectory.final is None else {"final": trajectory.final}),
-            "steps": (dict(zip(steps, step, strict=True)) for step in zip(*steps.values(), strict=True)),
+            "steps": (Encoded(STEP_JSON % step) for step in steps),
         }
 
     return {

@@ -9,8 +9,11 @@ from scipy.stats import binom
 
 import mdpcli
 from mdpcli.api.loading import load_text
+from mdpcli.linalg.allowance import Allowance, AllowanceSpent
 from mdpcli.model.dynamics import flatten
 from mdpcli.solvers import fallback
+from mdpcli.solvers.answer import Answer
+from mdpcli.solvers.settings import Log, Settings
 
 N, FAILURE, OUTAGE = 14, 0.001, 1e9
 BANKS = f"""
@@ -84,3 +87,15 @@ def test_a_chance_below_the_range_of_doubles_is_not_taken_for_the_least_double()
         mdpcli.solve(load_text("gamma: 1\nterminal: x == 1" + ALL_HEADS.replace("paid", "1")))
     result = mdpcli.solve(load_text("horizon: 2" + ALL_HEADS.replace("paid", "1e307 * x")))
     assert abs(Fraction(result.values[0]) - Fraction(10**307, 2**2000)) <= result.errors[0] <= 1e-6
+
+
+def test_the_allowance_counts_the_length_that_values_grow_to():
+    """Each pivot is short, but each value is longer than the next."""
+    size, odd = 3000, Fraction(10**40 + 1, 3 * 10**40)
+    model = load_text(f"""
+gamma: 1
+variables: {{x: 0..{size}}}
+terminal: x == {size}
+then: [{{random: {{d: bernoulli({odd})}}, reward: 1, next: {{x: "x + 1 if d else {size}"}}}}]""")
+    with pytest.raises(AllowanceSpent):
+        Answer(model.in_fractions, Settings(), Log(Allowance(share=0.1)), None)
