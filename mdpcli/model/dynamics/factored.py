@@ -99,7 +99,12 @@ class FactoredDynamics:
         for table in tables[1:]:
             terms, before = terms + before + 1, min(before * table.longest_row(), prod(self.stages.shape))
         rounding = self.rounding + terms * EPSILON
-        return replace(self.actions, moves=moves, rounding=rounding, joint=lambda: self.multiplied_out(rows))
+        return replace(
+            self.actions,
+            moves=moves,
+            rounding=rounding,
+            joint=lambda: self.multiplied_out(rows, flatten.MAX_TRANSITIONS),
+        )
 
     @cached_property
     def negated(self) -> FactoredDynamics:
@@ -159,7 +164,7 @@ class FactoredDynamics:
     def absorbing(self) -> Mask:
         return self.actions.absorbing(self.stages.sure_state)
 
-    def multiplied_out(self, rows: Indices, limit: int = flatten.MAX_TRANSITIONS) -> Outcomes:
+    def multiplied_out(self, rows: Indices, limit: int) -> Outcomes:
         layers = [self.actions.all_outcomes, *(stage.rows.all_outcomes for stage in self.stages.sequence)]
         moves, reward = flatten.multiply_out(self.stages, layers, rows, limit)
         assert reward is not None
@@ -167,7 +172,7 @@ class FactoredDynamics:
 
     def outcomes(self, rows: Indices) -> Outcomes:
         # Stages reach one sum of rewards by many roads, which round differently.
-        moves, reward = self.multiplied_out(rows)
+        moves, reward = self.multiplied_out(rows, flatten.MAX_TRANSITIONS)
         distinct, position = np.unique(reward, return_inverse=True)
         return Outcomes(moves, np.array([float(f"{amount:.14g}") for amount in distinct.tolist()])[position])
 
