@@ -15,8 +15,10 @@ from mdpcli.render.text import listing, safe
 from mdpcli.solvers.result import Result
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class View:
+    """A result at some `states`, with how to show it."""
+
     result: Result
     states: Indices
     policy_name: str = ""

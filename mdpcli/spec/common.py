@@ -1,7 +1,5 @@
 """The keys that every spec may have, and the reading of those that do not depend on its form."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from fractions import Fraction
@@ -114,7 +112,7 @@ def read_params(reading: Reading, node: Node, overrides: Mapping[str, Node]) -> 
         reading.params[name] = _param(reading, overrides.get(name, value), f"the param {name}")
 
 
-def _param(reading: Reading, node: Node, what: str, depth: int = 0) -> Param | None:
+def _param(reading: Reading, node: Node, what: str, depth: int = 0) -> "Param | None":
     if node.is_text and node.value.lower() in ("true", "false"):
         return Fraction(node.value.lower() == "true")
     if not node.is_list or depth > limits.NESTING:

@@ -127,7 +127,7 @@ def _keys_of_every_form() -> dict[str, Key]:
 
 def _report_missing_criterion(reading: Reading, root: Node) -> None:
     if root.document.is_text:
-        message = f"a spec with {'costs' if reading.minimize else 'rewards'} needs gamma, horizon or criterion"
+        message = f"a spec with {reading.amount}s needs gamma, horizon or criterion"
         help = "add `gamma: 0.9`, say, or `gamma: 1` for no discount"
     else:
         message, help = f"{reading.file} has no discount", "give one, as in --set gamma=0.9"

@@ -4,8 +4,6 @@ A method that finds a problem reports it and returns None. Its caller skips what
 finds every problem, and none that merely follows from another.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping
@@ -84,7 +82,7 @@ def _shortened(text: str) -> str:
 
 
 class Reading(Problems):
-    def __init__(self, file: str, folder: Path = Path(), params: Mapping[str, Param | None] | None = None) -> None:
+    def __init__(self, file: str, folder: Path = Path(), params: "Mapping[str, Param | None] | None" = None) -> None:
         super().__init__()
         self.file = file
         self.folder = folder  # That other files are relative to.
@@ -248,6 +246,10 @@ class Reading(Problems):
         found = (self.state(element, states, f"one of {what}") for element in nodes)
         return [position for position in found if position is not None]
 
+    @property
+    def amount(self) -> str:
+        return "cost" if self.minimize else "reward"
+
     def payoff(self, fields: Fields, plural: bool = False) -> Node | None:
         """The `reward` or `cost` among the fields, if any. Sets `minimize`, and sees that a spec keeps to one."""
         found = None
@@ -258,7 +260,6 @@ class Reading(Problems):
                 if name.startswith("cost") == self.minimize:
                     found = node
                     continue
-                other = "costs" if self.minimize else "rewards"
-                help = f"use {other} throughout, and change the sign here"
-                self.report("mixed-objective", f"{name} in a spec that has {other}", node.key, help)
+                help = f"use {self.amount}s throughout, and change the sign here"
+                self.report("mixed-objective", f"{name} in a spec that has {self.amount}s", node.key, help)
         return found

@@ -81,7 +81,7 @@ def read(reading: Reading, top: Fields) -> Model | None:
     cells = GridCells(drawing.symbols, bool(numbered))
     symbols = drawing.symbols.ravel()[cells.state_cell]
     jumps = {
-        symbol: Jump(_find_marked(reading, cell.jump_to, symbols), cell.jump_pays)
+        symbol: _find_marked(reading, cell.jump_to, symbols)
         for symbol, cell in legend.items()
         if cell.jump_to and symbol in symbols
     }
@@ -89,17 +89,7 @@ def read(reading: Reading, top: Fields) -> Model | None:
     is_terminal[reading.states(top["terminal"], cells, "terminal") if "terminal" in top else []] = True
     if not moves or numbered is None:
         return None
-    world = World(
-        cells,
-        moves,
-        slip or {"forward": Fraction(1)},
-        step,
-        bump,
-        {symbol: cell.pays for symbol, cell in legend.items()},
-        jumps,
-        is_terminal,
-        indices(np.flatnonzero(np.isin(symbols, [symbol for symbol, cell in legend.items() if cell.is_start]))),
-    )
+    world = World(cells, moves, slip or {"forward": Fraction(1)}, step, bump, legend, jumps, is_terminal)
     objective = Objective(reading.criterion, reading.minimize, is_stated="step" in fields or "bump" in fields)
     origin = Origin(locate=lambda state: drawing.span(cells.state_cell[state]))
     return assemble(cells, Listed(moves), world.quantities(False), lambda: world.quantities(True), objective, origin)
@@ -185,30 +175,26 @@ def _find_marked(reading: Reading, node: Node, symbols: np.ndarray) -> int:
     return int(found[0]) if len(found) else 0
 
 
-class Jump(NamedTuple):
-    to: int
-    pays: Fraction
-
-
 @dataclass(frozen=True, eq=False)
 class World:
-    """The mappings are by the cells' characters."""
+    """The numbers of a map. `legend` and `jumps` are by the cells' characters."""
 
     cells: GridCells
     moves: Sequence[str]
     slip: Mapping[str, Fraction]
     step: Fraction
     bump: Fraction
-    pays: Mapping[str, Fraction]
-    jumps: Mapping[str, Jump]
+    legend: Mapping[str, Cell]
+    jumps: Mapping[str, int]  # The state that each leads to.
     is_terminal: Mask
-    starts: Indices
 
     def quantities(self, exact: bool) -> Quantities:
         row_action = np.tile(np.arange(len(self.moves), dtype=INDEX), np.count_nonzero(~self.is_terminal))
         pairs = Pairs(offsets(~self.is_terminal * len(self.moves)), row_action)
-        count = len(self.starts)
-        start = Start(self.starts, np.full(count, Fraction(1, count)), explicit=True) if count else Start()
+        marks = [symbol for symbol, cell in self.legend.items() if cell.is_start]
+        starts = indices(np.flatnonzero(np.isin(self.cells.symbols.ravel()[self.cells.state_cell], marks)))
+        count = len(starts)
+        start = Start(starts, np.full(count, Fraction(1, count)), explicit=True) if count else Start()
         return Quantities(SparseDynamics.from_outcomes(pairs, partial(self._outcomes, exact)), start)
 
     def _outcomes(self, exact: bool) -> Outcomes:
@@ -217,9 +203,8 @@ class World:
         target, reward = (table.take(directions, axis=1).ravel() for table in self._landings(exact))
         acting = len(target) // len(directions)
         chances = _numbers([chance for way in ways for chance in way.values()], exact)
-        return Outcomes(
-            Sparse(offsets(np.tile(indices(list(map(len, ways))), acting)), target, np.tile(chances, acting)), reward
-        )
+        first = offsets(np.tile(indices(list(map(len, ways))), acting))
+        return Outcomes(Sparse(first, target, np.tile(chances, acting)), reward)
 
     def _ways(self, move: str) -> dict[str, Fraction]:
         """The directions that a move can really take."""
@@ -235,16 +220,16 @@ class World:
             return _numbers([amount], exact)
 
         on_entering = paid(self.step).repeat(len(symbols))
-        for symbol, amount in self.pays.items():
-            on_entering[symbols == symbol] = paid(self.step + amount)
+        for symbol, cell in self.legend.items():
+            on_entering[symbols == symbol] = paid(self.step + cell.pays)
         fenced = np.pad(self.cells.state_at, 1, constant_values=NONE)
         rows, columns = self.cells.coordinates(acting)
         neighbour = np.column_stack([fenced[rows + 1 + down, columns + 1 + right] for down, right in MOVES.values()])
         target = np.where(neighbour == NONE, acting[:, None], neighbour)
         reward = np.where(neighbour == NONE, paid(self.step + self.bump), on_entering[target])
-        for symbol, jump in self.jumps.items():
+        for symbol, end in self.jumps.items():
             jumping = symbols[acting] == symbol
-            target[jumping], reward[jumping] = jump.to, paid(jump.pays)
+            target[jumping], reward[jumping] = end, paid(self.legend[symbol].jump_pays)
         return target, reward
 
 

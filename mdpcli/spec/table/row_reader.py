@@ -30,8 +30,10 @@ OUTCOME = {
 Amounts = list[tuple[Any, Any]]  # A distribution of rewards or costs: each with its probability.
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Row:
+    """The outcomes of one action."""
+
     targets: list[int]
     shares: list[Any]
     rewards: list[Any] | None = None  # One for each target, if the outcomes give them.
@@ -118,7 +120,7 @@ class OutcomeReader:
         for row in rows:
             row.amounts = amounts
             if row.rewards is not None:
-                message = f"{_pair(state, action)} already has a {self._word} in its list of outcomes"
+                message = f"{_pair(state, action)} already has a {self.reading.amount} in its list of outcomes"
                 self.reading.report("reward-given-twice", message, node, "keep one, or add them up in the outcomes")
 
     def check_terminal(self, rows: dict[str, Row], node: Node, state: str) -> None:
@@ -138,13 +140,10 @@ class OutcomeReader:
             if not entry.is_empty and any(amount and p for amount, p in self._amounts(entry, state) or ()):
                 self._report_paid_terminal(entry, state)
 
-    @property
-    def _word(self) -> str:
-        return "cost" if self.reading.minimize else "reward"
-
     def _report_paid_terminal(self, node: Node, state: str) -> None:
-        help = f"pay it on the move that enters {state}, such as [{{next: {state}, {self._word}: ...}}]"
-        self.reading.report("terminal-has-reward", f"{state} is terminal, so it has no {self._word}", node, help)
+        word = self.reading.amount
+        help = f"pay it on the move that enters {state}, such as [{{next: {state}, {word}: ...}}]"
+        self.reading.report("terminal-has-reward", f"{state} is terminal, so it has no {word}", node, help)
 
     def _usual_row(self, value: Any) -> Row | None:
         position, doubles = self.position, self.doubles
@@ -153,7 +152,7 @@ class OutcomeReader:
         if isinstance(value, dict):
             shares = _if_distribution([*map(doubles.__getitem__, value.values())])
             return Row([*map(position.__getitem__, value)], shares) if shares else None
-        word = self._word
+        word = self.reading.amount
         # Whether the spec has rewards or costs is settled by the careful way.
         usual = {"p", "next", word} if self.reading.first_payoff else {"p", "next"}
         if not all(isinstance(outcome, dict) and outcome.keys() <= usual for outcome in value):
@@ -214,10 +213,10 @@ class OutcomeReader:
         return None
 
     def _amounts(self, node: Node, pair: str) -> Amounts | None:
-        reading, what = self.reading, f"the {self._word} of {pair}"
+        reading, what = self.reading, f"the {self.reading.amount} of {pair}"
         if guesses.report_amounts(reading, node, what, self.position):
             return None
-        outcomes = reading.distribution(node, f"{self._word} chances of {pair}") or []
+        outcomes = reading.distribution(node, f"{reading.amount} chances of {pair}") or []
         amounts = [(reading.number(amount, what), chance) for amount, chance in outcomes]
         return amounts if amounts and all(amount is not None for amount, _ in amounts) else None
 

@@ -194,7 +194,7 @@ class TableReader:
         self.reading.unsure.add(self.states.find(name) or 0)
 
     def _read_payoffs(self, reader: OutcomeReader, payoffs: Node, table: dict[str, dict[str, Row]]) -> None:
-        reading, word = self.reading, "costs" if self.reading.minimize else "rewards"
+        reading, word = self.reading, f"{self.reading.amount}s"
         help = f"such as\n{word}:\n  s1: " + ("5" if self.is_chain else "{stay: 0, go: 5}")
         for name, node in (reading.mapping(payoffs, word, help) or {}).items():
             if name not in table:
