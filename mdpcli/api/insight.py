@@ -1,7 +1,5 @@
 """See why: the model's tables, one Bellman equation, a trajectory's score, policies compared, a chain analyzed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any

@@ -1,12 +1,8 @@
 """Sample episodes."""
 
-from __future__ import annotations
-
 import os
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from mdpcli.api.arguments import checked, find_start
 from mdpcli.api.solving import evaluate, resolve_policy, solve
@@ -43,8 +39,6 @@ def rollout(
         raise UsageError(f"the most steps of an episode must be at least 1, not {max_steps:,}")
     if seed is not None and seed < 0:
         raise UsageError(f"the seed must be 0 or more, not {seed}")
-    if not 0 < tolerance < np.inf:
-        raise UsageError(f"the tolerance must be a positive number, not {tolerance}")
     seed = int.from_bytes(os.urandom(4)) if seed is None else seed
     first = find_start(model, start)
     accuracy: dict[str, Any] = {"tolerance": tolerance, "relative": relative}
@@ -52,9 +46,9 @@ def rollout(
     policy = solved.policy if solved else resolve_policy(model, policy, **accuracy)
     values = (lambda: solved) if solved else partial(evaluate, model, policy, **accuracy)
     exact = ExactReturn(model, policy, first, tolerance, values)
-    steps = _within_limits(model, int(episodes), exact.default_steps() if max_steps is None else int(max_steps))
+    steps = _within_limits(model, episodes, exact.default_steps() if max_steps is None else max_steps)
     sampler = Sampler(model, policy, first, seed, steps)
-    return Rollout(model, policy, seed, steps, *sampler.sample(int(episodes)), sampler, exact)
+    return Rollout(model, policy, seed, steps, *sampler.sample(episodes), sampler, exact)
 
 
 def _solving_evaluates(model: Model, policy: Any) -> bool:

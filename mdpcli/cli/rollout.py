@@ -7,22 +7,18 @@ from typer import Option
 from mdpcli.api import sampling
 from mdpcli.cli import options
 from mdpcli.cli.job import running
-from mdpcli.render.rollout_data import episodes_csv, rollout_json, steps_csv
-from mdpcli.render.rollouts import rollout_text
+from mdpcli.render.rollouts import episodes_csv, rollout_json, rollout_text, steps_csv
 
 SHOWN = 3
 
 Episodes = Annotated[int, Option("--episodes", metavar="N", help="How many episodes to play.")]
 Show = Annotated[
-    int | None,
-    Option("--show", metavar="N", min=0, help=f"How many to show step by step. Default: {SHOWN}."),
+    int | None, Option("--show", metavar="N", min=0, help=f"How many to show step by step. Default: {SHOWN}.")
 ]
 MaxSteps = Annotated[
     int | None,
     Option(
-        "--max-steps",
-        metavar="N",
-        help="Cut episodes here. Default: the horizon, or long enough to end, fade or mix.",
+        "--max-steps", metavar="N", help="Cut episodes here. Default: the horizon, or long enough to end, fade or mix."
     ),
 ]
 Start = Annotated[str | None, Option("--start", metavar="STATE", help="Start here. Default: the spec's start.")]

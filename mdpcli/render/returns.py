@@ -12,7 +12,6 @@ from mdpcli.render.numbers import number
 from mdpcli.render.text import glued, superscript
 
 MOST_TERMS = 12
-QUANTILES = {"least": 0, "5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95, "most": 1}
 
 
 def return_name(model: Model) -> str:
@@ -50,7 +49,3 @@ def bins(returns: Numbers, most: int) -> Numbers:
     edges = np.arange(math.floor(low / width) - 1, math.floor(high / width) + 3) * width
     edges = np.array([float(f"{edge:.15g}") for edge in edges])
     return edges[np.searchsorted(edges, low, "right") - 1 : np.searchsorted(edges, high, "right") + 1]
-
-
-def quantiles(returns: Numbers) -> list[float]:
-    return np.quantile(returns, list(QUANTILES.values()), method="inverted_cdf").tolist()

@@ -1,32 +1,38 @@
-"""Many episodes: the first few, and the distribution of all their returns."""
-
-from __future__ import annotations
+"""Many episodes: the first few as chains of steps, and the distribution of all their returns."""
 
 import math
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from rich.console import RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from mdpcli.linalg.arrays import Numbers
+from mdpcli.model import Model
 from mdpcli.model.grid import GridCells
+from mdpcli.render.data import Columns, Encoded, json_numbers, json_strings
 from mdpcli.render.maps import path_text
 from mdpcli.render.numbers import aligned, number, numbers
 from mdpcli.render.phrases import heading, pays_anything
-from mdpcli.render.returns import QUANTILES, bins, quantiles, return_name, without_noise
+from mdpcli.render.policies import runs
+from mdpcli.render.returns import bins, return_name, without_noise, worked_sum
 from mdpcli.render.tables import Bar, facts_table, table
-from mdpcli.render.text import count, glued, safe
-from mdpcli.render.trajectories import trajectory_text
-from mdpcli.simulate.episodes import RISK, Rollout
+from mdpcli.render.text import GLUE, Parts, count, formula, glued, safe, titled
+from mdpcli.simulate.episodes import RISK, Rollout, Trajectory
 from mdpcli.simulate.exact_return import Proven
-
-Parts = Iterator[RenderableType]
 
 PATH_STEPS = 10_000
 MOST_BARS = 12
+QUANTILES = {"least": 0, "5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95, "most": 1}
+
+STEP_JSON = '{"state": %s, "action": %s, "reward": %s, "next": %s}'  # The general writer is slow for long episodes.
+
+MOST_LINKS = 20
+FEWEST_REPEATS = 4  # Of one step, for them to be written once.
 
 
 def rollout_text(rollout: Rollout, show: int, policy_name: str) -> Parts:
@@ -35,15 +41,59 @@ def rollout_text(rollout: Rollout, show: int, policy_name: str) -> Parts:
     pays = pays_anything(model)
     trajectories = rollout.trajectories(show, PATH_STEPS)
     for position, trajectory in enumerate(trajectories):
-        yield from ("", *trajectory_text(rollout, position + 1, trajectory, pays))
+        yield from ("", *_trajectory_text(rollout, position + 1, trajectory, pays))
     if trajectories and isinstance(model.states, GridCells):
         yield from ("", *path_text(model, model.states, trajectories[0].states, trajectories[0].rows))
     returns = without_noise(rollout.returns)
     varies = bool(returns.min() < returns.max())
     if varies:
-        yield ""
-        yield _histogram(returns, return_name(model))
+        yield from ("", _histogram(returns, return_name(model)))
     yield from ("", _summary(rollout, pays, varies))
+
+
+def rollout_json(rollout: Rollout, show: int) -> dict[str, Any]:
+    def trajectory_json(trajectory: Trajectory) -> dict[str, Any]:
+        state, action, reward, after = _steps(rollout.model, trajectory).values()
+        actions = ["null"] * len(action) if rollout.model.is_chain else json_strings(action)
+        steps = zip(json_strings(state), actions, json_numbers(np.array(reward)), json_strings(after), strict=True)
+        return {
+            "return": trajectory.value,
+            "truncated": trajectory.truncated,
+            **({} if trajectory.final is None else {"final": trajectory.final}),
+            "steps": (Encoded(STEP_JSON % step) for step in steps),
+        }
+
+    return {
+        "seed": rollout.seed,
+        "episodes": rollout.episodes,
+        "max_steps": rollout.max_steps,
+        "mean_return": rollout.mean_return,
+        "std_error": rollout.std_error,
+        "interval": rollout.interval,
+        "no_interval": rollout.margin.reason,
+        "exact_value": rollout.exact_value,
+        "exact_deviation": rollout.exact_deviation,
+        "deviation_error": None if rollout.exact_deviation is None else rollout.exact.deviation.error,
+        "truncated": rollout.truncated,
+        "mean_steps": rollout.lengths.mean(),
+        "quantiles": dict(zip(map(str, QUANTILES.values()), _quantiles(rollout.returns), strict=True)),
+        "trajectories": map(trajectory_json, rollout.trajectories(show)),
+    }
+
+
+def episodes_csv(rollout: Rollout) -> Columns:
+    return {
+        "episode": np.arange(1, rollout.episodes + 1),
+        "return": rollout.returns,
+        "steps": rollout.lengths,
+        "truncated": rollout.cut_short,
+    }
+
+
+def steps_csv(rollout: Rollout, show: int) -> Iterator[Columns]:
+    for position, trajectory in enumerate(rollout.trajectories(show)):
+        steps = np.arange(len(trajectory.rows))
+        yield {"episode": np.full_like(steps, position + 1), "step": steps, **_steps(rollout.model, trajectory)}
 
 
 def episodes_subject(rollout: Rollout, policy_name: str) -> str:
@@ -74,7 +124,7 @@ def _summary(rollout: Rollout, pays: bool, varies: bool) -> Table:
         if rollout.exact.deviation != Proven(None):
             made.add_row("Exact deviation", _proven(rollout.exact.deviation))
     if varies:
-        texts = numbers(quantiles(rollout.returns), digits=4)
+        texts = numbers(_quantiles(rollout.returns), digits=4)
         made.add_row("Quantiles", ", ".join(glued(f"{q}: {text}") for q, text in zip(QUANTILES, texts, strict=True)))
     shortest, longest = int(rollout.lengths.min()), int(rollout.lengths.max())
     lengths = f"{number(rollout.lengths.mean(), digits=3)} on average, from {shortest:,} to {longest:,}"
@@ -84,6 +134,10 @@ def _summary(rollout: Rollout, pays: bool, varies: bool) -> Table:
     made.add_row("Cut short", f"{count(rollout.truncated, 'episode')}, {reason}" if rollout.truncated else "none")
     made.add_row("Seed", str(rollout.seed))
     return made
+
+
+def _quantiles(returns: Numbers) -> list[float]:
+    return np.quantile(returns, list(QUANTILES.values()), method="inverted_cdf").tolist()
 
 
 def _mean(rollout: Rollout, varies: bool) -> Text:
@@ -99,3 +153,53 @@ def _mean(rollout: Rollout, varies: bool) -> Text:
 def _proven(proven: Proven, style: str = "") -> Text:
     value, error, reason = proven
     return Text(f"unknown: {safe(reason)}") if reason else Text(number(value, error), style)
+
+
+def _steps(model: Model, trajectory: Trajectory) -> dict[str, list[Any]]:
+    names = model.states.take(trajectory.states)
+    actions = [None] * len(trajectory.rows) if model.is_chain else model.actions.take(model.row_action[trajectory.rows])
+    return {"state": names[:-1], "action": actions, "reward": trajectory.rewards.tolist(), "next": names[1:]}
+
+
+def _trajectory_text(rollout: Rollout, episode: int, trajectory: Trajectory, pays: bool) -> Parts:
+    facts = count(trajectory.length, "step") + (", cut short" if trajectory.truncated else "")
+    if trajectory.final:
+        facts += f", then a final {number(trajectory.final)}"
+    yield titled(f"Episode {episode:,}", facts)
+    yield Padding.indent(_chain(rollout.model, trajectory, pays), 2)
+    if pays:
+        yield Padding.indent(_working(rollout, trajectory), 2)
+
+
+def _chain(model: Model, trajectory: Trajectory, pays: bool) -> Text:
+    links: list[tuple[int, int]] = []  # A step, and how many times in a row it is made.
+    for first, last in runs(trajectory.rows, trajectory.states[1:], trajectory.rewards)[: MOST_LINKS + 1]:
+        times = last - first + 1
+        links += [(first, times)] if times >= FEWEST_REPEATS else [(first, 1)] * times
+    del links[MOST_LINKS:]
+    chain = Text.assemble((glued(safe(model.states[trajectory.states[0]])), "bold"))
+    for step, times in links:
+        label = [] if model.is_chain else [Text(glued(safe(model.action_name(trajectory.rows[step]))), "cyan")]
+        if pays:
+            label.append(Text(number(trajectory.rewards[step], digits=4)))
+        chain.append(" ")
+        if label:
+            chain += Text.assemble(("─", "dim"), GLUE, Text(f",{GLUE}").join(label), GLUE)
+        chain += Text.assemble(("→", "dim"), GLUE, (glued(safe(model.states[trajectory.states[step + 1]])), "bold"))
+        if times > 1:
+            chain.append(glued(f" ({times:,} times)"), "dim")
+    if rest := trajectory.length - sum(times for _, times in links):
+        chain.append(" " + glued(f"... {rest:,} more"), "dim")
+    return chain
+
+
+def _working(rollout: Rollout, trajectory: Trajectory) -> RenderableType:
+    criterion = rollout.model.criterion
+    rewards, goes_on = trajectory.rewards.tolist(), len(trajectory.rows) < trajectory.length
+    if trajectory.final is not None and not goes_on:
+        rewards.append(trajectory.final)
+    terms, value = worked_sum(rewards, criterion.gamma < 1, goes_on), number(trajectory.value)
+    if criterion.average:
+        terms = f"({terms}) / {rollout.max_steps:,}"
+    working = "" if terms == value else f"{terms} ={GLUE}"
+    return formula((f"{return_name(rollout.model)} = {working}", ""), (value, "bold"))

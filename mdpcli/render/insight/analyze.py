@@ -1,13 +1,10 @@
 """A Markov chain's classes, long-run shares and endings."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.text import Text
 
 from mdpcli.analysis.markov_chain import Analysis
@@ -17,25 +14,15 @@ from mdpcli.render.data import Columns, Keyed
 from mdpcli.render.maps import grid_sheet
 from mdpcli.render.numbers import aligned, number
 from mdpcli.render.phrases import from_start, heading
-from mdpcli.render.tables import (
-    MOST_ROWS,
-    THE_REST,
-    Bar,
-    cut_note,
-    cut_table,
-    heat_cells,
-    kept,
-    table,
-    value_cells,
-)
-from mdpcli.render.text import count, fitted, glued, safe
+from mdpcli.render.tables import MOST_ROWS, THE_REST, Bar, cut_note, cut_table, heat_cells, kept, table, value_cells
+from mdpcli.render.text import Parts, count, fitted, glued, safe, titled
 
 MOST_CLASSES = 8
 MOST_NAMED = 6
 LIKELIEST = 12
 
 
-def as_text(analysis: Analysis, policy_name: str, states: Indices, digits: int) -> Iterator[RenderableType]:
+def as_text(analysis: Analysis, policy_name: str, states: Indices, digits: int) -> Parts:
     model, start, classes = analysis.model, analysis.start, analysis.classes
     yield heading(model, f"the Markov chain under {policy_name}" if policy_name else "the Markov chain")
     if model.criterion.horizon is not None:
@@ -90,12 +77,12 @@ def as_csv(analysis: Analysis, states: Indices) -> Columns:
     }
 
 
-def _classes(analysis: Analysis) -> Iterator[RenderableType]:
+def _classes(analysis: Analysis) -> Parts:
     """The closed classes and then the transient ones, each with the largest first."""
     model, classes = analysis.model, analysis.classes
     sizes, closed = np.diff(classes.first).astype(int), int(classes.closed.sum())
     summary = f"{closed:,} closed, {len(classes) - closed:,} transient" if len(classes) > 1 else "one: irreducible"
-    yield Text.assemble(("Classes", "bold"), (f"  {summary}", "dim"))
+    yield titled("Classes", summary)
     made = table("kind", "period", "size", "states", right=[1, 2])
     for kind, among in (("closed", classes.closed), ("transient", ~classes.closed)):
         ranked = np.flatnonzero(among)[np.argsort(-sizes[among], kind="stable")]
@@ -111,13 +98,12 @@ def _classes(analysis: Analysis) -> Iterator[RenderableType]:
                 separator.join(names + ["..."] * (len(states) > MOST_NAMED)),
             )
         if len(rest := ranked[shown:]):
-            made.add_row(
-                kind, "", f"{sizes[rest].sum():,}", f"in {count(len(rest), 'more class', 'more classes')}", style="dim"
-            )
+            more = count(len(rest), "more class", "more classes")
+            made.add_row(kind, "", f"{sizes[rest].sum():,}", f"in {more}", style="dim")
     yield made
 
 
-def _shares(analysis: Analysis, shares: Bounded, states: Indices, header: str, digits: int) -> Iterator[RenderableType]:
+def _shares(analysis: Analysis, shares: Bounded, states: Indices, header: str, digits: int) -> Parts:
     shown = states
     if len(states) > MOST_ROWS:
         shown = states[np.argsort(-shares.values[states], kind="stable")[:LIKELIEST]]
@@ -130,20 +116,16 @@ def _shares(analysis: Analysis, shares: Bounded, states: Indices, header: str, d
 
 
 @fitted
-def _steps(
-    console: Console, analysis: Analysis, steps: Bounded, states: Indices, where: str, digits: int
-) -> Iterator[RenderableType]:
+def _steps(console: Console, analysis: Analysis, steps: Bounded, states: Indices, where: str, digits: int) -> Parts:
     model, start, title = analysis.model, analysis.start, "Expected steps to the end"
     values, errors = steps
     going = states[~analysis.ends[states]]
-    sheet = None
-    if isinstance(model.states, GridCells) and len(states) == len(model.states):
-        sheet = grid_sheet(
-            model.states,
-            title,
-            lambda some: heat_cells(values[some], errors[some], digits - 3, True, analysis.ends[some]),
-        )
-    if sheet and sheet.fits(console.width):
+
+    def paint(some: Indices) -> list[Text]:
+        return heat_cells(values[some], errors[some], digits - 3, True, analysis.ends[some])
+
+    grid = model.states if isinstance(model.states, GridCells) and len(states) == len(model.states) else None
+    if grid and (sheet := grid_sheet(grid, title, paint)).fits(console.width):
         yield sheet
     elif len(going):
         shown = going[kept(len(going))]

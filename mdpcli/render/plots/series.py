@@ -1,15 +1,13 @@
 """Pictures of many runs: the iterations of a method, the returns of episodes, and the points of a sweep."""
 
-from __future__ import annotations
-
 import math
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
+from mdpcli.analysis.sensitivity import Point, Sweep
 from mdpcli.render.numbers import number
 from mdpcli.render.phrases import pays_anything, value_name
 from mdpcli.render.plots.style import ORANGE, PALETTE, drawable, new_figure, styled, title_for
@@ -18,10 +16,7 @@ from mdpcli.render.rollouts import episodes_subject
 from mdpcli.render.text import safe
 from mdpcli.render.traces import change
 from mdpcli.render.view import View
-
-if TYPE_CHECKING:
-    from mdpcli.analysis.sensitivity import Point, Sweep
-    from mdpcli.simulate.episodes import Rollout
+from mdpcli.simulate.episodes import Rollout
 
 MOST_MARKERS = 40
 
@@ -80,9 +75,8 @@ def sweep_figure(sweep: Sweep) -> Figure:
     for point in sweep.rows:
         curves.setdefault(safe(", ".join(f"{name}={point.set[name]}" for name in others)), []).append(point)
     measure = value_name(sweep.average, sweep.minimize)
-    figure = new_figure(
-        f"{safe(sweep.name or 'Sweep')}: {'' if sweep.is_chain else 'optimal '}{measure} by {safe(along)}"
-    )
+    subject = f"{'' if sweep.is_chain else 'optimal '}{measure} by {safe(along)}"
+    figure = new_figure(f"{safe(sweep.name or 'Sweep')}: {subject}")
     axes = figure.subplots()
     as_text = any(isinstance(point.set[along], str) for point in sweep.rows)
 
