@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from mdpcli.api.arguments import checked
 from mdpcli.diagnostics import Diagnostic, SpecError, UsageError
 from mdpcli.model import Model, Policy
@@ -73,8 +71,6 @@ def resolve_policy(model: Model, policy: Any = None, **accuracy: Any) -> Policy:
 
 
 def _settings(model: Model, tolerance: float, relative: bool, exact: bool, method: str) -> Settings:
-    if not 0 < tolerance < np.inf:
-        raise UsageError(f"the tolerance must be a positive number, not {tolerance}")
     if method not in METHOD_NAMES:
         raise UsageError(f"there is no method {method!r}; choose from {', '.join(METHOD_NAMES)}")
     if model.criterion.horizon is not None:

@@ -167,7 +167,8 @@ class Model:
         for step in map(policy.first.with_actions, policy.backward()) if isinstance(policy, Schedule) else [policy]:
             first, action, _ = step.distribution(np.zeros(0))
             for entry in np.flatnonzero(self.rows.find(state := owners(first), position[action]) == NONE)[:1]:
-                raise _mismatch(f"{self.states[state[entry]]} has no action {policy.action_names[action[entry]]}")
+                name = policy.action_names[action[entry]]
+                raise _mismatch(f"{self.states[state[entry]]} has no action {name}" if name else "it is a chain's")
         return policy.renumbered(self.states, self.actions, position)
 
     def _choices(self, policy: Policy) -> tuple[Indices, Sparse]:

@@ -14,18 +14,19 @@ from mdpcli.linalg.arrays import Bounded, Indices, Mask, Numbers, mask_of
 from mdpcli.model import Model, Policy, Schedule
 from mdpcli.solvers import strategy
 from mdpcli.solvers.criteria.average import solve_average
-from mdpcli.solvers.criteria.bias import bias_of
+from mdpcli.solvers.criteria.bias import bias_of, width
 from mdpcli.solvers.criteria.discounted import solve_discounted
 from mdpcli.solvers.criteria.horizon import Induction
 from mdpcli.solvers.criteria.total import solve_total
 from mdpcli.solvers.fallback import in_doubles_or_fractions
 from mdpcli.solvers.problem import Problem, final_rewards
-from mdpcli.solvers.quickest import quickest_policy
+from mdpcli.solvers.quickest import is_timed_by_its_rewards, quickest_policy
 from mdpcli.solvers.settings import FULL_PRECISION, Log, NotCertified, Settings, Solution, Undefined
 from mdpcli.solvers.ties import Ties, action_values, ties_by_bias, ties_by_value
 
-TIE_ALLOWANCE = 0.05  # The share of the usual arithmetic in Fractions that settling ties is worth.
+TIE_ALLOWANCE, BIAS_ALLOWANCE = 0.05, 0.5  # The shares of the usual arithmetic in Fractions that these are worth.
 MOST_DEVIATIONS = 8  # Rows in doubt that are worth an evaluation each.
+FADING = "discounted", "total"
 NO_HELP = NotCertified, AllowanceSpent, Undefined, SpecError  # From a further solve, which leaves the first as it is.
 
 
@@ -49,8 +50,8 @@ class Answer:
         self.problem = solved if given is None else Problem.of(model)
         if model.criterion.horizon is not None:
             plan = (lambda: map(model.rows_taken, given.backward())) if isinstance(given, Schedule) else None
-            self.induction = Induction(solved, model.criterion.horizon, final_rewards(model), plan)
-            self.found = self.induction.solve(settings, log)
+            self.induction = Induction(solved, model.criterion.horizon, final_rewards(model), settings, plan)
+            self.found = self.induction.solve(log)
         elif model.criterion.average:
             self.found = solve_average(solved, settings, log)
         else:
@@ -64,6 +65,8 @@ class Answer:
         if self.criterion != "total" or self.given is not None:
             return Attained(found.policy, found.errors, found.bound)
         proven = found.tight if len(found.tight) else mask_of(found.policy, len(self.problem.reward))
+        if is_timed_by_its_rewards(self.problem, found.errors):
+            return Attained(self.problem.pairs.first_marked(proven), found.errors, found.bound)
         policy = self._quickest(proven | self._settled.optimal & ~found.infinite[self.problem.pairs.row_state])
         if not (mask_of(policy, len(proven)) & ~proven).any():
             return Attained(policy, found.errors, found.bound)
@@ -87,22 +90,39 @@ class Answer:
         return Schedule(first, induction.steps, lambda: (pairs.actions_of(step.policy) for step in induction.backups()))
 
     @cached_property
-    def bias(self) -> Bounded | NotCertified:
-        """The policy's, or why it could not be proven."""
-        try:
-            chain, tolerance = self.model.under(self.policy), self.settings.tolerance
-            return in_doubles_or_fractions(chain, lambda used: bias_of(Problem.of(used), tolerance, Log()))
-        except NotCertified as failure:
-            return failure
+    def bias(self) -> Bounded | None:
+        """The policy's, with as close a bound as could be proven."""
+        chain, found = self.model.under(self.policy), None
+
+        def attempt(used: Model) -> None:
+            nonlocal found
+            allowance = Allowance(asked=chain.is_exact, share=1 if chain.is_exact else BIAS_ALLOWANCE)
+            found = bias_of(Problem.of(used), self.settings.tolerance, Log(allowance))
+            found = found if chain.is_exact else rounded(found)
+            if not width(found) <= self._bias_tolerance:
+                raise NotCertified
+
+        with suppress(NotCertified):
+            in_doubles_or_fractions(chain, attempt)
+        return found
+
+    @property
+    def has_bias(self) -> bool:
+        """Whether its bound is close enough to report it."""
+        return self.criterion == "average" and self.bias is not None and width(self.bias) <= self._bias_tolerance
+
+    @property
+    def _bias_tolerance(self) -> float:
+        return max(self.settings.tolerance, Settings().tolerance)
 
     @cached_property
     def ahead(self) -> Bounded:
         """What q reads as the worth of the next state. Raises NotCertified if that is a bias that is not proven."""
         if self.criterion != "average":
             return self.found.ahead or Bounded(self.found.values, self.found.errors)
-        if isinstance(self.bias, NotCertified):
-            raise self.bias
-        return self.bias if self.problem.is_exact else rounded(self.bias)
+        if self.bias is None or not self.has_bias:
+            raise NotCertified(np.inf if self.bias is None else width(self.bias))
+        return self.bias
 
     @cached_property
     def q(self) -> Bounded:
@@ -123,7 +143,8 @@ class Answer:
         if self.given is not None:  # No other action is claimed to attain the values.
             return Ties(ties.optimal | ties.in_doubt, np.zeros_like(ties.optimal))
         ties = (self._settled if len(in_doubt(ties)) else ties).including(self.attained.policy)
-        if len(rows := in_doubt(ties)) <= MOST_DEVIATIONS and self.criterion != "finite-horizon":
+        # A gain alone cannot tell the actions of a state that is seldom visited.
+        if len(rows := in_doubt(ties)) <= MOST_DEVIATIONS and (self.criterion in FADING or self.has_bias):
             for row in rows:
                 with suppress(*NO_HELP):
                     ties.optimal[row], ties.in_doubt[row] = self._loses_little(row), False
@@ -135,15 +156,14 @@ class Answer:
         found = self.found if self.given is None else Solution(*self.found[:4])
         if self.criterion != "average":
             return ties_by_value(self.problem, found, self.q, self.settings)
-        bias = None if isinstance(self.bias, NotCertified) else self.ahead
-        return ties_by_bias(self.problem, found, bias, self.settings)
+        return ties_by_bias(self.problem, found, self.bias, self.settings)
 
     @cached_property
     def _settled(self) -> Ties:
         """By as close a solution as a tie needs, and then, in a small model, by Fractions."""
         ties, problem, settings = self._first_ties, self.problem, self.settings.aside()
         aim = max(settings.tolerance * problem.leak / 8, FULL_PRECISION)
-        could_be_closer = self.criterion in ("discounted", "total") and self.found.bound > 100 * FULL_PRECISION
+        could_be_closer = self.criterion in FADING and self.found.bound > 100 * FULL_PRECISION
         if could_be_closer and ties.in_doubt.any():
             with suppress(*NO_HELP), np.errstate(all="ignore"):
                 closer = Answer(self.model, settings._replace(closer=aim), Log(), None, self.found.values)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from mdpcli.graph.end_components import end_components, surely_reaching
-from mdpcli.linalg.arrays import NONE, Indices, Mask
+from mdpcli.linalg.arrays import NONE, Indices, Mask, Numbers
 from mdpcli.model import SparseDynamics
 from mdpcli.model.outcomes import never_zero
 from mdpcli.solvers import strategy
-from mdpcli.solvers.problem import SparseProblem
+from mdpcli.solvers.problem import Problem, SparseProblem
 from mdpcli.solvers.reductions.reduction import restriction
 from mdpcli.solvers.settings import FULL_PRECISION, Log, Settings
 
@@ -39,12 +39,17 @@ def quickest_policy(problem: SparseProblem, tight: Mask, rests: Mask, infinite: 
     return np.where(stops, policy, walking.rows_back(hurried))
 
 
+def is_timed_by_its_rewards(problem: Problem, errors: Numbers) -> bool:
+    """Whether all steps cost about the same, and far more than the errors, so that any optimal policy is quick."""
+    cheapest, dearest = -problem.reward.max(initial=-np.inf), -problem.reward.min(initial=0)
+    return bool(errors.max() / ROUGHLY < cheapest and dearest / (1 + PATIENCE) <= cheapest < np.inf)
+
+
 def _least_time(problem: SparseProblem) -> Indices:
-    paid = problem.reward
-    if not len(paid) or (paid[0] and (paid == paid[0]).all()):  # Then equal totals mean equal times.
+    if not (count := len(problem.reward)):
         return problem.pairs.first_of_each_state()
     moves = problem.moves._replace(probability=never_zero(problem.moves.probability.astype(float, copy=False)))
-    timed = SparseProblem(SparseDynamics(problem.pairs, moves, np.full(len(paid), -1.0)), problem.gamma, problem.graph)
+    timed = SparseProblem(SparseDynamics(problem.pairs, moves, np.full(count, -1.0)), problem.gamma, problem.graph)
     search = strategy.with_graph(timed, Settings(), sweeps_fail=True).search
     with np.errstate(all="ignore"):
         return timed.backup(search(timed, Log(), np.full(timed.size, ROUGHLY), FULL_PRECISION, None), PATIENCE).policy

@@ -13,7 +13,7 @@ from mdpcli.linalg.arrays import Bounded, Indices, Mask, Numbers, mask_of
 from mdpcli.model import Model, Policy
 from mdpcli.solvers import findings
 from mdpcli.solvers.answer import Answer, rounded
-from mdpcli.solvers.settings import Iterate, NotCertified
+from mdpcli.solvers.settings import Iterate
 from mdpcli.solvers.ties import Ties
 
 
@@ -102,8 +102,7 @@ class Result:
     @property
     def bias(self) -> Numbers | None:
         """Under the average criterion, the policy's bias, with long-run mean 0, if that could be proven."""
-        has_one = self.model.criterion.average and not isinstance(self.answer.bias, NotCertified)
-        return self.ahead.values if has_one else None
+        return self.ahead.values if self.answer.has_bias else None
 
     @property
     def bias_errors(self) -> Numbers | None:

@@ -136,16 +136,19 @@ def without_graph(settings: Settings) -> Method:
     """For a bound on each state of a discounted problem whose graph is dear."""
 
     def search(problem: Problem, log: Log, allowed: Numbers, share: float, start: Numbers | None, *_: float) -> Numbers:
-        if start is not None:  # Unlike that guess, sweeps from zero leave small values free of large ones' rounding.
+        # Unlike the guess, sweeps from zero leave small values free of large ones' rounding.
+        if start is not None:
             shortfall = _shortfall(allowed, share)
             step, _given_up = iterate(islice(value_iteration(problem, log), PLAIN_SWEEPS), problem.size, shortfall)
             if shortfall(step) <= 1:
                 return step.improved
         # Residuals that are this small in every state cannot add up to the tolerance in any.
-        return _by_span(problem, log, np.maximum(allowed, settings.floor * settings.aim * problem.leak / 64), start)
+        return _within_least_allowed(
+            problem, log, np.maximum(allowed, settings.floor * settings.aim * problem.leak / 64), start
+        )
 
     def rough_search(problem: Problem, log: Log, allowed: Numbers, *_: object) -> Numbers:
-        return _by_span(problem, log, allowed, None)
+        return _within_least_allowed(problem, log, allowed, None)
 
     return Method(MODIFIED if settings.method == "auto" else settings.method, search, rough_search)
 
@@ -184,7 +187,7 @@ def _exact_search(problem: Problem, log: Log, *_: object) -> Numbers:
     return deque(METHODS["policy-iteration"](problem, log), maxlen=1)[0].values
 
 
-def _by_span(problem: Problem, log: Log, allowed: Numbers, start: Numbers | None) -> Numbers:
+def _within_least_allowed(problem: Problem, log: Log, allowed: Numbers, start: Numbers | None) -> Numbers:
     """All residuals within the least that is allowed, or as near to it as the largest values' rounding lets them."""
     least = float(allowed.min(where=~problem.pairs.terminal, initial=np.inf))
 

@@ -20,10 +20,8 @@ class Ties(NamedTuple):
     in_doubt: Mask
 
     def with_closer(self, closer: Ties) -> Ties:
-        """What a closer solution has ruled out stays out, and what either has proven stays in."""
-        possible = (self.optimal | self.in_doubt) & (closer.optimal | closer.in_doubt)
-        optimal = possible & (self.optimal | closer.optimal)
-        return Ties(optimal, possible & ~optimal)
+        """With those in doubt settled, where a closer solution does."""
+        return Ties(self.optimal | self.in_doubt & closer.optimal, self.in_doubt & closer.in_doubt)
 
     def including(self, rows: Indices) -> Ties:
         """Those of a policy that attains the values."""
@@ -71,10 +69,8 @@ def ties_by_bias(problem: Problem, found: Solution, bias: Bounded | None, settin
     if bias is not None:
         q, q_errors = action_values(problem, bias)
         possible &= _near_best(problem, Bounded(q - gain.values[state], q_errors + gain.errors[state]), bias)
-    if problem.is_exact:
-        return Ties(possible, np.zeros_like(possible))
-    optimal = np.zeros_like(possible)
-    if (relative := found.relative if bias is None else bias.values) is not None:
+    optimal = possible & (problem.is_exact and bias is not None)
+    if not problem.is_exact and (relative := found.relative if bias is None else bias.values) is not None:
         error = problem.dynamics.rounding * problem.dynamics.reward_size
         earned = problem.advantages(relative, error) - error
         least = gain.values + gain.errors - settings.tolerance * settings.scale(gain.values)

@@ -5,6 +5,7 @@ from fractions import Fraction
 from functools import cache
 from math import inf
 
+import numpy as np
 import pytest
 
 import mdpcli
@@ -138,6 +139,8 @@ def test_horizon(every_path, gamma, options):
         attained = oracle.horizon_values(table, gamma, steps, [choices(result.policy[step]) for step in range(steps)])
         assert_within_bound(result, attained, seed, floor)
         assert_within_bound(mdpcli.evaluate(model, result.policy, **options), attained, seed, floor)
+        steady = oracle.horizon_values(table, gamma, steps, result.steady_actions(np.arange(len(table))).tolist())
+        assert steady == pytest.approx(attained, rel=1e-6, abs=1e-6 * floor), seed
 
 
 @pytest.mark.parametrize("criterion", GAMMAS)

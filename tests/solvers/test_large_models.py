@@ -58,3 +58,12 @@ def test_a_long_model_without_cycles_keeps_tiny_values_to_relative_accuracy():
     result = mdpcli.solve(mdpcli.from_pairs(*pairs[:4], gamma=1), relative=True)
     assert result.method == "backward-induction"
     assert result.values.tolist() == pytest.approx([*0.5 ** (steps - state[:-1]), 0], rel=result.error_bound, abs=0)
+
+
+def test_a_tight_tolerance_keeps_the_bias_of_a_chain_that_mixes_quickly():
+    pairs = workloads.random(2000, 1, 12)
+    result = mdpcli.solve(mdpcli.from_pairs(*pairs[:4], criterion="average"), tolerance=1e-10)
+    moves = np.eye(2000) - pairs.transitions.toarray()
+    shares = np.linalg.solve((moves + 1).T, np.ones(2000))
+    bias = np.linalg.solve(moves + shares, pairs.reward - shares @ pairs.reward)
+    assert np.abs(result.bias - bias).max() <= result.bias_errors.max() + 1e-12 <= 1e-8

@@ -51,6 +51,12 @@ def test_each_state_of_a_staged_model_gets_its_own_bound(never_multiplied_out):
     assert (np.abs(result.values - truth) <= result.errors + 1e-12 * truth).all()
 
 
+def test_so_does_each_under_a_horizon(never_multiplied_out):
+    result, (_, truth) = mdpcli.solve(load_text("horizon: 30" + BANKS)), swept(1, 30)
+    assert result.error_bound <= 1e-6
+    assert (np.abs(result.values - truth) <= result.errors + 1e-12 * truth).all()
+
+
 @pytest.mark.parametrize("staged", [True, False])
 def test_a_gain_near_zero_is_proven_beside_a_huge_bias(staged, request):
     model = load_text("criterion: average" + BANKS)

@@ -5,6 +5,7 @@ import pytest
 import mdpcli
 from mdpcli.api.loading import load_text
 from mdpcli.api.solving import METHOD_NAMES
+from mdpcli.solvers.answer import Answer
 
 # In doubles, the mean of the second reward is the greater.
 SAME_MEAN = """
@@ -84,3 +85,30 @@ def test_a_mere_tie_is_no_change_from_step_to_step(mdp):
     """Near the horizon no exit is in reach, and all moves tie."""
     assert "The same actions serve at every step." in mdp("solve", "specs/sutton-4x4.yaml", "--set", "horizon=5").out
     assert "wear=3  0..22: replace, 23: keep" in mdp("solve", "specs/machine-replacement.yaml").out
+
+
+@pytest.mark.parametrize("rich", ["1e12", "1e14"])
+def test_a_large_value_elsewhere_hides_no_change_from_step_to_step(mdp, tmp_path, rich):
+    (tmp_path / "late.yaml").write_text(f"""
+horizon: 3
+terminal: [end]
+transitions: {{s: {{a: t, b: end}}, t: {{go: end}}, rich: {{go: end}}}}
+rewards: {{s: {{b: 1}}, t: 1.001, rich: {rich}}}""")
+    assert "0..1: a, 2: b" in mdp("solve", "late.yaml").out
+    assert "0..1: a, 2: b" in mdp("solve", "late.yaml", "--format", "csv").out
+
+
+def test_a_gain_alone_does_not_make_an_action_optimal(monkeypatch):
+    """The action is taken once, so it costs no gain."""
+    monkeypatch.setattr(Answer, "bias", None)
+    spec = "criterion: average\ntransitions: {a: {good: b, poor: b}, b: {stay: b}}\nrewards: {a: {good: 5}, b: 1}"
+    assert mdpcli.solve(load_text(spec)).optimal.tolist() == [True, False, True]
+
+
+def test_tiny_equal_costs_do_not_make_dawdling_quick():
+    spec = """
+gamma: 1
+terminal: [z]
+transitions: {a: {dawdle: {a: 0.999, z: 0.001}, go: z}}
+costs: {a: 1e-16}"""
+    assert mdpcli.solve(load_text(spec)).policy["a"] == "go"

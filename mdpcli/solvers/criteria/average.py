@@ -12,7 +12,7 @@ from mdpcli.linalg.arrays import EPSILON, INDEX, NONE, Indices, Mask, Numbers
 from mdpcli.solvers import strategy
 from mdpcli.solvers.bounds.span import Gains, between, gain_bound
 from mdpcli.solvers.criteria.components import narrowing_gains, staying_in
-from mdpcli.solvers.criteria.plateaus import solve_ending
+from mdpcli.solvers.criteria.ending import solve_ending
 from mdpcli.solvers.problem import Problem, SparseProblem
 from mdpcli.solvers.reductions.reduction import Reduction, quotient, restriction
 from mdpcli.solvers.refinement import solve_state_by_state
@@ -50,9 +50,12 @@ def _despite_rounding(solve: Callable[..., Solution], problem: Problem, settings
     try:
         return solve(problem, settings, log)
     except _Stalled as stalled:
-        error, half = problem.dynamics.rounding * problem.dynamics.reward_size, settings.aside(settings.tolerance / 2)
+        error, half = (
+            problem.dynamics.rounding * problem.dynamics.reward_size,
+            settings._replace(tolerance=settings.tolerance / 2),
+        )
         advantage = problem.advantages(stalled.relative, error)
-        low, high = (solve(problem.with_reward(advantage + sign * error), half, log) for sign in (-1, 1))
+        low, high = (solve(problem.with_reward(advantage + sign * error), half, log.aside()) for sign in (-1, 1))
         values, errors = between(low.values - low.errors, high.values + high.errors)
         errors += 2 * EPSILON * np.abs(values)
         if not (bound := settings.bound(values, errors)) <= settings.tolerance:
@@ -83,7 +86,6 @@ def _by_components(problem: SparseProblem, settings: Settings, log: Log) -> Solu
     pairs, components = problem.pairs, end_components(problem.graph)
     inside, members = staying_in(problem, components, components.holds)
     gains = _closest_gains(inside, members, settings, log)
-    log.trace[:] = inside.invert_trace(log.trace)
     gain, doubt = between(gains.low, gains.high)
     # A gain's doubt enters the certificate as the rounding error of its prize.
     prize_size = np.abs(gain) + (0 if problem.is_exact else doubt / problem.dynamics.rounding)
@@ -100,17 +102,16 @@ def _by_components(problem: SparseProblem, settings: Settings, log: Log) -> Solu
 def _closest_gains(inside: Reduction, members: Members, settings: Settings, log: Log) -> Gains:
     best, closest = None, np.inf
     for gains in narrowing_gains(inside, members, settings, log):
-        if inside.problem.is_exact:
-            return gains
-        bound = settings.bound(*between(gains.low, gains.high))
+        bound = 0.0 if inside.problem.is_exact else settings.bound(*between(gains.low, gains.high))
         stalled = bound > closest / 2 and (closest <= settings.tolerance / 8 or gains.is_noise)
         if best is None or bound < closest:
             best, closest = gains, bound
         if closest <= settings.aim / 8 or stalled:
             break
     assert best is not None
+    log.trace[:] = inside.invert_trace(log.trace)
     if closest > settings.tolerance:
-        raise _Stalled(closest, best.values)
+        raise _Stalled(closest, best.values) if gains.is_noise or settings.method == "auto" else NotCertified(closest)
     return best
 
 

@@ -25,7 +25,7 @@ AIM = 1e-9  # For the bias, so that it has digits to show and can tell ties.
 
 
 def bias_of(chain: Problem, tolerance: float, log: Log) -> Bounded:
-    """Each error is at most `tolerance` x max(1, the largest bias), as only differences between biases matter."""
+    """With errors whose `width` is within the tolerance, if doubles allow."""
     state = chain.pairs.row_state
     if chain.is_exact:
         values = solve_average(chain, Settings(), log).relative
@@ -36,13 +36,14 @@ def bias_of(chain: Problem, tolerance: float, log: Log) -> Bounded:
     times, longest = _times_to_anchors(chain, log)
     settings = Settings(1e-3, closer=max(min(tolerance, AIM) / (times.max() + 1), FULL_PRECISION))
     values, shaped, error = chain.zeros(), chain, chain.dynamics.rounding * chain.dynamics.reward_size
-    delta = np.inf
+    delta, rounding = np.inf, 0.0
     for _ in range(ROUNDS):
         if (found := solve_average(shaped, settings, log)).relative is None:
             raise NotCertified
         # The gain is that of the shaped rewards as they are, and so off by as much as they are.
         doubt = error.max(initial=0) * (shaped is not chain)
         values, shaped = values + found.relative, shaped.of_advantages(found.relative, error)
+        rounding += EPSILON * np.abs(values).max()
         before, delta = (
             delta,
             (np.abs(shaped.reward - found.values[state]) + error + found.errors[state]).max(initial=0) + doubt,
@@ -50,14 +51,17 @@ def bias_of(chain: Problem, tolerance: float, log: Log) -> Bounded:
         scale = max(1.0, np.ptp(values) / 2)
         if delta * (times.max() + longest) <= tolerance * scale / 8 or delta > before / 2:
             break
-    mean = solve_average(
-        chain.with_reward(values[state] / scale), settings._replace(closer=min(tolerance, AIM) / 8), log
-    )
-    errors = delta * (times + longest) + scale * mean.errors + (ROUNDS + 3) * EPSILON * np.abs(values).max()
-    bias = values - scale * mean.values
-    if not (bound := errors.max() / max(1.0, np.abs(bias).max())) <= tolerance:
-        raise NotCertified(bound)
-    return Bounded(bias, errors * ~chain.pairs.terminal)
+    values -= 0 if chain.pairs.terminal.any() else np.median(values)  # Its mean is found to a share of itself.
+    scale = max(1.0, np.abs(values).max())
+    settings = settings._replace(closer=min(tolerance, AIM) / 8)
+    mean = solve_average(chain.with_reward(values[state] / scale), settings, log)
+    errors = delta * (times + longest) + scale * mean.errors + rounding + 3 * EPSILON * scale
+    return Bounded(values - scale * mean.values, errors * ~chain.pairs.terminal)
+
+
+def width(bias: Bounded) -> float:
+    """The largest error as a share of max(1, the largest bias), as only differences between biases matter."""
+    return float(bias.errors.max() / max(1, np.abs(bias.values).max())) if bias.errors.any() else 0.0
 
 
 def _times_to_anchors(chain: Problem, log: Log) -> tuple[Numbers, float]:

@@ -40,6 +40,8 @@ def narrowing_gains(inside: Reduction, members: Members, settings: Settings, log
         # As in a refinement, each round solves for what the last one left over.
         best = reduce_groups(np.maximum, problem.reward, pairs.first_row)
         span, least = members.spans(best), members.over_components(np.minimum, best)
+        if settings.method != "auto" and widest == np.inf:  # A trace shows the textbook's iterates.
+            least[:] = 0
         level, widest = level + (not span.max() < widest / 100), span.max()
         if level == len(LEAKS):
             return

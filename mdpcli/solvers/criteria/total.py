@@ -11,7 +11,7 @@ from mdpcli.graph.end_components import EndComponents, end_components
 from mdpcli.linalg.arrays import Mask, Numbers, mask_of
 from mdpcli.solvers import strategy
 from mdpcli.solvers.criteria.classification import Classification
-from mdpcli.solvers.criteria.plateaus import solve_ending
+from mdpcli.solvers.criteria.ending import solve_ending
 from mdpcli.solvers.methods.depth_first import solve_acyclic
 from mdpcli.solvers.methods.textbook import value_iteration
 from mdpcli.solvers.problem import Problem, SparseProblem

@@ -40,7 +40,7 @@ class Reduction:
         )
 
     def invert(self, solution: Solution) -> Solution:
-        """The original's solution. Where a stop is tight, play may rest."""
+        """The original's solution, with tight rows and no policy. Where a stop is tight, play may rest."""
         rests = self.at_rest
         if len(self._stops):
             stops = self.problem.pairs.row_state[self._stops[solution.tight[self._stops]]]

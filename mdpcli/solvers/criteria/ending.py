@@ -1,8 +1,8 @@
-"""A second proof for totals, where many free rows tie so closely that play could dawdle almost for ever.
+"""Undiscounted problems in which every policy ends or loses without bound. Totals and gains both reduce to one.
 
-The usual certificate charges rounding for every step of the longest such play, which on a slippery map can be 1e30
-steps. Instead, the values are bounded from above by those of a model in which each plateau of nearly equal values is
-one state, and from below by those of a single policy that does not dawdle.
+The usual certificate charges rounding for every step of the longest play among near ties, which on a slippery map can
+be 1e30 steps. Then the values are bounded from above by those of a model in which each plateau of nearly equal values
+is one state, and from below by those of a single policy that does not dawdle.
 """
 
 from __future__ import annotations
@@ -28,12 +28,12 @@ ATTEMPTS = ((1e-9, Fraction(1, 10**10)), (1e-11, Fraction(1, 10**12)), (1e-7, Fr
 def solve_ending(
     problem: SparseProblem, settings: Settings, log: Log, method: strategy.Method, start: Numbers | None = None
 ) -> Solution:
-    """Solves an undiscounted problem in which every policy ends or loses without bound, by either proof."""
+    """By the usual certificate, or else across plateaus."""
     otherwise = partial(_across_plateaus, problem, settings, log.aside(), method.rough_search)
     return solve_state_by_state(problem, settings, log, method, start, otherwise)
 
 
-def plainly(problem: SparseProblem, settings: Settings, log: Log) -> Bounded:
+def _plainly(problem: SparseProblem, settings: Settings, log: Log) -> Bounded:
     """The values of such a problem by the usual certificate, as a question on the way."""
     found = solve_state_by_state(problem, settings.aside(), log.aside(), strategy.with_graph(problem, settings.aside()))
     return Bounded(found.values, found.errors)
@@ -53,12 +53,12 @@ def _across_plateaus(
         estimate = search(hurried, log, allowed, FULL_PRECISION, estimate)
         with suppress(NotCertified):
             candidate = problem.graph.steer(hurried.backup(estimate).policy, problem.pairs.terminal)
-            low, policy = np.subtract(*plainly(problem.following(candidate), closer, log)), candidate
+            low, policy = np.subtract(*_plainly(problem.following(candidate), closer, log)), candidate
         if policy is None:
             continue
         with suppress(NotCertified):
             merged = _without_plateaus(problem, settings, low, flatness)
-            high = np.minimum(high, merged.states_back(np.add(*plainly(merged.problem, closer, log))))
+            high = np.minimum(high, merged.states_back(np.add(*_plainly(merged.problem, closer, log))))
         values, errors = (low + high) / 2, (high - low) / 2 + 2 * EPSILON * (np.abs(low) + np.abs(high))
         if (bound := settings.bound(values, errors)) <= settings.tolerance:
             return Solution(values, errors, bound, strategy.ORDERED, tight=mask_of(policy, problem.pairs.row_count))
