@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from mdpcli.linalg.arrays import Numbers, owners
 from mdpcli.linalg.matrix import Sparse
 
-STRIP = 32  # Rows. Stock and queues change by a little, so a strip of their matrix spans few columns.
+STRIP = 40  # Rows, at most. Stock and queues change by a little, so a strip of their matrix spans few columns.
 DENSE_SPEEDUP = 24  # How many dense multiplications cost as much as a sparse one, given many columns.
 CALL_WORK = 3_000  # And how many sparse ones as much as starting a dense product.
 SCIPY_WORK = 50_000  # Products smaller than this do not repay importing SciPy.
@@ -65,12 +66,13 @@ class AxisProduct:
     def _extents(self) -> list[tuple[slice, slice]]:
         """The rows and the columns of each strip; a single strip if cutting would save little."""
         count, target = self.rows.row_count, self.rows.target
-        starts = self.rows.first[:-1:STRIP]
+        height = ceil(count / ceil(count / STRIP))  # Equal strips, as a sliver costs almost a whole one.
+        starts = self.rows.first[:-1:height]
         lows, highs = np.minimum.reduceat(target, starts), np.maximum.reduceat(target, starts) + 1
         if (highs - lows).mean() > 0.8 * count:
             return [(slice(0, count), slice(0, count))]
-        edges = zip(range(0, count, STRIP), lows.tolist(), highs.tolist(), strict=True)
-        return [(slice(top, min(top + STRIP, count)), slice(low, high)) for top, low, high in edges]
+        edges = zip(range(0, count, height), lows.tolist(), highs.tolist(), strict=True)
+        return [(slice(top, min(top + height, count)), slice(low, high)) for top, low, high in edges]
 
     @cached_property
     def _area(self) -> int:
