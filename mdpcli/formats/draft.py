@@ -57,9 +57,7 @@ class Draft:
     actions: Names
     first_row: Indices
     row_action: Indices
-    first_entry: Indices
-    target: Indices
-    probability: Numbers
+    moves: Sparse
     reward: Numbers  # One for each row, or one for each entry.
     terminal: Mask | None = None  # The states that may be without rows.
     undeclared: int = 0  # How many of the last states occur only as next states.
@@ -99,10 +97,10 @@ class Draft:
     def ending_at(self, states: Indices) -> Self:
         """With these states terminal. They may do no more than stay where they are for nothing."""
         ends = mask_of(states, len(self.states))
-        row = owners(self.first_entry)
+        row = owners(self.moves.first)
         state = owners(self.first_row)[row]
-        possible = ends[state] & (self.probability != 0)
-        moves, pays = self.target != state, (self.reward if self.pays_by_entry else self.reward[row]) != 0
+        possible = ends[state] & (self.moves.probability != 0)
+        moves, pays = self.moves.target != state, (self.reward if self.pays_by_entry else self.reward[row]) != 0
         pays &= ~np.isin(row, row[possible & moves])
         found = [
             Diagnostic(code, f"{self.pair(at)} {fault}, but the state is terminal", self.places.row(at), fix)
@@ -124,21 +122,18 @@ class Draft:
     def keeping(self, kept: Mask) -> Self:
         """With just these rows."""
         rows = indices(np.flatnonzero(kept))
-        first_entry, entries = members(self.first_entry, rows)
+        first_entry, entries = members(self.moves.first, rows)
         paid, places, exact = entries if self.pays_by_entry else rows, self.places, self.exact
 
         def pick(probability: Numbers, reward: Numbers) -> tuple[Numbers, Numbers]:
             return probability[entries], reward[paid]
 
-        probability, reward = pick(self.probability, self.reward)
         return replace(
             self,
             first_row=offsets(kept)[self.first_row],
             row_action=self.row_action[rows],
-            first_entry=first_entry,
-            target=self.target[entries],
-            probability=probability,
-            reward=reward,
+            moves=self.moves.at(first_entry, entries),
+            reward=self.reward[paid],
             exact=(lambda: pick(*exact())) if exact else None,
             places=places._replace(row=lambda at: places.row(rows[at]), entry=lambda at: places.entry(entries[at])),
         )
@@ -181,22 +176,22 @@ def build(draft: Draft) -> Model:
 
 def _surveyed(draft: Draft) -> tuple[Draft, int, float, int]:
     """The draft with arrays of its own, and what `_survey_rows` finds."""
-    given = draft.first_entry, draft.target, draft.probability, draft.reward
+    given = *draft.moves, draft.reward
     own = [np.empty(len(array) * draft.is_borrowed, array.dtype) for array in given]
-    own[0][:1] = draft.first_entry[0]
-    arrays = Sparse(*given[:3]), draft.reward, len(draft.states), Sparse(*own[:3]), own[3]
-    parts = _survey_rows.over(len(draft.row_action), *arrays, work=len(draft.target))
+    own[0][:1] = draft.moves.first[0]
+    arrays = draft.moves, draft.reward, len(draft.states), Sparse(*own[:3]), own[3]
+    parts = _survey_rows.over(len(draft.row_action), *arrays, work=len(draft.moves.target))
     is_faulty, worst, longest = map(max, zip(*parts, strict=True))
     if draft.is_borrowed:
-        first, target, probability, reward = map(np.copy, given) if is_faulty else own  # A fault may stop the survey.
-        draft = replace(draft, first_entry=first, target=target, probability=probability, reward=reward)
+        *moves, reward = map(np.copy, given) if is_faulty else own  # A fault may stop the survey.
+        draft = replace(draft, moves=Sparse(*moves), reward=reward)
     return draft, is_faulty, worst, longest
 
 
 def _quantities(draft: Draft, *, rescale: bool, rounding: float) -> Quantities:
     pairs, by_entry = Pairs(draft.first_row, draft.row_action), draft.pays_by_entry
-    paid = draft.reward if by_entry else np.broadcast_to(0.0, draft.target.shape)
-    outcomes = Outcomes(Sparse(draft.first_entry, draft.target, draft.probability), paid)
+    paid = draft.reward if by_entry else np.broadcast_to(0.0, draft.moves.target.shape)
+    outcomes = Outcomes(draft.moves, paid)
     if rescale:
         outcomes = outcomes.rescaled()
         rounding += (int(outcomes.moves.lengths.max(initial=0)) + 2) * EPSILON
@@ -208,11 +203,11 @@ def _quantities(draft: Draft, *, rescale: bool, rounding: float) -> Quantities:
 
 
 def _in_fractions(draft: Draft) -> Draft:
-    probability, reward = draft.exact() if draft.exact else map(as_fractions, (draft.probability, draft.reward))
+    probability, reward = draft.exact() if draft.exact else map(as_fractions, (draft.moves.probability, draft.reward))
     shares = as_fractions(draft.start.probability.astype(float))
     return replace(
         draft,
-        probability=probability,
+        moves=draft.moves._replace(probability=probability),
         reward=reward,
         start=draft.start._replace(probability=shares / shares.sum()),
         final=None if draft.final is None else as_fractions(draft.final),
@@ -263,14 +258,14 @@ def _dead_ends(draft: Draft) -> list[Diagnostic]:
 
 
 def _faults(draft: Draft) -> list[Diagnostic]:
-    if (draft.first_entry[1:] < draft.first_entry[:-1]).any():
+    if (draft.moves.first[1:] < draft.moves.first[:-1]).any():
         return [Diagnostic("wrong-type", "the offsets of the rows are not ascending")]
-    probability, places = draft.probability, draft.places
+    probability, places = draft.moves.probability, draft.places
 
     def at_entries(code: str, faulty: Mask, numbers: Numbers, message: str) -> list[Diagnostic]:
         return [
             Diagnostic(
-                code, message.format(draft.pair(bisect_right(draft.first_entry, at) - 1), numbers[at]), places.entry(at)
+                code, message.format(draft.pair(bisect_right(draft.moves.first, at) - 1), numbers[at]), places.entry(at)
             )
             for at in first_few(faulty)
         ]
@@ -281,7 +276,9 @@ def _faults(draft: Draft) -> list[Diagnostic]:
     found += at_entries(
         "probability-range", finite & ~in_range, probability, "{} has the probability {}, outside 0 to 1"
     )
-    found += at_entries("unknown-state", draft.target >= len(draft.states), draft.target, "{} leads to no state: {}")
+    found += at_entries(
+        "unknown-state", draft.moves.target >= len(draft.states), draft.moves.target, "{} leads to no state: {}"
+    )
     unpaid = ~np.isfinite(draft.reward)
     if draft.pays_by_entry:
         found += at_entries("bad-number", unpaid, draft.reward, "{} pays {}")
@@ -291,11 +288,11 @@ def _faults(draft: Draft) -> list[Diagnostic]:
             Diagnostic("bad-number", f"{draft.pair(row)} pays {draft.reward[row]}", places.row(row), fix)
             for row in first_few(unpaid)
         ]
-    return found + _bad_sums(draft, reduce_groups(np.logical_and, in_range, draft.first_entry, empty=True))
+    return found + _bad_sums(draft, reduce_groups(np.logical_and, in_range, draft.moves.first, empty=True))
 
 
 def _bad_sums(draft: Draft, judged: Mask) -> list[Diagnostic]:
-    first, probability = draft.first_entry, draft.probability
+    first, probability = draft.moves.first, draft.moves.probability
     sums = np.where(judged, reduce_groups(np.add, probability, first), 1)
 
     def problem(row: int) -> Diagnostic:

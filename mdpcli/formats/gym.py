@@ -9,6 +9,7 @@ from mdpcli.diagnostics import Span, UsageError
 from mdpcli.formats.draft import Draft, Places, weighted_start
 from mdpcli.formats.refusals import refuse
 from mdpcli.linalg.arrays import indices, offsets
+from mdpcli.linalg.matrix import Sparse
 from mdpcli.model import Listed, Numbered, Start
 from mdpcli.wording import choices
 
@@ -61,9 +62,7 @@ def read_environment(environment: Any, span: Span | None = None) -> Draft:
         Numbered(int(row_action.max()) + 1),
         offsets([*map(len, by_state), 0][: len(states)]),
         row_action,
-        offsets(list(map(len, rows))),
-        indices(np.where(ends, done, target)),
-        probability,
+        Sparse(offsets(list(map(len, rows))), indices(np.where(ends, done, target)), probability),
         reward,
         terminal=np.arange(len(states)) == done,
         start=_start(getattr(core, "initial_state_distrib", None), done, span),

@@ -12,6 +12,7 @@ from mdpcli.formats.draft import Draft
 from mdpcli.formats.labelled import Labels, aligned, as_array, is_labelled
 from mdpcli.formats.refusals import first_few, refuse
 from mdpcli.linalg.arrays import INDEX, NONE, Indices, Numbers, indices, owners
+from mdpcli.linalg.matrix import Sparse
 from mdpcli.model import Numbered
 from mdpcli.runtime.jit import kernel
 
@@ -41,14 +42,13 @@ def _pairs(state: Any, action: Any, transitions: Any, reward: Any) -> Draft:
         order = _sorted_order(state, action, matrix.shape[1])
         return _pairs(state[order], action[order], matrix[order], reward[order])
     first_row[state[-1] + 1 :] = len(state)
+    used = matrix.nnz
     return Draft(
         Numbered(matrix.shape[1]),
         Numbered(int(max(action_counts))),
         first_row,
         row_action,
-        _unsigned(matrix.indptr),
-        _unsigned(matrix.indices[: matrix.nnz]),
-        _doubles(matrix.data[: matrix.nnz], "transitions"),
+        Sparse(_unsigned(matrix.indptr), _unsigned(matrix.indices[:used]), _doubles(matrix.data[:used], "transitions")),
         reward,
         is_borrowed=True,
     )
@@ -65,7 +65,9 @@ def read_matrices(transitions: Any, rewards: Any, states: Labels, actions: Label
         if by_move.shape != matrix.shape:
             _misshapen("R has a matrix for each action, so it must have the shape of P")
         draft = _pairs(state, action, matrix, np.zeros(len(state)))
-        return replace(draft, reward=_doubles(by_move[owners(draft.first_entry), draft.target], "R"), is_borrowed=False)
+        return replace(
+            draft, reward=_doubles(by_move[owners(draft.moves.first), draft.moves.target], "R"), is_borrowed=False
+        )
     table = _doubles(rewards.toarray() if sparse.issparse(rewards) else aligned(rewards, "R", states, actions), "R")
     if table.shape not in [(state_count,), (state_count, action_count)]:
         _misshapen(f"R has the shape {table.shape}, not ({state_count},), ({state_count}, {action_count}) or that of P")

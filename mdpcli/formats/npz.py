@@ -12,6 +12,7 @@ from mdpcli.formats.columns import fraction
 from mdpcli.formats.draft import Draft, Places, weighted_start
 from mdpcli.formats.refusals import refuse
 from mdpcli.linalg.arrays import INDEX, NONE, owners
+from mdpcli.linalg.matrix import Sparse
 from mdpcli.model import Criterion, Listed, Model, Names, Numbered
 
 VERSION = 1
@@ -107,11 +108,13 @@ def _draft(arrays: dict[str, Any], path: Path) -> Draft:
         raise ValueError("its gamma or horizon is out of range")
     _check_layout(len(states), len(actions), header["is_chain"], arrays)
     weights = np.bincount(arrays["start_state"], arrays["start_probability"], len(states))
-    layout = ("first_row", "row_action", "first_entry", "target", "probability", "reward")
     return Draft(
         states,
         actions,
-        **{name: arrays[name] for name in layout},
+        arrays["first_row"],
+        arrays["row_action"],
+        Sparse(arrays["first_entry"], arrays["target"], arrays["probability"]),
+        arrays["reward"],
         terminal=np.diff(arrays["first_row"]) == 0,
         minimize=header["minimize"],
         is_chain=header["is_chain"],

@@ -21,7 +21,7 @@ class Components(NamedTuple):
     first: Indices
 
 
-class Search(NamedTuple):
+class Attractor(NamedTuple):
     """The states that a backward search reached, nearest first, and the row by which each did."""
 
     order: Indices
@@ -80,11 +80,11 @@ class Graph:
         searches.spread_forward(self._first_edge(), self.moves.target, *as_queue(seeds), reached, work=self.work)
         return reached
 
-    def search_back(self, goal: Mask, usable: Mask | None = None) -> Search:
+    def search_back(self, goal: Mask, usable: Mask | None = None) -> Attractor:
         """The states from which usable rows may lead to the goal."""
         return self.attract(goal, np.ones(self.size, INDEX), usable)
 
-    def attract(self, seeds: Mask, needed: Indices, usable: Mask | None, owner: Indices | None = None) -> Search:
+    def attract(self, seeds: Mask, needed: Indices, usable: Mask | None, owner: Indices | None = None) -> Attractor:
         """Grow `seeds` by each state that owns `needed` usable rows which may lead into them."""
         (queue, queued), via = as_queue(seeds), np.full(self.size, NONE, INDEX)
         if 0 < queued < self.size:
@@ -92,7 +92,7 @@ class Graph:
             owner = self.pairs.row_state if owner is None else owner
             needed = indices(needed) * ~seeds
             queued = searches.spread_back(*self.predecessors, owner, usable, needed, queue, queued, via, work=self.work)
-        return Search(queue[:queued], via)
+        return Attractor(queue[:queued], via)
 
     def staying(self, label: Indices | Mask, among: Mask | None = None) -> Mask:
         """The rows that surely keep their state's label."""

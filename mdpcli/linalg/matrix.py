@@ -70,7 +70,7 @@ class Sparse(NamedTuple):
         """Copies of these rows. NONE picks an empty one."""
         first = self.offsets_of(rows)
         taken = Sparse(first, np.empty(first[-1], INDEX), np.empty(first[-1], self.probability.dtype))
-        _copy_rows.over(len(rows), *self, rows, *taken, work=int(first[-1]) + len(rows))
+        _copy_rows.over(len(rows), self, rows, taken, work=int(first[-1]) + len(rows))
         return taken
 
     def offsets_of(self, rows: Indices) -> Indices:
@@ -84,15 +84,13 @@ class Sparse(NamedTuple):
 
     def affine(self, given: Numbers, factor: Any, x: Numbers, previous: Numbers, result: Numbers) -> tuple[Any, Any]:
         """Fill `result` with given + factor * P x. Returns the range of its change from `previous`."""
-        parts = _affine.over(
-            len(result), *self, given, factor, x, previous, result, work=len(self.target) + len(result)
-        )
+        parts = _affine.over(len(result), self, given, factor, x, previous, result, work=len(self.target) + len(result))
         return min(low for low, _ in parts), max(high for _, high in parts)
 
     def forward(self, mass: Numbers, size: int) -> Numbers:
         """mass P: what arrives at each of `size` targets, given a mass on each row."""
         arriving = np.zeros(size, mass.dtype)
-        _spread(*self, mass, arriving, work=len(self.target) + 1)
+        _spread(self, mass, arriving, work=len(self.target) + 1)
         return arriving
 
     def merged(self, amounts: Numbers | None = None) -> tuple[Sparse, Numbers | None]:
@@ -125,8 +123,9 @@ def stacked(pieces: Sequence[Sparse]) -> Sparse:
 
 
 @kernel
-def row_mean(row: int, first: Indices, target: Indices, probability: Numbers, values: Numbers) -> Any:
+def row_mean(moves: Sparse, row: int, values: Numbers) -> Any:
     """In two halves, which the processor works on side by side."""
+    first, target, probability = moves
     even = odd = 0
     entry, end = first[row], first[row + 1]
     while entry + 1 < end:
@@ -140,20 +139,11 @@ def row_mean(row: int, first: Indices, target: Indices, probability: Numbers, va
 
 @kernel
 def _affine(
-    begin: int,
-    end: int,
-    first: Indices,
-    target: Indices,
-    probability: Numbers,
-    given: Numbers,
-    factor: Any,
-    x: Numbers,
-    previous: Numbers,
-    result: Numbers,
+    begin: int, end: int, moves: Sparse, given: Numbers, factor: Any, x: Numbers, previous: Numbers, result: Numbers
 ) -> tuple[Any, Any]:
     low, high = inf, -inf
     for row in range(max(begin, 0), end):
-        value = given[row] + factor * row_mean(row, first, target, probability, x)
+        value = given[row] + factor * row_mean(moves, row, x)
         change = value - previous[row]
         result[row] = value
         low, high = min(low, change), max(high, change)
@@ -161,10 +151,10 @@ def _affine(
 
 
 @kernel
-def _spread(first: Indices, target: Indices, probability: Numbers, mass: Numbers, arriving: Numbers) -> None:
+def _spread(moves: Sparse, mass: Numbers, arriving: Numbers) -> None:
     for row in range(len(mass)):
-        for entry in range(first[row], first[row + 1]):
-            arriving[target[entry]] += mass[row] * probability[entry]
+        for entry in range(moves.first[row], moves.first[row + 1]):
+            arriving[moves.target[entry]] += mass[row] * moves.probability[entry]
 
 
 @kernel
@@ -185,20 +175,10 @@ def _measure_rows(first: Indices, rows: Indices, new_first: Indices) -> None:
 
 
 @kernel
-def _copy_rows(
-    begin: int,
-    end: int,
-    first: Indices,
-    target: Indices,
-    probability: Numbers,
-    rows: Indices,
-    new_first: Indices,
-    new_target: Indices,
-    new_probability: Numbers,
-) -> None:
+def _copy_rows(begin: int, end: int, moves: Sparse, rows: Indices, copy: Sparse) -> None:
     for position in range(begin, end):
-        row, place = rows[position], new_first[position]
+        row, place = rows[position], copy.first[position]
         if row != NONE:
-            for entry in range(first[row], first[row + 1]):
-                new_target[place], new_probability[place] = target[entry], probability[entry]
+            for entry in range(moves.first[row], moves.first[row + 1]):
+                copy.target[place], copy.probability[place] = moves.target[entry], moves.probability[entry]
                 place += 1

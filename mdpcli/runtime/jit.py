@@ -62,7 +62,7 @@ class Kernel:
         return [compiled(*own, *arguments), *(part.result() for part in running)]
 
     def _should_compile(self, arguments: tuple[Any, ...], work: int) -> bool:
-        if any(isinstance(argument, np.ndarray) and argument.dtype.hasobject for argument in arguments):
+        if _holds_fractions(arguments):
             return False
         Kernel.interpreted_work += work
         self.own_work += work
@@ -103,6 +103,12 @@ def _threads(process: int) -> ThreadPoolExecutor:
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(thread_count())
+
+
+def _holds_fractions(argument: Any) -> bool:
+    if isinstance(argument, tuple):
+        return any(map(_holds_fractions, argument))
+    return isinstance(argument, np.ndarray) and argument.dtype.hasobject
 
 
 def _quick_to_index(argument: Any) -> Any:

@@ -58,7 +58,7 @@ class Episodes(NamedTuple):
     length: Indices
 
 
-class Step(NamedTuple):
+class Lanes(NamedTuple):
     """The step that each lane is taking. Its row is NONE once its episode has ended."""
 
     chance: Numbers
@@ -67,7 +67,7 @@ class Step(NamedTuple):
     reward: Numbers
 
 
-class Log(NamedTuple):
+class History(NamedTuple):
     """What happened, episode by episode and step by step. Empty when nobody asks."""
 
     row: Indices
@@ -113,7 +113,7 @@ def draw(table: Categorical, streams: Indices, chances: Numbers, groups: Indices
 
 
 @kernel
-def choose(choices: Choices, step: int, ends: Mask, streams: Indices, states: Indices, now: Step) -> int:
+def choose(choices: Choices, step: int, ends: Mask, streams: Indices, states: Indices, now: Lanes) -> int:
     """Pick each lane's row, or NONE if its episode has ended. Returns how many go on."""
     rows, plan, going = now.row, choices.rows[step * choices.stride :], 0
     for lane in range(len(states)):
@@ -126,7 +126,7 @@ def choose(choices: Choices, step: int, ends: Mask, streams: Indices, states: In
 
 
 @kernel
-def move(actions: Categorical, streams: Indices, states: Indices, now: Step) -> None:
+def move(actions: Categorical, streams: Indices, states: Indices, now: Lanes) -> None:
     chances, rows, entries, rewards = now
     draw(actions, streams, chances, rows, entries)
     payers = entries if len(actions.reward) == len(actions.moves.target) else rows
@@ -136,7 +136,7 @@ def move(actions: Categorical, streams: Indices, states: Indices, now: Step) -> 
 
 
 @kernel
-def pass_stages(events: Events, streams: Indices, cells: Indices, now: Step) -> None:
+def pass_stages(events: Events, streams: Indices, cells: Indices, now: Lanes) -> None:
     """Carry the cells that the moves led to on to states."""
     chances, rows, entries, rewards = now
     for stage in range(len(events.first_row)):
@@ -165,11 +165,11 @@ def play(
     actions: Categorical,
     events: Events,
     ends: Mask,
-    scratch: Step,
-    log: Log,
+    scratch: Lanes,
+    log: History,
 ) -> None:
     """Advance these episodes by one step for each of `discounts`, or until they end."""
-    now = Step(scratch.chance[begin:], scratch.row[begin:], scratch.entry[begin:], scratch.reward[begin:])
+    now = Lanes(scratch.chance[begin:], scratch.row[begin:], scratch.entry[begin:], scratch.reward[begin:])
     for low in range(begin, end, LANES):
         high = min(low + LANES, end)
         streams, states = episodes.stream[low:high], episodes.state[low:high]

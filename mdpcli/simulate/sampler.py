@@ -11,7 +11,7 @@ from mdpcli.linalg.matrix import Sparse
 from mdpcli.model import Deterministic, Model, Policy, Schedule, Start, Stochastic
 from mdpcli.model.outcomes import Draws, joined
 from mdpcli.runtime import progress
-from mdpcli.simulate.playing import Categorical, Choices, Episodes, Events, Log, Step, fill_guide, play
+from mdpcli.simulate.playing import Categorical, Choices, Episodes, Events, History, Lanes, fill_guide, play
 
 FIRST_STRETCH = 4
 STEPS_PER_CALL = 2**23  # Short enough for progress and Ctrl-C, even when every step misses the cache.
@@ -19,7 +19,7 @@ WORK_PER_DRAW = 12
 GUIDE_SLOTS = 2**22  # Past this, a guide table gets only one slot for each entry.
 WIDEST_SPREAD = 8
 NO_INDICES, NO_NUMBERS = indices([]), np.empty(0)
-NO_LOG = Log(NO_INDICES, NO_INDICES, NO_NUMBERS)
+NO_HISTORY = History(NO_INDICES, NO_INDICES, NO_NUMBERS)
 NO_DRAW = Categorical(Sparse(indices([0]), NO_INDICES, NO_NUMBERS))
 NO_SHIFTS = Sparse(indices([0]), np.empty(0, np.int64), NO_NUMBERS)
 
@@ -49,11 +49,11 @@ class Sampler:
     def replay(self, count: int, steps: int) -> list[tuple[Indices, Indices, Numbers]]:
         """The states, rows and rewards of the first `steps` steps of the first `count` episodes."""
         episodes = self.begin(count)
-        stretches = [[Log(NO_INDICES, indices([start]), NO_NUMBERS)] for start in episodes.state]
+        stretches = [[History(NO_INDICES, indices([start]), NO_NUMBERS)] for start in episodes.state]
         for playing, log in self._advance(episodes, steps, logged=True):
             for episode, *columns in zip(playing, *(column.reshape(len(playing), -1) for column in log), strict=True):
-                stretches[episode].append(Log(*columns))
-        logs = [Log(*map(np.concatenate, zip(*parts, strict=True))) for parts in stretches]
+                stretches[episode].append(History(*columns))
+        logs = [History(*map(np.concatenate, zip(*parts, strict=True))) for parts in stretches]
         return [
             (log.state[: length + 1], log.row[:length], log.reward[:length])
             for log, length in zip(logs, episodes.length, strict=True)
@@ -65,19 +65,19 @@ class Sampler:
         states = self.start.states[np.searchsorted(cumulative, (streams >> 11) * 2.0**-53, side="right")]
         return Episodes(streams, states, np.zeros(count), np.zeros(count, np.int64))
 
-    def _advance(self, episodes: Episodes, steps: int, logged: bool) -> Iterator[tuple[Indices, Log]]:
+    def _advance(self, episodes: Episodes, steps: int, logged: bool) -> Iterator[tuple[Indices, History]]:
         """Play in stretches that double in length, as most episodes may end long before `steps`."""
         ends, gamma = self.model.ends, float(self.model.criterion.gamma)
         playing, step, played = indices(np.flatnonzero(~ends[episodes.state])), 0, 0
         count = len(episodes.state)
-        scratch = Step(np.empty(count), np.empty(count, INDEX), np.empty(count, INDEX), np.empty(count))
+        scratch = Lanes(np.empty(count), np.empty(count, INDEX), np.empty(count, INDEX), np.empty(count))
         while len(playing) and step < steps:
             widest = max(len(playing), len(ends) if isinstance(self.policy, Schedule) else 0)
             length = min(max(step, FIRST_STRETCH), max(STEPS_PER_CALL // widest, 1), steps - step)
             size = len(playing) * length
             played += size
             work = size * self._prepare(played)
-            log = Log(np.empty(size, INDEX), np.empty(size, INDEX), np.empty(size)) if logged else NO_LOG
+            log = History(np.empty(size, INDEX), np.empty(size, INDEX), np.empty(size)) if logged else NO_HISTORY
             discounts = gamma ** np.arange(step, step + length)
             tables = self._choices(step, length), self.actions, self.events, ends
             lanes = Episodes(*(column[playing] for column in episodes)) if len(playing) < count else episodes

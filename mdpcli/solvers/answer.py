@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.diagnostics import SpecError
+from mdpcli.diagnostics import MdpError
 from mdpcli.linalg.allowance import Allowance, AllowanceSpent
 from mdpcli.linalg.arrays import Bounded, Indices, Mask, Numbers, mask_of
 from mdpcli.model import Model, Policy, Schedule
@@ -27,7 +27,7 @@ from mdpcli.solvers.ties import Ties, action_values, ties_by_bias, ties_by_value
 TIE_ALLOWANCE, BIAS_ALLOWANCE = 0.05, 0.5  # The shares of the usual arithmetic in Fractions that these are worth.
 MOST_DEVIATIONS = 8  # Rows in doubt that are worth an evaluation each.
 FADING = "discounted", "total"
-NO_HELP = NotCertified, AllowanceSpent, Undefined, SpecError  # From a further solve, which leaves the first as it is.
+NO_HELP = NotCertified, AllowanceSpent, Undefined, MdpError  # From a further solve, which leaves the first as it is.
 
 
 class Attained(NamedTuple):
@@ -102,7 +102,7 @@ class Answer:
             if not width(found) <= self._bias_tolerance:
                 raise NotCertified
 
-        with suppress(NotCertified):
+        with suppress(*NO_HELP):
             in_doubles_or_fractions(chain, attempt)
         return found
 

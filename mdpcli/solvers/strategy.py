@@ -17,14 +17,7 @@ from mdpcli.solvers.bounds.span import value_bound
 from mdpcli.solvers.methods.modified import iterate_while_quick
 from mdpcli.solvers.methods.ordered import OrderedSearch
 from mdpcli.solvers.methods.relative import communicating_policy_iteration, damped_sweeps
-from mdpcli.solvers.methods.textbook import (
-    METHODS,
-    POLICY_SWEEPS,
-    TOO_SLOW,
-    iterate,
-    least_upper_values,
-    value_iteration,
-)
+from mdpcli.solvers.methods.textbook import METHODS, POLICY_SWEEPS, TOO_SLOW, iterate, least_upper_values
 from mdpcli.solvers.problem import Problem, SparseProblem
 from mdpcli.solvers.settings import FULL_PRECISION, Log, NotCertified, Settings
 
@@ -139,13 +132,13 @@ def without_graph(settings: Settings) -> Method:
         # Unlike the guess, sweeps from zero leave small values free of large ones' rounding.
         if start is not None:
             shortfall = _shortfall(allowed, share)
-            step, _given_up = iterate(islice(value_iteration(problem, log), PLAIN_SWEEPS), problem.size, shortfall)
+            sweeps = islice(METHODS["value-iteration"](problem, log), PLAIN_SWEEPS)
+            step, _given_up = iterate(sweeps, problem.size, shortfall)
             if shortfall(step) <= 1:
                 return step.improved
         # Residuals that are this small in every state cannot add up to the tolerance in any.
-        return _within_least_allowed(
-            problem, log, np.maximum(allowed, settings.floor * settings.aim * problem.leak / 64), start
-        )
+        harmless = settings.floor * settings.aim * problem.leak / 64
+        return _within_least_allowed(problem, log, np.maximum(allowed, harmless), start)
 
     def rough_search(problem: Problem, log: Log, allowed: Numbers, *_: object) -> Numbers:
         return _within_least_allowed(problem, log, allowed, None)

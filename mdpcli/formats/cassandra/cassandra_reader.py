@@ -45,7 +45,7 @@ def read_cassandra(path: Path) -> Draft:
     rows = [_outcomes(pair, moves, sightings, rewards) for pair in pairs]
     target, probability, reward = np.array([outcome for row in rows for outcome in row], object).reshape(-1, 3).T
     outcomes = Outcomes(Sparse(offsets(list(map(len, rows))), indices(target), probability), reward)
-    (first_entry, target, probability), reward = outcomes.merged() if rewards.mention_observations else outcomes
+    listed, reward = outcomes.merged() if rewards.mention_observations else outcomes
     row_spans = [moves.spans.get(pair, preamble["states"].span) for pair in pairs]
     weights = np.bincount(list(start), list(map(float, start.values())), state_count)
     first_state = weighted_start(weights, preamble["start"].span if "start" in preamble else None)
@@ -54,14 +54,12 @@ def read_cassandra(path: Path) -> Draft:
         actions.names,
         offsets([action_count] * state_count),
         indices([action for action, _ in pairs]),
-        first_entry,
-        target,
-        probability.astype(float),
+        listed._replace(probability=listed.probability.astype(float)),
         reward.astype(float),
         minimize=_minimizes(preamble["values"]),
         criterion=_criterion(preamble["discount"]) if "discount" in preamble else None,
         start=first_state._replace(explicit=is_pomdp or "start" in preamble),
-        exact=lambda: (probability, reward),
+        exact=lambda: (listed.probability, reward),
         places=Places(str(path), lambda state: row_spans[state * action_count], row_spans.__getitem__),
         warnings=(hidden_state_warning(preamble["observations"].span),) if is_pomdp else (),
     )

@@ -18,6 +18,7 @@ from mdpcli.formats.csv.csv_text import FORMULA
 from mdpcli.formats.draft import Draft, Places
 from mdpcli.formats.refusals import first_few, line_span, refuse
 from mdpcli.linalg.arrays import Indices, indices, offsets
+from mdpcli.linalg.matrix import Sparse
 from mdpcli.model import Listed
 from mdpcli.runtime import progress
 
@@ -174,9 +175,7 @@ def _draft(header: Header, columns: dict[str, Column], lines: Lines) -> Draft:
         _names(actions),
         offsets(np.bincount(sources.codes[heads], minlength=len(states.texts))),
         actions.codes[heads],
-        offsets(sizes[row_order]),
-        target[order],
-        probability[order],
+        Sparse(offsets(sizes[row_order]), target[order], probability[order]),
         reward[order],
         undeclared=len(states.texts) - len(sources.texts),
         minimize="cost" in columns,

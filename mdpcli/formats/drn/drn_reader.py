@@ -14,6 +14,7 @@ from mdpcli.formats.draft import Draft, Places, uniform_start
 from mdpcli.formats.drn.drn_parser import Field, Items, Parsed, parse
 from mdpcli.formats.refusals import first_few, hidden_state_warning, line_span, refuse
 from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Mask, Numbers, as_fractions, indices, owners
+from mdpcli.linalg.matrix import Sparse
 from mdpcli.model import Listed, Names, Numbered
 from mdpcli.wording import listing
 
@@ -39,9 +40,7 @@ def read_drn(path: Path, question: Question, starts: Collection[str] | None = No
         Listed([""]),
         parsed.first_row,
         np.zeros(len(parsed.actions.number), INDEX),
-        parsed.first_entry,
-        parsed.branches.number,
-        probability=np.empty(0),
+        Sparse(parsed.first_entry, parsed.branches.number, np.empty(0)),
         reward=np.empty(0),
         minimize="cost" in question or "avoid" in question,
         is_chain=is_chain,
@@ -173,7 +172,7 @@ def _with_numbers(draft: Draft, parsed: Parsed, position: int | None) -> Draft:
         reward[cancelling] = exact_reward(cancelling)
     return replace(
         draft,
-        probability=probability,
+        moves=draft.moves._replace(probability=probability),
         reward=reward,
         exact=lambda: (exactly(chances, probability), exact_reward()),
         rounding=4 * EPSILON,
@@ -191,10 +190,10 @@ def _with_reachability_rewards(draft: Draft, goal: Mask, starts: Indices) -> Dra
     draft = draft.without_rows_of(goal & ~inside)
     if inside.any():
         draft, goal = _with_exit(draft, goal, inside), np.append(goal, True)
-    reward, exact = goal.take(draft.target, mode="clip").astype(float), draft.exact
+    reward, exact = goal.take(draft.moves.target, mode="clip").astype(float), draft.exact
 
     def in_fractions() -> tuple[Numbers, Numbers]:
-        return exact()[0] if exact else as_fractions(draft.probability), as_fractions(reward)
+        return exact()[0] if exact else as_fractions(draft.moves.probability), as_fractions(reward)
 
     return replace(draft, reward=reward, exact=in_fractions)
 
@@ -202,14 +201,16 @@ def _with_reachability_rewards(draft: Draft, goal: Mask, starts: Indices) -> Dra
 def _with_exit(draft: Draft, goal: Mask, inside: Mask) -> Draft:
     state, count, locate = owners(draft.first_row), len(draft.states), draft.places.state
     draft = draft.keeping(~inside[state] | (draft.first_row[state] == np.arange(len(state))))
-    exits = inside[owners(draft.first_row)][owners(draft.first_entry)] | inside.take(draft.target, mode="clip")
+    exits = inside[owners(draft.first_row)][owners(draft.moves.first)] | inside.take(draft.moves.target, mode="clip")
     # A target that was no state must not become one.
-    target = np.where(draft.target >= count, draft.target.clip(count + 1), np.where(exits, count, draft.target))
+    target = np.where(
+        draft.moves.target >= count, draft.moves.target.clip(count + 1), np.where(exits, count, draft.moves.target)
+    )
     return replace(
         draft,
         states=Listed([*draft.states, "reached"]),
         first_row=np.append(draft.first_row, draft.first_row[-1]),
-        target=indices(target),
+        moves=draft.moves._replace(target=indices(target)),
         terminal=np.append(goal & ~inside, True),
         places=draft.places._replace(state=lambda at: locate(at) if at < count else None),
     )

@@ -28,8 +28,8 @@ class Backup(NamedTuple):
     margin: float  # How far the policy's rows may be below the best.
 
 
-class Elimination(NamedTuple):
-    """Action elimination: no row has a q above its `height` plus the `rise`, and that of the `held` one is known."""
+class ActionElimination(NamedTuple):
+    """No row has a q above its `height` plus the `rise`, and that of the `held` one is known."""
 
     height: Numbers
     rise: float
@@ -51,11 +51,16 @@ class BellmanOperator(NamedTuple):
     ahead_work: int = 0
 
     def apply(
-        self, values: Numbers, gamma: Any, margin: Any, ahead: Numbers | None = None, skip: Elimination | None = None
+        self,
+        values: Numbers,
+        gamma: Any,
+        margin: Any,
+        ahead: Numbers | None = None,
+        skip: ActionElimination | None = None,
     ) -> Backup:
         improved, policy, first_row = np.empty_like(values), np.empty(len(values), INDEX), self.pairs.first_row
         margin, ahead = 0 if self.moves.is_exact else float(margin), self.ahead(values) if ahead is None else ahead
-        arguments = first_row, *self.moves, self.reward, gamma, ahead, values, margin, skip, improved, policy
+        arguments = first_row, self.moves, self.reward, gamma, ahead, values, margin, skip, improved, policy
         parts = _backup.over(first_row, *arguments, work=len(self.moves.target) + len(self.reward) + len(values))
         lows, highs, leasts, greatests = zip(*parts, strict=True)
         low, high, least, greatest = min(lows), max(highs), min(leasts), max(greatests)
@@ -89,7 +94,7 @@ class PolicyOperator:
         self.bellman, self.gamma, self.size = bellman, gamma, bellman.pairs.state_count
         self.held, self.reward = np.full(self.size, NONE, INDEX), np.zeros(self.size)
         self.slots = Sparse(np.zeros(self.size + 1, INDEX), np.zeros(0, INDEX), np.zeros(0))
-        self.skip = Elimination(np.zeros(len(bellman.reward)), 0.0, self.held, np.full(self.size, -inf))
+        self.skip = ActionElimination(np.zeros(len(bellman.reward)), 0.0, self.held, np.full(self.size, -inf))
 
     @property
     def work(self) -> int:
@@ -141,15 +146,13 @@ def _backup(
     begin: int,
     end: int,
     first_row: Indices,
-    first: Indices,
-    target: Indices,
-    probability: Numbers,
+    moves: Sparse,
     reward: Numbers,
     gamma: Any,
     ahead: Numbers,
     values: Numbers,
     margin: Any,
-    skip: Elimination | None,
+    skip: ActionElimination | None,
     improved: Numbers,
     policy: Indices,
 ) -> tuple[Any, Any, Any, Any]:
@@ -167,7 +170,7 @@ def _backup(
             elif skip is not None and skip.height[row] < hopeless:
                 continue
             else:
-                q = reward[row] + gamma * row_mean(row, first, target, probability, ahead) if gamma else reward[row]
+                q = reward[row] + gamma * row_mean(moves, row, ahead) if gamma else reward[row]
             if skip is not None:
                 skip.height[row] = q - skip.rise
             best = q if q > best else best

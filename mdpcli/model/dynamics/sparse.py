@@ -89,7 +89,7 @@ class SparseDynamics:
 
     def advantages(self, values: Numbers, gamma: float, leak: float, error: Numbers) -> Numbers:
         advantage, first_row = np.empty(len(error)), self.pairs.first_row
-        arguments = first_row, *self.moves, self.reward, gamma, leak, self.rounding, values, advantage, error
+        arguments = first_row, self.moves, self.reward, gamma, leak, self.rounding, values, advantage, error
         _advantages.over(first_row, *arguments, work=2 * self.size)
         return advantage
 
@@ -164,9 +164,7 @@ def _advantages(
     begin: int,
     end: int,
     first_row: Indices,
-    first: Indices,
-    target: Indices,
-    probability: Numbers,
+    moves: Sparse,
     reward: Numbers,
     gamma: float,
     leak: float,
@@ -179,6 +177,7 @@ def _advantages(
 
     The error then scales with those, which can be many digits smaller than the values.
     """
+    first, target, probability = moves
     for state in range(max(begin, 0), end):
         own = values[state]
         for row in range(first_row[state], first_row[state + 1]):

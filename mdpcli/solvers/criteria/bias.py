@@ -30,9 +30,8 @@ def bias_of(chain: Problem, tolerance: float, log: Log) -> Bounded:
     if chain.is_exact:
         values = solve_average(chain, Settings(), log).relative
         assert values is not None
-        return Bounded(
-            values - solve_average(chain.with_reward(values[state]), Settings(), log).values, np.zeros(chain.size)
-        )
+        mean = solve_average(chain.with_reward(values[state]), Settings(), log)
+        return Bounded(values - mean.values, np.zeros(chain.size))
     times, longest = _times_to_anchors(chain, log)
     settings = Settings(1e-3, closer=max(min(tolerance, AIM) / (times.max() + 1), FULL_PRECISION))
     values, shaped, error = chain.zeros(), chain, chain.dynamics.rounding * chain.dynamics.reward_size
@@ -44,10 +43,8 @@ def bias_of(chain: Problem, tolerance: float, log: Log) -> Bounded:
         doubt = error.max(initial=0) * (shaped is not chain)
         values, shaped = values + found.relative, shaped.of_advantages(found.relative, error)
         rounding += EPSILON * np.abs(values).max()
-        before, delta = (
-            delta,
-            (np.abs(shaped.reward - found.values[state]) + error + found.errors[state]).max(initial=0) + doubt,
-        )
+        deviation = np.abs(shaped.reward - found.values[state]) + error + found.errors[state]
+        before, delta = delta, deviation.max(initial=0) + doubt
         scale = max(1.0, np.ptp(values) / 2)
         if delta * (times.max() + longest) <= tolerance * scale / 8 or delta > before / 2:
             break

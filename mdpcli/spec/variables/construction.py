@@ -17,7 +17,7 @@ from mdpcli.model.dynamics.factored import FactoredDynamics
 from mdpcli.model.dynamics.flatten import MAX_EXACT_TRANSITIONS
 from mdpcli.model.dynamics.stages import Stages
 from mdpcli.spec.variables import draws, layout
-from mdpcli.spec.variables.tabulation import Options, Tabulation
+from mdpcli.spec.variables.tabulation import Tabulation, TabulationOptions
 from mdpcli.spec.variables.tails import MOST_VALUE
 from mdpcli.spec.variables.witnesses import Step, in_state
 
@@ -26,20 +26,20 @@ def build(program: Program) -> Model:
     """Raises `SpecError` with all that it finds; with nothing, if all has been reported before."""
     states, (gamma, horizon, average), notes = program.space.states, program.objective.criterion, Notes()
     steps = horizon or (np.inf if average or gamma == 1 else 1 / (1 - gamma))
-    step = _step(program, Options(notes, tails="long" if steps < MOST_VALUE else "whole"))
+    step = _step(program, TabulationOptions(notes, tails="long" if steps < MOST_VALUE else "whole"))
     dynamics, start, final = quantities = _quantities(program, step)
     if step.strays:
         # What strays is in the error only if the values are as small as was assumed, and it must hide no state.
         most = float(steps) * dynamics.reward_size.max() + (0 if final is None else np.abs(final).max())
         if most > MOST_VALUE or not dynamics.reachable(mask_of(start.states, len(states))).all():
-            quantities = _quantities(program, step := _step(program, Options(notes)))
+            quantities = _quantities(program, step := _step(program, TabulationOptions(notes)))
     warnings = tuple(notes.warnings.values())
     origin = Origin(locate=lambda state: program.spans["variables"], warnings=warnings, irrational=notes.irrational)
     return assemble(states, step.names, quantities, partial(_in_fractions, program), program.objective, origin)
 
 
 def _in_fractions(program: Program) -> Quantities:
-    return _quantities(program, _step(program, Options(Notes(), exact=True)))
+    return _quantities(program, _step(program, TabulationOptions(Notes(), exact=True)))
 
 
 def _quantities(program: Program, step: Step) -> Quantities:
@@ -56,7 +56,7 @@ def _quantities(program: Program, step: Step) -> Quantities:
 
 
 @np.errstate(all="ignore")
-def _step(program: Program, options: Options) -> Step:
+def _step(program: Program, options: TabulationOptions) -> Step:
     anywhere, near = [None] * (len(program.stages) + 1), options._replace(tails="near")
     try:
         return _tabulated(program, options, anywhere)
@@ -73,7 +73,7 @@ def _step(program: Program, options: Options) -> Step:
     return _tabulated(program, options, insides)
 
 
-def _tabulated(program: Program, options: Options, insides: Sequence[Mask | None]) -> Step:
+def _tabulated(program: Program, options: TabulationOptions, insides: Sequence[Mask | None]) -> Step:
     """`insides` is for the actions, and then for each stage."""
     space, problems, planned, tables = program.space, list[Diagnostic](), [], []
     for block in filter(None, program.actions):

@@ -28,7 +28,7 @@ SAMPLE = 256
 LONG = 1_000_000  # Cases times values of a variable, from which it costs too much to follow each tail to the end.
 
 
-class Options(NamedTuple):
+class TabulationOptions(NamedTuple):
     """`tails` says how far they are followed: to where they are far out, until they may stray, or until none does."""
 
     notes: Notes
@@ -61,7 +61,7 @@ class Tabulation:
         block: Block,
         space: Space,
         live: Mask,
-        options: Options,
+        options: TabulationOptions,
         whence: Callable[[tuple[int, ...], int], str] = lambda axes, combination: "",
         inside: Mask | None = None,
     ) -> None:
