@@ -105,10 +105,13 @@ def _threads(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_count())
 
 
-def _holds_fractions(argument: Any) -> bool:
-    if isinstance(argument, tuple):
-        return any(map(_holds_fractions, argument))
-    return isinstance(argument, np.ndarray) and argument.dtype.hasobject
+def _holds_fractions(arguments: tuple[Any, ...]) -> bool:
+    """Of a record, only the last field is looked at, which is where `Sparse` has its numbers."""
+    for argument in arguments:
+        array = argument[-1] if isinstance(argument, tuple) else argument
+        if type(array) is np.ndarray and array.dtype.hasobject:
+            return True
+    return False
 
 
 def _quick_to_index(argument: Any) -> Any:
