@@ -1,5 +1,7 @@
 """Values and policies for the terminal."""
 
+from dataclasses import replace
+
 from rich.text import Text
 
 from mdpcli.model import Listed, Schedule
@@ -59,7 +61,7 @@ def _value_table(view: View) -> Parts:
     numeric = range(1, len(columns))
     if not model.is_chain:
         header = ("best action" if result.is_optimal else "action") + view.at_step
-        columns[header] = [view.action_cell(state) for state in shown]
+        columns[header] = list(map(replace(view, states=shown).action_cell, shown))  # Ties are settled only for these.
     yield cut_table(columns, columns.values(), len(view.states), right=numeric)
     yield from cut_note(len(shown), len(view.states))
 
