@@ -27,7 +27,8 @@ from mdpcli.solvers.ties import Ties, action_values, ties_by_bias, ties_by_value
 TIE_ALLOWANCE, BIAS_ALLOWANCE = 0.05, 0.5  # The shares of the usual arithmetic in Fractions that these are worth.
 MOST_DEVIATIONS = 8  # Rows in doubt that are worth an evaluation each.
 FADING = "discounted", "total"
-NO_HELP = NotCertified, AllowanceSpent, Undefined, MdpError  # From a further solve, which leaves the first as it is.
+# From a further solve, which leaves the first as it is.
+NO_HELP = NotCertified, AllowanceSpent, Undefined, MdpError, OverflowError
 
 
 class Attained(NamedTuple):
@@ -179,13 +180,14 @@ class Answer:
         """Evaluates the policy with this row at every visit. Raises NotCertified if the loss is near the tolerance."""
         state, policy, settings = self.problem.pairs.row_state[row], self.attained.policy.copy(), self.settings.aside()
         policy[state] = row
-        closer = settings._replace(closer=settings.tolerance / 8)
-        earned = Answer(self.model, closer, Log(), self.model.policy_taking(policy)).found
+        closer, log = settings._replace(closer=settings.tolerance / 8), Log(Allowance(share=TIE_ALLOWANCE))
+        deviating = self.model.policy_taking(policy)
+        earned = in_doubles_or_fractions(self.model, lambda used: Answer(used, closer, log, deviating).found)
         best, doubt = self.found.values[state], self.found.errors[state] + earned.errors[state]
         excess = best - earned.values[state] - settings.tolerance * max(abs(best), settings.floor)
-        if abs(excess) <= doubt:
+        if -doubt < excess <= doubt:
             raise NotCertified
-        return bool(excess < 0)
+        return bool(excess <= 0)
 
     def _quickest(self, tight: Mask) -> Indices:
         problem, rests = self.problem.flat, self.found.rests

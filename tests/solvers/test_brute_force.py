@@ -195,3 +195,7 @@ def test_validation_finds_what_solving_would():
             ["undefined-total"] if best == oracle.UNDEFINED else ["infinite-value"] * len({inf, -inf} & set(best))
         )
         assert [found.code for found in diagnose(model_of(table))] == expected, seed
+
+
+def test_an_exact_tie_at_zero_is_listed_under_a_relative_tolerance(every_path):
+    check_solve(387, 0, relative=True)
