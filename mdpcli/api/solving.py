@@ -65,8 +65,9 @@ def resolve_policy(model: Model, policy: Any = None, **accuracy: Any) -> Policy:
     if isinstance(policy, str):
         if model.is_chain:
             return model.policy_taking(model.rows.first_of_each_state())
-        # Where nothing pays, every policy is optimal. That is enough to sample or analyze the model.
-        return solve(replace(model, objective=model.objective._replace(is_stated=True)), **accuracy).policy
+        if not model.objective.is_stated:  # Then every policy is optimal, which is enough to sample or analyze it.
+            model = replace(model, objective=model.objective._replace(is_stated=True))
+        return solve(model, **accuracy).policy
     return model.adopt(policy)
 
 

@@ -19,8 +19,8 @@ from mdpcli.render.view import View
 class Actions:
     """Writes actions in bulk, with each name spelt once."""
 
-    def __init__(self, model: Model, spell: Callable[[Any], str]) -> None:
-        self.model = model
+    def __init__(self, view: View, spell: Callable[[Any], str]) -> None:
+        self.view, self.model = view, view.model
         self.spell = spell
 
     @cached_property
@@ -54,13 +54,13 @@ class Actions:
             return self.texts[policy.actions[states]].tolist()
         if self.model.is_chain:
             return [self.texts[0]] * len(states)
-        weights = self.model.row_weights(policy)
+        weights = self.view.weights  # A stochastic policy is the same at every step, so it is the view's.
         return self.joined(states, weights > 0, "{%s}", weights)
 
 
 def result_json(view: View) -> dict[str, Any]:
     model, result, names = view.model, view.result, view.model.states
-    acting, actions = view.acting, Actions(model, json.dumps)
+    acting, actions = view.acting, Actions(view, json.dumps)
     gamma = model.criterion.gamma
     data: dict[str, Any] = {
         **question_json(model),
@@ -98,7 +98,7 @@ def policy_file(view: View, as_json: bool) -> Iterator[str]:
     if as_json:
         yield from json_text(_policy_json(view, acting))
         return
-    actions = Actions(model, _yaml_name)
+    actions = Actions(view, _yaml_name)
 
     def lines(policy: Deterministic | Stochastic, indent: str) -> Iterator[str]:
         for some in in_pieces(acting):
@@ -117,7 +117,7 @@ def policy_file(view: View, as_json: bool) -> Iterator[str]:
 def result_csv(view: View) -> Iterator[Columns]:
     """A line for each state; for each pair with q; for each iteration and state with a trace."""
     model, result = view.model, view.result
-    actions = Actions(model, lambda name: name or "")
+    actions = Actions(view, lambda name: name or "")
     value_name = "gain" if model.criterion.average else "value"
     if result.trace:
         for sweep in result.trace:
@@ -161,7 +161,7 @@ def _state_columns(view: View, actions: Actions, value_name: str) -> Columns:
 
 
 def _policy_json(view: View, acting: Indices) -> dict[str, Any]:
-    model, actions = view.model, Actions(view.model, json.dumps)
+    model, actions = view.model, Actions(view, json.dumps)
     data: dict[str, Any] = {"policy": Keyed(model.states, acting, lambda some: actions.of_policy(view.policy, some))}
     if isinstance(schedule := view.result.policy, Schedule):
         steps = (Keyed(model.states, acting, partial(actions.of_step, acting, line)) for line in schedule.table(acting))
