@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from mdpcli.linalg.arrays import INDEX, NONE, Indices, Mask, indices, offsets, owners
+from mdpcli.linalg.arrays import INDEX, NONE, Indices, Mask, indices, members, offsets, owners
 from mdpcli.runtime.jit import kernel
 
 
@@ -17,6 +18,12 @@ class Pairs:
 
     first_row: Indices
     row_action: Indices = field(default_factory=lambda: indices([]))
+
+    @classmethod
+    def taking(cls, actions: Indices) -> Pairs:
+        """One row for each state's action, and none where that is -1."""
+        acts = actions >= 0
+        return cls(offsets(acts), indices(actions[acts]))
 
     @property
     def state_count(self) -> int:
@@ -50,6 +57,15 @@ class Pairs:
     def keeping(self, marked: Mask) -> Pairs:
         return Pairs(offsets(marked).take(self.first_row))
 
+    def of_states(self, states: Indices) -> Pairs:
+        """With no rows but those of these ascending states."""
+        if len(states) == self.state_count:
+            return self
+        first, rows = members(self.first_row, states)
+        counts = np.zeros(self.state_count, INDEX)
+        counts[states] = np.diff(first)
+        return Pairs(offsets(counts), self.row_action[rows])
+
     def find(self, states: Indices, actions: Indices) -> Indices:
         """The row of each state with the action beside it, or NONE."""
         rows, each = np.empty(len(states), INDEX), self.row_count // max(self.state_count, 1) + 1
@@ -62,6 +78,38 @@ class Pairs:
         actions = np.empty(len(rows), np.int64)
         _name_rows.over(len(rows), self.row_action, rows, actions, work=len(rows))
         return actions
+
+
+class Choice:
+    """What each state does, given as rows or as actions. The other is worked out if it is asked for.
+
+    From actions to rows takes the table of all `pairs`, which may be too large to make.
+    """
+
+    def __init__(self, pairs: Callable[[], Pairs], rows: Indices | None = None, actions: Indices | None = None) -> None:
+        self._pairs, self._rows, self._actions = pairs, rows, actions
+
+    @classmethod
+    def of_rows(cls, pairs: Pairs, rows: Indices) -> Choice:
+        return cls(lambda: pairs, rows)
+
+    @property
+    def has_rows(self) -> bool:
+        return self._rows is not None
+
+    @property
+    def rows(self) -> Indices:
+        """NONE at terminals."""
+        if self._rows is None:
+            self._rows = self._pairs().find(np.arange(len(self.actions), dtype=INDEX), self.actions)
+        return self._rows
+
+    @property
+    def actions(self) -> Indices:
+        """-1 at terminals."""
+        if self._actions is None:
+            self._actions = self._pairs().actions_of(self.rows)
+        return self._actions
 
 
 @kernel

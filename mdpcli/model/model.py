@@ -88,7 +88,7 @@ class Model:
 
     @property
     def is_exact(self) -> bool:
-        return self.dynamics.reward.dtype == object
+        return self.dynamics.is_exact
 
     @cached_property
     def ends(self) -> Mask:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from mdpcli.diagnostics import SpecError
+from mdpcli.graph.pairs import Choice, Pairs
 from mdpcli.graph.transitions import Graph
 from mdpcli.linalg.arrays import NONE, Indices, Mask, Numbers, filled, indices, look_up, offsets
 from mdpcli.linalg.equations import LinearSolver
@@ -22,8 +23,7 @@ class Problem:
 
     def __init__(self, dynamics: Dynamics, gamma: Fraction) -> None:
         self.dynamics, self.gamma = dynamics, gamma
-        self.pairs, self.reward, self.work = dynamics.pairs, dynamics.reward, dynamics.work
-        self.size, self.is_exact = self.pairs.state_count, self.reward.dtype == object
+        self.size, self.is_exact, self.work = dynamics.state_count, dynamics.is_exact, dynamics.work
         self.discount: Any = gamma if self.is_exact else float(gamma)
         # Rounding gamma first would lose most of the digits of 1 - gamma.
         self.leak: Any = 1 - gamma if self.is_exact else float(1 - gamma)
@@ -32,6 +32,19 @@ class Problem:
     def of(cls, model: Model) -> Problem:
         """Here costs become rewards. `Result` turns them back."""
         return cls(model.dynamics.negated if model.objective.minimize else model.dynamics, model.criterion.gamma)
+
+    @property
+    def terminal(self) -> Mask:
+        return self.dynamics.terminal
+
+    @property
+    def pairs(self) -> Pairs:
+        """This, and all else that goes by row, may have to list them first."""
+        return self.dynamics.pairs
+
+    @property
+    def reward(self) -> Numbers:
+        return self.dynamics.reward
 
     @cached_property
     def flat(self) -> SparseProblem:
@@ -62,8 +75,14 @@ class Problem:
         acts = policy != NONE
         return type(self)(self.dynamics.under(policy[acts], offsets(acts)), self.gamma)
 
+    def taking(self, choice: Choice) -> Self:
+        """As `following`, without a need for rows."""
+        if choice.has_rows:
+            return self.following(choice.rows)
+        return type(self)(self.dynamics.keeping(Pairs.taking(choice.actions)), self.gamma)
+
     def zeros(self) -> Numbers:
-        return filled(self.size, 0, self.reward)
+        return np.full(self.size, Fraction(0)) if self.is_exact else np.zeros(self.size)
 
     def backup(self, values: Numbers, margin: Any = 0.0) -> Backup:
         return self.dynamics.backup(values, self.discount, margin)
@@ -127,5 +146,5 @@ class SparseProblem(Problem):
 def final_rewards(model: Model) -> Numbers:
     """What the states pay at the end of a horizon, with the sign that `Problem.of` gives to rewards."""
     if model.final is None:
-        return filled(model.rows.state_count, 0, model.dynamics.reward)
+        return Problem(model.dynamics, model.criterion.gamma).zeros()
     return 0 - model.final if model.objective.minimize else model.final

@@ -98,7 +98,7 @@ def narrow_span(problem: Problem, settings: Settings, log: Log, goal: SpanGoal, 
     if goal.shortfall(step) <= 1 or problem.gamma == 1 or graph_is_dear(problem) or wanted < 16 * step.noise:
         return Narrowed(step, MODIFIED)
     # Sweeps from below carry good news outward at once, whereas bad news would have to go round every cycle.
-    below = (step.improved + step.low / problem.leak) * ~problem.pairs.terminal
+    below = (step.improved + step.low / problem.leak) * ~problem.terminal
     search = OrderedSearch(is_small(problem), sweeps_fail=True)
     values = search(problem, log, np.full(problem.size, wanted / 2), FULL_PRECISION, below)
     return Narrowed(problem.backup(values, wanted / 8), ORDERED)
@@ -182,7 +182,7 @@ def _exact_search(problem: Problem, log: Log, *_: object) -> Numbers:
 
 def _within_least_allowed(problem: Problem, log: Log, allowed: Numbers, start: Numbers | None) -> Numbers:
     """All residuals within the least that is allowed, or as near to it as the largest values' rounding lets them."""
-    least = float(allowed.min(where=~problem.pairs.terminal, initial=np.inf))
+    least = float(allowed.min(where=~problem.terminal, initial=np.inf))
 
     def wanted(step: Backup) -> float:
         return max(least, 2 * step.noise, TINY)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from mdpcli.graph.pairs import Pairs
+from mdpcli.graph.pairs import Choice, Pairs
 from mdpcli.linalg.arrays import INDEX, NONE, Indices, Numbers, offsets
 from mdpcli.linalg.matrix import UNDERFLOW, Sparse, row_mean, row_rounding, row_underflow
 from mdpcli.runtime.jit import kernel
@@ -18,14 +18,40 @@ class Backup(NamedTuple):
     """One application of the Bellman operator."""
 
     values: Numbers
-    improved: Numbers
-    policy: Indices
+    improved: Numbers  # The best q, or that of the choice: `high` and `margin` allow for either.
+    choice: Choice
     low: Any  # The least change, under the policy.
     high: Any  # The greatest change.
     least: Any  # The range of the improved values, terminals aside.
     greatest: Any
     noise: float  # How far rounding may have moved an improved value or a change.
     margin: float  # How far the policy's rows may be below the best.
+
+    @property
+    def policy(self) -> Indices:
+        """The choice as rows, which takes the table of all pairs."""
+        return self.choice.rows
+
+
+class PolicyOperator(Protocol):
+    """v -> r + gamma P v under one policy after another, in doubles, with the backups from each to the next."""
+
+    @property
+    def work(self) -> int:
+        """Of one sweep."""
+
+    def first_backup(self, start: Numbers | None) -> Backup:
+        """Of `start`, or of zeros."""
+
+    def follow(self, choice: Choice) -> None: ...
+    def sweep(self, values: Numbers, result: Numbers) -> float:
+        """Fill `result` with the policy's q. Returns the span of its change from `values`."""
+
+    def less_discounted(self, x: Numbers) -> Numbers:
+        """x - gamma P x."""
+
+    def next_backup(self, previous: Backup, margin: float) -> Backup:
+        """The backup of the values that were last swept."""
 
 
 class ActionElimination(NamedTuple):
@@ -71,7 +97,7 @@ class BellmanOperator(NamedTuple):
             magnitude = 3 * largest + 2 * change + margin
             noise = (self.rounding + row_rounding(self.longest_row)) * magnitude + self.cancelled
             noise += self.ahead_rounding * (largest + change) * (1 + 1e-6) + UNDERFLOW * (magnitude > 0)
-        return Backup(values, improved, policy, low, high, least, greatest, noise, margin)
+        return Backup(values, improved, Choice.of_rows(self.pairs, policy), low, high, least, greatest, noise, margin)
 
     def q_error(self, reward_size: Numbers, values: Numbers, errors: Numbers, gamma: float) -> Numbers:
         """unit |r| + gamma P (errors + unit |v|), where the unit covers the model's rounding and the arithmetic's."""
@@ -83,11 +109,10 @@ class BellmanOperator(NamedTuple):
         return np.add(q_errors, row_underflow(reach), out=q_errors, where=q_errors > 0)
 
 
-class PolicyOperator:
-    """v -> r + gamma P v under one policy after another, in doubles, with the backups that lead from each to the next.
+class SlotOperator:
+    """A `PolicyOperator` that holds a state's row in a slot, which its next row may reuse.
 
-    A state's row is held in a slot that its next row may reuse. A backup skips the rows that cannot have risen
-    enough to win (Hastings and van Nunen 1977).
+    A backup skips the rows that cannot have risen enough to win (Hastings and van Nunen 1977).
     """
 
     def __init__(self, bellman: BellmanOperator, gamma: float) -> None:
@@ -98,7 +123,6 @@ class PolicyOperator:
 
     @property
     def work(self) -> int:
-        """Of one sweep."""
         return len(self.slots.target) + self.size + self.bellman.ahead_work
 
     def first_backup(self, start: Numbers | None) -> Backup:
@@ -108,8 +132,8 @@ class PolicyOperator:
         zeros = np.zeros(self.size)
         return self.bellman.apply(zeros, 0.0, 0.0, zeros, self.skip)
 
-    def follow(self, policy: Indices) -> None:
-        if self._refill(policy):
+    def follow(self, choice: Choice) -> None:
+        if self._refill(policy := choice.rows):
             del self.slots  # Freed before the next are made.
             lengths = np.diff(self.bellman.moves.offsets_of(policy))
             first = offsets(np.minimum(lengths + lengths // 8 + 1, self.bellman.longest_row))
@@ -117,18 +141,15 @@ class PolicyOperator:
             self._refill(policy)
 
     def sweep(self, values: Numbers, result: Numbers) -> float:
-        """Fill `result` with the policy's q. Returns the span of its change from `values`."""
         self._swept = values, self.bellman.ahead(values), result
         low, high = self.slots.affine(self.reward, self.gamma, self._swept[1], values, result)
         return high - low
 
     def less_discounted(self, x: Numbers) -> Numbers:
-        """x - gamma P x."""
         self.slots.affine(x, -self.gamma, self.bellman.ahead(x), x, image := np.empty_like(x))
         return image
 
     def next_backup(self, previous: Backup, margin: float) -> Backup:
-        """The backup of the values that were last swept."""
         (values, ahead, q), rise = self._swept, self.skip.rise
         climb = max(_greatest_rise.over(self.size, previous.values, values, work=self.size))
         rise += self.gamma * climb + 4 * previous.noise + 1e-9 * (abs(climb) + abs(rise))

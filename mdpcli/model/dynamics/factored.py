@@ -16,7 +16,7 @@ from mdpcli.diagnostics import SpecError
 from mdpcli.graph.pairs import Pairs
 from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Mask, Numbers, indices, mask_of, owners
 from mdpcli.model.dynamics import flatten
-from mdpcli.model.dynamics.bellman import Backup, BellmanOperator, PolicyOperator
+from mdpcli.model.dynamics.bellman import Backup, BellmanOperator, PolicyOperator, SlotOperator
 from mdpcli.model.dynamics.sparse import SparseDynamics
 from mdpcli.model.dynamics.stages import Stage, Stages
 from mdpcli.model.outcomes import Draws, Outcomes, StageDraw
@@ -58,6 +58,62 @@ class FactoredDynamics:
             joint=actions.joint or (lambda: actions.all_outcomes),
         )
         return cls(summed, stages)
+
+    @property
+    def state_count(self) -> int:
+        return self.actions.state_count
+
+    @property
+    def terminal(self) -> Mask:
+        return self.actions.terminal
+
+    @property
+    def pair_count(self) -> int:
+        return self.actions.pair_count
+
+    @property
+    def is_exact(self) -> bool:
+        return self.actions.is_exact
+
+    @property
+    def largest_reward(self) -> Any:
+        return self.actions.largest_reward
+
+    @property
+    def varies(self) -> bool:
+        return self.actions.varies
+
+    def at(self, step: int) -> FactoredDynamics:
+        return self
+
+    def description(self) -> list[str]:
+        return []
+
+    def offers(self, states: Indices, actions: Indices) -> Mask:
+        return self.actions.offers(states, actions)
+
+    def first_actions(self) -> Indices:
+        return self.actions.first_actions()
+
+    def action_counts(self) -> Indices:
+        return self.actions.action_counts()
+
+    def pairs_of(self, states: Indices) -> Pairs:
+        return self.actions.pairs_of(states)
+
+    def keeping(self, pairs: Pairs) -> FactoredDynamics:
+        return self if pairs is self.pairs else FactoredDynamics(self.actions.keeping(pairs), self.stages)
+
+    def successors(self, rows: Mask) -> Mask:
+        moves = self.actions.moves
+        cells = mask_of(moves.target[np.repeat(rows, moves.lengths)], prod(self.stages.shape))
+        return self.stages.forward(cells, Stage.reach)
+
+    def may_enter(self, states: Mask) -> Mask:
+        box = np.append(states, False)[np.minimum(self.stages.cell_state, len(states))].reshape(self.stages.shape)
+        for stage in reversed(self.stages.sequence):
+            box = stage.expect(box.astype(float)) > 0
+        return self.actions.may_enter(box.ravel())
 
     @property
     def pairs(self) -> Pairs:
@@ -135,7 +191,7 @@ class FactoredDynamics:
         return self.stages.forward(self.actions.moves.forward(mass, prod(self.stages.shape)))
 
     def policy_operator(self, gamma: float) -> PolicyOperator:
-        return PolicyOperator(self._bellman, gamma)
+        return SlotOperator(self._bellman, gamma)
 
     def with_reward(self, reward: Numbers, size: Numbers | None = None) -> FactoredDynamics:
         return FactoredDynamics(self.actions.with_reward(reward, size), self.stages)

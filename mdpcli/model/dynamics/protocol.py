@@ -12,21 +12,27 @@ from mdpcli.model.outcomes import Draws, Outcomes
 
 
 class Dynamics(Protocol):
-    """In doubles or in Fractions. A row is a (state, action) pair, and a policy here is a row for each state.
+    """In doubles or in Fractions. A row is a (state, action) pair.
+
+    The members down to `keeping` take memory in the order of the states. Those after it go by row. They are cheap on
+    *listed* dynamics, which sparse ones and those from `keeping` are. Others list all their pairs first, which is
+    slow, and may raise `too-large`.
 
     Error bounds are for the model as written, so doubles say how far from it they may be: a mean reward by
     `rounding` times its `reward_size`, and the mean of any values by `rounding` times that of their sizes.
     """
 
     @property
-    def pairs(self) -> Pairs: ...
+    def state_count(self) -> int: ...
     @property
-    def reward(self) -> Numbers:
-        """The mean of each row."""
-
+    def terminal(self) -> Mask: ...
     @property
-    def reward_size(self) -> Numbers:
-        """At least the mean of |reward|, and 0 only for a row that never pays."""
+    def pair_count(self) -> int: ...
+    @property
+    def is_exact(self) -> bool: ...
+    @property
+    def largest_reward(self) -> Any:
+        """At least every `reward_size`, and 0 only if nothing ever pays."""
 
     @property
     def rounding(self) -> float: ...
@@ -40,18 +46,60 @@ class Dynamics(Protocol):
 
     @property
     def flat_size(self) -> float:
-        """About the size of `flat`, without making it."""
-
-    @property
-    def flat(self) -> SparseDynamics:
-        """With every transition listed. Raises `too-large` at once if that would not fit."""
+        """About the size of `flat`, without making it. It may be infinite."""
 
     @property
     def negated(self) -> Self:
         """With the signs of the mean rewards turned."""
 
+    @property
+    def varies(self) -> bool:
+        """Whether steps differ. The other members then speak of step 0."""
+
+    def at(self, step: int) -> Dynamics:
+        """Those of one step, which may offer other actions but have the same terminals. Hold one at a time."""
+
+    def description(self) -> list[str]:
+        """A few lines on how a step is factored and what a backup costs, if it is factored."""
+
     def backup(self, values: Numbers, gamma: Any, margin: Any) -> Backup:
-        """The Bellman operator. Among rows within `margin` of each other, the policy takes the first."""
+        """The Bellman operator. Among actions within `margin` of each other, the choice is the first."""
+
+    def policy_operator(self, gamma: float) -> PolicyOperator: ...
+    def reachable(self, seeds: Mask) -> Mask:
+        """The states that some policy may reach from the seeds."""
+
+    def absorbing(self) -> Mask:
+        """The terminals, and the states that only loop for nothing."""
+
+    def offers(self, states: Indices, actions: Indices) -> Mask:
+        """Whether each state has the action beside it."""
+
+    def first_actions(self) -> Indices:
+        """Each state's first, and -1 at terminals."""
+
+    def action_counts(self) -> Indices:
+        """How many actions each state has."""
+
+    def pairs_of(self, states: Indices) -> Pairs:
+        """A table over all states, with rows only for these ascending ones."""
+
+    def keeping(self, pairs: Pairs) -> Dynamics:
+        """Listed, with just these available pairs. Its `q` may cost a whole backup, however few they are."""
+
+    @property
+    def pairs(self) -> Pairs: ...
+    @property
+    def reward(self) -> Numbers:
+        """The mean of each row."""
+
+    @property
+    def reward_size(self) -> Numbers:
+        """At least the mean of |reward|, and 0 only for a row that never pays."""
+
+    @property
+    def flat(self) -> SparseDynamics:
+        """With every transition listed. Raises `too-large` at once if that would not fit."""
 
     def q(self, values: Numbers, gamma: Any) -> Numbers:
         """r + gamma P v, for each row."""
@@ -65,16 +113,15 @@ class Dynamics(Protocol):
     def forward(self, mass: Numbers) -> Numbers:
         """What arrives in each state, given a mass on each row."""
 
-    def policy_operator(self, gamma: float) -> PolicyOperator: ...
+    def successors(self, rows: Mask) -> Mask:
+        """The states that these rows may lead to, however seldom."""
+
+    def may_enter(self, states: Mask) -> Mask:
+        """The rows that may lead to one of these states, however seldom."""
+
     def with_reward(self, reward: Numbers, size: Numbers | None = None) -> Self: ...
     def under(self, rows: Indices, first: Indices, weights: Numbers | None = None) -> Self:
         """The chain in which each state takes its group of `rows`, by default of one, with these probabilities."""
-
-    def reachable(self, seeds: Mask) -> Mask:
-        """The states that some policy may reach from the seeds."""
-
-    def absorbing(self) -> Mask:
-        """The terminals, and the states that only loop for nothing."""
 
     def outcomes(self, rows: Indices) -> Outcomes:
         """p(next state, reward) of these rows."""

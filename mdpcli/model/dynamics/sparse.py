@@ -11,9 +11,9 @@ import numpy as np
 
 from mdpcli.graph.pairs import Pairs
 from mdpcli.graph.transitions import Graph
-from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Mask, Numbers, indices, offsets, reduce_groups
+from mdpcli.linalg.arrays import EPSILON, INDEX, NONE, Indices, Mask, Numbers, indices, mask_of, offsets, reduce_groups
 from mdpcli.linalg.matrix import Sparse, row_rounding, row_underflow
-from mdpcli.model.dynamics.bellman import Backup, BellmanOperator, PolicyOperator
+from mdpcli.model.dynamics.bellman import Backup, BellmanOperator, PolicyOperator, SlotOperator
 from mdpcli.model.outcomes import Draws, Outcomes
 from mdpcli.runtime.jit import kernel
 
@@ -46,6 +46,53 @@ class SparseDynamics:
         sizes = np.abs(paid) if moves.is_exact else np.maximum(np.abs(paid), 1e-290 * (reward != 0))
         mean[random], size[random] = np.add.reduceat(paid, first[:-1]), np.add.reduceat(sizes, first[:-1])
         return cls(pairs, moves, mean, size, rounding, joint)
+
+    @property
+    def state_count(self) -> int:
+        return self.pairs.state_count
+
+    @property
+    def terminal(self) -> Mask:
+        return self.pairs.terminal
+
+    @property
+    def pair_count(self) -> int:
+        return self.pairs.row_count
+
+    @property
+    def is_exact(self) -> bool:
+        return self.reward.dtype == object
+
+    @cached_property
+    def largest_reward(self) -> Any:
+        return max(self.signed_reward_size.max(initial=0), -self.signed_reward_size.min(initial=0))
+
+    @property
+    def varies(self) -> bool:
+        return False
+
+    def at(self, step: int) -> SparseDynamics:
+        return self
+
+    def description(self) -> list[str]:
+        return []
+
+    def offers(self, states: Indices, actions: Indices) -> Mask:
+        return self.pairs.find(states, actions) != NONE
+
+    def first_actions(self) -> Indices:
+        return self.pairs.actions_of(self.pairs.first_of_each_state())
+
+    def action_counts(self) -> Indices:
+        return np.diff(self.pairs.first_row)
+
+    def pairs_of(self, states: Indices) -> Pairs:
+        return self.pairs.of_states(states)
+
+    def keeping(self, pairs: Pairs) -> SparseDynamics:
+        if pairs is self.pairs:
+            return self
+        return self.regrouped(self.pairs.find(pairs.row_state, pairs.row_action), pairs)
 
     @cached_property
     def reward_size(self) -> Numbers:
@@ -97,7 +144,7 @@ class SparseDynamics:
         return self.moves.forward(mass, self.pairs.state_count)
 
     def policy_operator(self, gamma: float) -> PolicyOperator:
-        return PolicyOperator(self.bellman, gamma)
+        return SlotOperator(self.bellman, gamma)
 
     def with_reward(self, reward: Numbers, size: Numbers | None = None) -> SparseDynamics:
         return SparseDynamics(self.pairs, self.moves, reward, size, self.rounding)
@@ -130,6 +177,12 @@ class SparseDynamics:
             rounding=self.rounding + 2 * row_rounding(int(np.diff(groups).max(initial=0))),
             joint=lambda: Outcomes(mixed(taken.all_outcomes.moves), taken.all_outcomes.reward),
         )
+
+    def successors(self, rows: Mask) -> Mask:
+        return mask_of(self.moves.target[np.repeat(rows, self.moves.lengths)], self.state_count)
+
+    def may_enter(self, states: Mask) -> Mask:
+        return reduce_groups(np.logical_or, states[self.moves.target], self.moves.first, empty=False)
 
     def reachable(self, seeds: Mask) -> Mask:
         return Graph(self.pairs, self.moves).reachable(seeds)

@@ -7,7 +7,7 @@ from itertools import pairwise, repeat
 
 import numpy as np
 
-from mdpcli.graph.pairs import Pairs
+from mdpcli.graph.pairs import Choice, Pairs
 from mdpcli.linalg.arrays import EPSILON, Bounded, Indices, Numbers, members, reduce_groups
 from mdpcli.model.dynamics import Backup
 from mdpcli.runtime import progress
@@ -56,7 +56,11 @@ class Induction:
                 step = self.problem.backup(values, margin)
                 margin = self._margin(step)
             else:
-                step = self.problem.following(policy).backup(values)._replace(policy=policy)
+                step = (
+                    self.problem.following(policy)
+                    .backup(values)
+                    ._replace(choice=Choice.of_rows(self.problem.pairs, policy))
+                )
             values = step.improved
             yield step
 

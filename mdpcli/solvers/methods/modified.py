@@ -71,7 +71,7 @@ class _Evaluator:
     def evaluate(self, step: Backup, goal: float) -> None:
         """Sweep values that the backup's policy changes by a span of about `goal`. Rougher if those come slowly."""
         problem, operator = self.problem, self.operator
-        operator.follow(step.policy)
+        operator.follow(step.choice)
         cost, values, q = operator.work / problem.work, step.improved, np.empty(problem.size)
         spans = [step.high - step.low, operator.sweep(values, q)]
         in_order = cost * problem.dynamics.flat_size < SMALL_CHAIN * problem.dynamics.size and problem.gamma < 1
@@ -83,7 +83,7 @@ class _Evaluator:
             spans.append(operator.sweep(values, q))
         self.spent += 1 + cost * len(spans)
         if spans[-1] > goal and in_order:
-            chain, allowed = problem.following(step.policy), np.full(problem.size, goal * FINEST)
+            chain, allowed = problem.taking(step.choice), np.full(problem.size, goal * FINEST)
             operator.sweep(OrderedSearch(small=False)(chain, Log(), allowed, FULL_PRECISION, q), q)
         elif spans[-1] > goal and self.patience:
             self.spent += 2 * cost * KRYLOV_ITERATIONS[0]
@@ -93,7 +93,7 @@ class _Evaluator:
     def _by_krylov(self, change: Numbers, reduction: float) -> Numbers | None:
         """Quick where only a few directions are slow."""
         apply = self.operator.less_discounted
-        if self.problem.pairs.terminal.any():
+        if self.problem.terminal.any():
             x, _, converged = bicgstab(apply, change, reduction, self.patience)
         else:
             # The constant direction is the slowest, and of no interest unless terminals pin it.
