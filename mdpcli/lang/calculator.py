@@ -6,17 +6,14 @@ import re
 import sys
 from collections.abc import Collection, Mapping
 from fractions import Fraction
-from typing import TypeAlias
 
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic
 from mdpcli.lang.evaluator import Notes, Scope
-from mdpcli.lang.expressions import Expression, ExpressionError, Formula, constant, resolve
+from mdpcli.lang.expressions import Expression, ExpressionError, Formula, Param, constant, resolve
 from mdpcli.lang.parser import numeral, parse
 from mdpcli.wording import closest
-
-Param: TypeAlias = "Fraction | tuple[Param, ...]"
 
 _MISWRITTEN = re.compile(r"[-+]?[$€£]?[0-9][0-9.,:_ ]*[%$€£]?")
 _LEAST, _MOST = Fraction(1, 2**1074), Fraction(sys.float_info.max)

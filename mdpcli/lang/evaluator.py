@@ -1,26 +1,28 @@
 """The one evaluator. It works a formula out for many cases at once, and a plain number is a single case.
 
 Both sides of a condition are worked out for all cases. So each part is given `live`, the cases in which Python
-would get to it, and only those can be at fault.
+would get to it, and only those can be at fault. A let is worked out once, and its faults wait until it is used.
 """
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from functools import cached_property, reduce
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span
 from mdpcli.lang.arithmetic import UNIT, ZERO, Number
-from mdpcli.lang.expressions import RELATIONS, Expression, Formula
-from mdpcli.linalg.arrays import Mask
+from mdpcli.lang.expressions import CONDITIONAL, RELATIONS, Expression, Formula, lets_behind
+from mdpcli.linalg.arrays import Indices, Mask
 from mdpcli.wording import shown
 
 Case: TypeAlias = tuple[int, ...]
 ALL = np.ones(1, bool)
 
+_TOO_LONG = "has too many digits to work out exactly"
 _RELATIONS = dict(
     zip(RELATIONS, (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal), strict=True)
 )
@@ -34,6 +36,7 @@ _OPERATIONS: dict[str, Callable[..., Number]] = {
     "abs": abs,
     "floor": Number.floor,
     "ceil": lambda number: -(-number).floor(),
+    "round": lambda number: (whole := (abs(number) + UNIT / Number.of(2)).floor()).where(number.top >= 0, -whole),
     "min": lambda left, right: left.extreme(np.minimum, right),
     "max": lambda left, right: left.extreme(np.maximum, right),
 }
@@ -47,23 +50,62 @@ class Notes:
         self.warnings: dict[Span | None, Diagnostic] = {}  # The first at each place.
 
 
-class Scope(NamedTuple):
-    """The cases to evaluate: the names' values broadcast against each other. `witness` words one of them."""
+class _Let(NamedTuple):
+    """Its value, with the cases in which using it is a fault, and those of them that leave a range."""
 
+    value: Number
+    faults: Mask
+    outside: Mask
+
+
+class _Cases(NamedTuple):
     notes: Notes
     values: Mapping[str, Number] = {}
     witness: Callable[[Case], str] = lambda case: ""
     live: Mask = ALL
-    outside: list[Mask] | None = None  # If given, no case is at fault, and those that leave a range are added here.
+    outside: list[Mask] | None = None  # If given, nothing is raised, and the cases that leave a range are added here.
+    lets: Mapping[str, Formula] = {}  # For the names that have no value.
+    faults: list[Mask] | None = None  # If given, nothing is raised, and the cases at fault are added here.
+
+
+class Scope(_Cases):
+    """The cases to evaluate: the names' values broadcast against each other. `witness` words one of them.
+
+    It keeps the lets that it has worked out. A copy from `_replace` starts afresh.
+    """
+
+    @cached_property
+    def known(self) -> dict[str, _Let]:
+        return {}
+
+    @property
+    def is_strict(self) -> bool:
+        return self.outside is None and self.faults is None
 
     def evaluate(self, formula: Formula) -> Evaluation:
         return Evaluation(self, formula)
+
+    def let(self, part: Expression) -> _Let:
+        for name in lets_behind(part, self.lets, self.values, self.known):
+            faults, outside = list[Mask](), list[Mask]()
+            lenient = self._replace(faults=faults, outside=outside)
+            lenient.known = self.known
+            self.known[name] = _Let(lenient.evaluate(self.lets[name]).value(), any_of(faults), any_of(outside))
+        return self.known[part.value]
 
     def first(self, mask: Mask, live: Mask | None = None) -> Case | None:
         """The index of the first live case in a mask, padded on the left to suit an array of any depth."""
         if not mask.any() or not (mask := mask & (self.live if live is None else live)).any():
             return None
         return (0,) * 64 + tuple(map(int, np.unravel_index(mask.argmax(), mask.shape)))
+
+
+def any_of(masks: list[Mask]) -> Mask:
+    return reduce(np.logical_or, masks, ~ALL)
+
+
+class _FaultyLet(Exception):
+    """With its name, and the cases in which it is used and at fault."""
 
 
 def written(value: Number, case: Case, labels: Sequence[str] = ()) -> str:
@@ -78,7 +120,18 @@ class Evaluation(NamedTuple):
     formula: Formula
 
     def value(self) -> Number:
-        return self._value(self.formula.tree, self.scope.live)
+        try:
+            return self._value(self.formula.tree, self.scope.live)
+        except _FaultyLet as fault:
+            name, live = fault.args
+        while True:  # Down a chain of lets to the part at fault, which may be further than recursion could go.
+            formula = self.scope.lets[name]
+            try:
+                self.scope.evaluate(formula)._value(formula.tree, live)
+            except _FaultyLet as fault:
+                name, live = fault.args
+            else:
+                raise formula.error("too-large", _TOO_LONG, formula.tree)
 
     def truth(self) -> Mask:
         return self.value().top != 0
@@ -103,37 +156,75 @@ class Evaluation(NamedTuple):
         live: Mask | None = None,
     ) -> None:
         """Fault the first live case that fails. `value` fills the `{}` in `problem`."""
-        if self.scope.outside is None and (case := self.scope.first(~holds, live)):
+        if not self.scope.is_strict:
+            if self.scope.faults is not None and not holds.all():
+                self.scope.faults.append(~holds & (self.scope.live if live is None else live))
+        elif case := self.scope.first(~holds, live):
             found = "" if value is None else written(value, case, () if part else self.formula.labels)
-            part = part or self.formula.tree
+            part = part or self._entry(case)
             if found == self.formula.quote(part):  # Not "4 is 4".
                 problem, found = problem.replace("{}, not", "not"), "given"
             raise self.formula.error(code, problem.replace("{}", found, 1) + self.scope.witness(case), part, help)
 
     def note_outside(self, is_inside: Mask, live: Mask) -> None:
-        if self.scope.outside is not None:
+        if self.scope.outside is not None and not is_inside.all():
             self.scope.outside.append(live & ~is_inside)
+
+    def _entry(self, case: Case) -> Expression:
+        """Of the entries of `next` that were joined into this formula, the one that gives a case its value."""
+        part = self.formula.tree
+        while part.operator == "if" and part.value:
+            part = part.operands[1 if self._value(part.operands[0], ~ALL).at(case) else 2]
+        return part
 
     def _value(self, part: Expression, live: Mask) -> Number:
         if part.operator == "name":
-            return self.scope.values[part.value]
-        if part.operator not in ("if", "and", "or"):
+            return self.scope.values[part.value] if part.value in self.scope.values else self._let(part, live)
+        if part.operator not in CONDITIONAL:
             return self.apply(part, [self._value(operand, live) for operand in part.operands], live)
         test = self._value(part.operands[0], live)
-        holds, (yes, no) = test.top != 0, part.branches()
         sides = [
-            self._value(branch, live & taken) if branch else test
-            for branch, taken in ((yes, holds), (no, ~holds))
+            (self._value(branch, live & taken) if branch else test, taken)
+            for branch, taken in self.sides(part, test, live)
             if taken.any()
         ]
-        return sides[0].where(holds, sides[1]) if len(sides) > 1 else sides[0]
+        value = sides.pop()[0]
+        try:
+            for side, taken in sides:
+                value = side.where(taken, value)
+        except OverflowError:
+            return self._too_long(part, live)
+        return value
+
+    def _let(self, part: Expression, live: Mask) -> Number:
+        value, faults, outside = self.scope.known.get(part.value) or self.scope.let(part)
+        if self.scope.first(faults, live):
+            if self.scope.is_strict:
+                raise _FaultyLet(part.value, faults & live)
+            self.note_outside(~outside, live)
+            self.require(~faults, "", "", live=live)
+        return value
+
+    def sides(self, part: Expression, test: Number, live: Mask) -> list[tuple[Expression | None, Mask]]:
+        """What a conditional part may give, each with its cases. None is the first operand, whose value is `test`."""
+        if part.operator != "pick":
+            return list(zip(part.branches(), (test.top != 0, test.top == 0), strict=True))
+        elements, which = part.operands[1:], np.zeros(1, int)
+        positions = np.maximum(self._located([elements], which, test, part.value, part.operands[0], live), 0)
+        return [(element, positions == position) for position, element in enumerate(elements)]
+
+    def _too_long(self, part: Expression, live: Mask) -> Number:
+        if self.scope.is_strict:
+            raise self.formula.error("too-large", _TOO_LONG, part) from None
+        self.require(~ALL, "too-large", _TOO_LONG, live=live)
+        return ZERO
 
     def apply(self, part: Expression, operands: list[Number], live: Mask) -> Number:
         """The value of a part that needs all its operands, from theirs."""
         try:
             value = self._computed(part, operands, live)
         except OverflowError:
-            raise self.formula.error("too-large", "has too many digits to work out exactly", part) from None
+            return self._too_long(part, live)
         if value.is_exact:
             return value
         is_finite = np.isfinite(value.top)
@@ -146,6 +237,13 @@ class Evaluation(NamedTuple):
                 return Number.of(part.value)
             case "index":
                 return self._element(part, operands, live)
+            case "in":
+                return Number.plain(_place_among(part.value, operands[0]) >= 0)
+            case "require":
+                (code, problem, help), holds = part.value, operands[0].top != 0
+                self.note_outside(holds | (code != "out-of-range"), live)
+                self.require(holds, code, problem, operands[1], help, part, live)
+                return operands[1].where(holds, ZERO)
             case "position":
                 return self._position(part, operands[0], live)
             case "exp" | "log" | "sqrt":
@@ -176,31 +274,40 @@ class Evaluation(NamedTuple):
                 raise
             is_power = part.operator == "**"
             rounded = left.rounded_power(right) if is_power else operation(Number.plain(left.doubles()), right)
-            if self.scope.outside is None and self.scope.first(~np.isfinite(rounded.top), live):
+            if self.scope.is_strict and self.scope.first(~np.isfinite(rounded.top), live):
                 raise
             self.scope.notes.irrational = "a number with too many digits"
             return rounded
 
     def _element(self, part: Expression, indices: list[Number], live: Mask) -> Number:
         """At each depth of the list, `items` are those that some case picks, and `which` is each case's."""
-        items, which = [part.value], np.zeros(1, int)
-        for operand, index in zip(part.operands, indices, strict=True):
-            lists = [item if isinstance(item, tuple) else () for item in items]
-            lengths, whole = np.array(list(map(len, lists))), index.floor().top
-            is_there = index.is_whole() & (whole >= 0) & (whole < lengths[which])
-            self.note_outside(is_there, live)
-            if case := self.scope.first(~is_there, live):
-                name = self.formula.text[part.place[0] : operand.place[0]].rpartition("[")[0]
-                length = int(Number.plain(lengths[which]).at(case))
-                problem = f"is {{}}, but {name} " + (f"has length {length}" if length else "is no list with elements")
-                self.require(is_there, "out-of-range", problem, index, "lists are indexed from 0", operand, live)
-            width = int(lengths.max())
-            picked, which = np.unique(np.where(is_there, which * width + whole, -1).astype(int), return_inverse=True)
+        table, titles = part.value
+        items, which = [table], np.zeros(1, int)
+        for operand, index, title in zip(part.operands, indices, titles, strict=True):
+            positions = self._located(items, which, index, title, operand, live)
+            lists = [elements_of(item) for item in items]
+            width = max(map(len, lists))
+            picked, which = np.unique(np.where(positions < 0, -1, which * width + positions), return_inverse=True)
             items = [lists[at // width][at % width] if at >= 0 else 0 for at in picked.tolist()]
-        is_number = np.array([not isinstance(item, tuple) for item in items])[which]
+        is_number = np.array([not isinstance(item, tuple | dict) for item in items])
         help = f"pick one, as in {self.formula.quote(part)}[0]"
-        self.require(is_number, "wrong-type", "is a list, not a number", None, help, part, live)
-        return Number.of(*(0 if isinstance(item, tuple) else item for item in items)).take(which)
+        self.require(is_number[which], "wrong-type", "is a list, not a number", None, help, part, live)
+        return Number.of(*(item if fits else 0 for item, fits in zip(items, is_number, strict=True))).take(which)
+
+    def _located(
+        self, items: list[Any], which: Indices, index: Number, title: str, part: Expression, live: Mask
+    ) -> Indices:
+        """Where the index stands in the list or mapping that each case has, or -1."""
+        lengths, whole = np.array([len(elements_of(item)) for item in items]), index.floor().top
+        positions = np.where(index.is_whole() & (whole >= 0) & (whole < lengths[which]), whole, -1).astype(int)
+        for at, item in enumerate(items):
+            if isinstance(item, dict):
+                positions = np.where(which == at, _place_among(list(item), index), positions)
+        self.note_outside(positions >= 0, live)
+        if case := self.scope.first(positions < 0, live):
+            problem, help = no_element(title, items[int(Number.plain(which).at(case))])
+            self.require(positions >= 0, "out-of-range", problem, index, help, part, live)
+        return positions
 
     def _position(self, part: Expression, code: Number, live: Mask) -> Number:
         positions = np.array([-1 if position is None else position for _, position in part.value])[code.top]
@@ -208,6 +315,28 @@ class Evaluation(NamedTuple):
             problem = f"is {part.value[int(code.at(case))][0]}, which has no one place in a list"
             self.require(positions >= 0, "wrong-type", problem, part=part, live=live)
         return Number.plain(positions)
+
+
+def elements_of(item: Any) -> tuple[Any, ...]:
+    """Of a list or a mapping."""
+    return item if isinstance(item, tuple) else tuple(item.values()) if isinstance(item, dict) else ()
+
+
+def no_element(title: str, item: Any) -> tuple[str, str]:
+    """The problem of an index that finds nothing in an item, and help."""
+    if isinstance(item, dict):
+        return f"is {{}}, which is no key of {title}", f"ask first, as in `{title}[x] if x in {title} else 0`"
+    has = f"has length {len(item)}" if isinstance(item, tuple) else "is no list with elements"
+    return f"is {{}}, but {title} {has}", "lists are indexed from 0"
+
+
+def _place_among(keys: Sequence[Any], value: Number) -> Indices:
+    """Among whole numbers that doubles hold exactly, or -1."""
+    if not keys:
+        return np.full(1, -1)
+    order = np.argsort(numbers := np.array(keys, float))
+    nearest = order[np.searchsorted(numbers[order][:-1], value.doubles() - 0.5)]
+    return np.where(Number.plain(numbers.astype(int)[nearest]).compare(np.equal, value), nearest, -1)
 
 
 def _needed(live: Mask, *operands: Number) -> Mask:

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from fractions import Fraction
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
 
 Place: TypeAlias = tuple[int, int]  # Where a part starts and ends in its text.
 RELATIONS = ("==", "!=", "<", "<=", ">", ">=")
+CONDITIONAL = ("if", "and", "or", "pick")  # The first operand decides which of the others is evaluated.
+# Short of a number that is too large to hold. A name is at fault if it is that of a let which is.
+NEVER_AT_FAULT = frozenset(
+    {"constant", "name", "+", "*", "neg", "abs", "floor", "ceil", "round", "min", "max", "if", "and", "or", "in"}
+    | set(RELATIONS)
+)
+STEP = "<step>"  # The number of the step, under a name that a spec cannot declare.
+Param: TypeAlias = "Fraction | tuple[Param, ...] | dict[int, Param]"
 _COMPARE = "compare names with == or !="
 
 
@@ -17,7 +26,10 @@ class Expression(NamedTuple):
 
     constant   a Fraction, or nested tuples of them. A named value, such as `wet`, is a code of the type "name".
     name       the name of what differs between cases. Once resolved, params and named values are constants.
-    index      the list of which the operands pick an element
+    index      a list or mapping of constants, and how it is written before each index. The operands pick from it.
+    pick       how the list is written. The first operand says which of the others is meant.
+    in         the whole numbers among which the operand is looked for
+    require    the code, problem and help of a fault. Gives the second operand, at fault unless the first holds.
     position   for each code, where that named value stands in the list that declares it
     call       the name of a distribution or action, whose operands may be of the operator "keyword"
 
@@ -28,12 +40,13 @@ class Expression(NamedTuple):
     operands: tuple[Expression, ...] = ()
     value: Any = None
     place: Place = (0, 0)
-    type: Literal["number", "name", "list"] = "number"
+    type: Literal["number", "name", "list", "any"] = "number"  # What is sure to be at fault fits anywhere.
 
     def parts(self) -> Iterator[Expression]:
-        yield self
-        for operand in self.operands:
-            yield from operand.parts()
+        waiting = [self]
+        while waiting:
+            yield (part := waiting.pop())
+            waiting += part.operands[::-1]
 
     def names(self) -> list[Expression]:
         return [part for part in self.parts() if part.operator == "name"]
@@ -42,6 +55,11 @@ class Expression(NamedTuple):
         """What `if`, `and` or `or` gives where its first operand holds, and where not. None is that operand."""
         second, last = self.operands[1], self.operands[-1]
         return None if self.operator == "or" else second, None if self.operator == "and" else last
+
+
+def always_evaluated(part: Expression) -> tuple[Expression, ...]:
+    """The operands that are evaluated in every case in which the part is."""
+    return part.operands[:1] if part.operator in CONDITIONAL else part.operands
 
 
 class ExpressionError(SpecError):
@@ -67,6 +85,19 @@ class Formula(NamedTuple):
     def error(self, code: str, problem: str, part: Expression, help: str | None = None) -> ExpressionError:
         message = f"in {self.what}: " * bool(self.what) + f"{self.quote(part)} {problem}"
         return ExpressionError(Diagnostic(code, message, self.spans.get(part.place), help), place=part.place)
+
+
+def lets_behind(tree: Expression, lets: Mapping[str, Formula], *known: Container[str]) -> list[str]:
+    """The lets that a tree may need and that are not known, each after those that it may need itself."""
+    found: dict[str, None] = {}
+    waiting = [(part.value, False) for part in tree.names()]
+    while waiting:
+        name, is_ready = waiting.pop()
+        if is_ready:
+            found[name] = None
+        elif name in lets and name not in found and not any(name in names for names in known):
+            waiting += [(name, True), *((part.value, False) for part in lets[name].tree.names())]
+    return list(found)
 
 
 def constant(value: Any) -> Expression:
@@ -96,7 +127,8 @@ def resolve(
         if part.operator == "index":
             if (listed := typed(part.operands[0])).type != "list":
                 raise formula.error("wrong-type", "is not a list", listed, "only lists from params can be indexed")
-            return part._replace(operands=tuple(map(index, part.operands[1:])), value=listed.value)
+            titles = [formula.text[part.place[0] : at.place[0]].rpartition("[")[0] for at in part.operands[1:]]
+            return part._replace(operands=tuple(map(index, part.operands[1:])), value=(listed.value, titles))
         if part.operator != "if" and part.operator not in RELATIONS:
             return part._replace(operands=tuple(single(operand, is_number=True) for operand in part.operands))
         test, (left, right) = [single(test, is_number=True) for test in part.operands[:-2]], part.operands[-2:]

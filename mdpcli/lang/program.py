@@ -47,7 +47,7 @@ class Domain(NamedTuple):
     def position(self, evaluation: Evaluation, name: str, code: str = "out-of-range") -> Indices:
         """Where the value of a formula stands, given that `name` must take it."""
         scope, formula = evaluation
-        if (formula.tree.type == "name") != self.has_names:
+        if formula.tree.type == ("number" if self.has_names else "name"):
             raise formula.error("wrong-type", f"is a {formula.tree.type}, but {name} takes {self}", formula.tree)
         value, help = evaluation.value(), None
         positions, is_there = self.locate(value)

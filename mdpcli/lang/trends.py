@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpcli.lang.arithmetic import UNIT, ZERO, Number
-from mdpcli.lang.evaluator import Evaluation
-from mdpcli.lang.expressions import RELATIONS, Expression
+from mdpcli.lang.evaluator import Evaluation, any_of, elements_of
+from mdpcli.lang.expressions import CONDITIONAL, RELATIONS, Expression, lets_behind
 from mdpcli.linalg.arrays import Mask, Numbers
 
 MARGIN = 1e-12  # Each bound is moved outward by this share, far more than rounding can move it inward.
@@ -70,21 +70,29 @@ class Trend(NamedTuple):
 
 
 def trend(evaluation: Evaluation, names: Mapping[str, Trend]) -> Trend:
-    """Raises `ExpressionError` if a part that the tail may get to is wrong at the start."""
+    """Any other name is one of the scope's lets. A part that the tail may get to must not be wrong at the start."""
+    scope, formula = evaluation
+    known: dict[str, tuple[Trend, Mask]] = {}  # Each let, with the cases in which using it is a fault.
 
-    def of(part: Expression, live: Mask) -> Trend:
+    def of(evaluation: Evaluation, part: Expression, live: Mask) -> Trend:
         if part.operator == "name":
-            return names[part.value]
-        if part.operator in ("if", "and", "or"):
-            test = of(part.operands[0], live)
-            holds, is_decided = test.start.top != 0, test.keeps_its_sign
-            yes, no = (
-                of(branch, live & (taken | ~is_decided)) if branch else test
-                for branch, taken in zip(part.branches(), (holds, ~holds), strict=True)
-            )
-            chosen = yes.where(holds, no)
-            return chosen.where(is_decided, _either(chosen.start, yes, no))
-        operands = [of(operand, live) for operand in part.operands]
+            if part.value in names:
+                return names[part.value]
+            value, faults = known[part.value]
+            evaluation.require(~faults, "bad-number", "has no value in the tail of a draw", part=part, live=live)
+            return value
+        if part.operator in CONDITIONAL:
+            test = of(evaluation, part.operands[0], live)
+            is_decided = test.is_constant if part.operator == "pick" else test.keeps_its_sign
+            sides = [
+                (of(evaluation, branch, live & (taken | ~is_decided)) if branch else test, taken)
+                for branch, taken in evaluation.sides(part, test.start, live)
+            ]
+            chosen = either = sides.pop()[0]
+            for side, taken in sides:
+                chosen, either = side.where(taken, chosen), _either(ZERO, side, either)
+            return chosen.where(is_decided, _either(chosen.start, either, either))
+        operands = [of(evaluation, operand, live) for operand in part.operands]
         start = evaluation.apply(part, [operand.start for operand in operands], live)
         is_fixed = reduce(np.logical_and, [operand.is_constant for operand in operands], np.ones(1, bool))
         if is_fixed.all():
@@ -92,7 +100,11 @@ def trend(evaluation: Evaluation, names: Mapping[str, Trend]) -> Trend:
         bounds = _applied(part, start, *operands)
         return bounds._replace(slack=np.where(is_fixed, 0, bounds.slack)).tightened()
 
-    return of(evaluation.formula.tree, evaluation.scope.live)
+    for name in lets_behind(formula.tree, scope.lets, names):
+        masks: list[Mask] = []
+        let = scope._replace(faults=masks, outside=None).evaluate(scope.lets[name])
+        known[name] = of(let, let.formula.tree, scope.live), any_of(masks)
+    return of(evaluation, formula.tree, scope.live)
 
 
 def _applied(part: Expression, start: Number, *operands: Trend) -> Trend:
@@ -125,6 +137,13 @@ def _applied(part: Expression, start: Number, *operands: Trend) -> Trend:
         case "floor" | "ceil":
             rounded = getattr(np, part.operator)
             return Trend(start, a.slope, a.slack + 1, rounded(a.low), rounded(a.high), a.size + 1, a.rate)
+        case "round":
+            return Trend(start, a.slope, a.slack + 1, np.floor(a.low), np.ceil(a.high), a.size + 1, a.rate)
+        case "in":
+            is_past = (a.low > max(part.value, default=0)) | (a.high < min(part.value, default=0))
+            return Trend(start, ZERO, np.where(is_past, 0, np.inf), _NIL, _NIL + 1)
+        case "require":
+            return b._replace(slack=np.where(a.keeps_its_sign, b.slack, np.inf))
         case "abs":
             return _greater(start, a, a.negated())
         case "max":
@@ -132,7 +151,7 @@ def _applied(part: Expression, start: Number, *operands: Trend) -> Trend:
         case "min":
             return _greater(-start, a.negated(), b.negated()).negated()
         case "index":
-            numbers = np.array([*_elements(part.value)] or [Fraction(0)], float)
+            numbers = np.array([*_elements(part.value[0])] or [Fraction(0)], float)
             return Trend(start, low=numbers.min(keepdims=True), high=numbers.max(keepdims=True))
         case relation if relation in RELATIONS:
             is_decided = _sum(a, b.negated()).tightened().keeps_its_sign
@@ -191,5 +210,5 @@ def _for_all(mask: Mask) -> Mask:
 
 
 def _elements(nested: Any) -> Iterator[Fraction]:
-    for item in nested:
-        yield from _elements(item) if isinstance(item, tuple) else [item]
+    for item in elements_of(nested):
+        yield from _elements(item) if isinstance(item, tuple | dict) else [item]

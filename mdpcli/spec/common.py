@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpcli.diagnostics import WARNINGS, SpecError, UsageError
-from mdpcli.lang.calculator import Param
+from mdpcli.lang.expressions import Param
 from mdpcli.lang.parser import is_name
 from mdpcli.linalg.arrays import indices
 from mdpcli.model import Criterion, Model, Names, Start

@@ -13,8 +13,8 @@ from typing import TypeAlias
 
 from mdpcli.diagnostics import WARNINGS, Diagnostic, Span, SpecError
 from mdpcli.formats.sums import EXACT_SUM, is_far_off, is_off, sum_problem
-from mdpcli.lang.calculator import Calculator, Param
-from mdpcli.lang.expressions import ExpressionError
+from mdpcli.lang.calculator import Calculator
+from mdpcli.lang.expressions import ExpressionError, Param
 from mdpcli.model import Criterion, Names
 from mdpcli.spec import limits
 from mdpcli.spec.keys import Keys, meaning

@@ -57,7 +57,7 @@ class Cases:
             text = self.whence(int(self.combination[at])) + f" under {action}" * bool(self.chosen)
             return text + f" with {', '.join(draw_names(self.block, drawn, case))}" * bool(drawn)
 
-        return Scope(self.notes, {**values, **drawn}, witness)
+        return Scope(self.notes, {**values, **drawn}, witness, lets=self.block.let)
 
     def widths(self) -> dict[str, float]:
         scope = self.scope() if self.block.random else Scope(self.notes)

@@ -243,8 +243,6 @@ def _with_results(piece: Piece, outside: list[Mask] | None = None) -> Piece:
     cases, block, column = piece.cases, piece.cases.block, (-1,) + (1,) * (len(piece.shape) - 1)
     live = ALL if (possible := piece.probability > 0).all() else possible
     scope = cases.scope(piece.drawn)._replace(live=live, outside=outside)
-    for name, formula in block.let.items():
-        scope = scope._replace(values={**scope.values, name: scope.evaluate(formula).value()})
     problems: list[Diagnostic] = []
     reward, target = ZERO, np.zeros(1, int)
     for name, position in cases.positions(cases.combination).items():

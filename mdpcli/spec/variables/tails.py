@@ -69,10 +69,8 @@ def examine(piece: Piece, may_stray: bool) -> Cut:
     trends = {name: Trend.fixed(value.rearranged(picked)) for name, value in values.items()}
     for row, name in enumerate(names):
         trends[name] = Trend.rising(trends[name].start, goes_on & (np.arange(len(names)) == row)[:, None])
-    scope = Scope(Notes())
+    scope = Scope(Notes(), lets=block.let)
     try:
-        for name, formula in block.let.items():
-            trends[name] = trend(scope.evaluate(formula), trends)
         after = {name: trend(scope.evaluate(formula), trends) for name, formula in block.next.items()}
         reward = trend(scope.evaluate(block.reward), trends) if block.reward else Trend.fixed(ZERO)
     except (ExpressionError, OverflowError):  # Further out, it shows whether play gets to that part.
