@@ -90,13 +90,13 @@ class Number:
 
     def rounded_power(self, exponent: Number) -> Number:
         """A double, 0 only for a base of 0. It starts from |base| - 1, whose noise a high exponent magnifies less."""
-        excess, times = (abs(self) - UNIT)._long_doubles(), exponent._long_doubles()
-        logarithm = np.where(np.abs(excess) < 0.5, np.log1p(excess), np.log(abs(self)._long_doubles()))
+        excess, times = (abs(self) - UNIT).long_doubles(), exponent.long_doubles()
+        logarithm = np.where(np.abs(excess) < 0.5, np.log1p(excess), np.log(abs(self).long_doubles()))
         sign = np.sign(self.doubles()) ** np.where(self.top < 0, (exponent % Number.of(2)).doubles(), times)
         power = (sign * np.exp(np.nan_to_num(times * logarithm))).astype(float)
         return Number.plain(np.where((power == 0) & (self.top != 0), np.copysign(5e-324, power), power))
 
-    def _long_doubles(self) -> Numbers:
+    def long_doubles(self) -> Numbers:
         if self.top.dtype == object or self.bottom.dtype == object:
             return self.doubles().astype(np.longdouble)
         return self.top.astype(np.longdouble) / self.bottom

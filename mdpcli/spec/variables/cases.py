@@ -16,6 +16,7 @@ from mdpcli.linalg.matrix import Sparse
 from mdpcli.model import Outcomes
 from mdpcli.spec import limits
 from mdpcli.spec.variables import draws
+from mdpcli.spec.variables.drawn import Tail
 
 PIECE = 250_000  # Outcomes evaluated at a time: enough to hide the interpreter, few enough to stay in the cache.
 
@@ -96,7 +97,7 @@ class Piece(NamedTuple):
 
     cases: Cases
     drawn: Mapping[str, Number]
-    tails: Mapping[str, draws.Tail]
+    tails: Mapping[str, Tail]
     probability: Numbers
     rounding: float
     target: Indices = np.zeros(1, int)

@@ -1,39 +1,23 @@
-"""Works out a draw: for each case, the values that can come up and their probabilities, in doubles or Fractions."""
+"""The draws that a spec may name: what their arguments must be, and the way to their tables."""
 
 from collections.abc import Callable
-from decimal import Decimal
 from fractions import Fraction
 from functools import reduce
-from math import log
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpcli.formats.sums import EXACT_SUM, is_far_off, is_off, sum_problem
-from mdpcli.lang.arithmetic import UNIT, Number
-from mdpcli.lang.evaluator import Scope
-from mdpcli.lang.expressions import ExpressionError
+from mdpcli.lang.arithmetic import UNIT, ZERO, Number
+from mdpcli.lang.evaluator import ALL, Scope
+from mdpcli.lang.expressions import Expression, ExpressionError, Formula, constant
 from mdpcli.lang.program import Draw
-from mdpcli.linalg.arrays import EPSILON, Mask, Numbers
-from mdpcli.model.outcomes import never_zero
+from mdpcli.linalg.arrays import EPSILON, Mask
+from mdpcli.spec.variables import counts, rounded_laws
+from mdpcli.spec.variables.drawn import Drawn
 
-FAR = 1e-13  # A value of an infinite tail is far out if it and those after it have less mass than this.
-
-
-class Tail(NamedTuple):
-    """Of a draw without end, whose last column stands for all the values from there on."""
-
-    is_far: Mask
-    ratio: Number  # Past the last column, no probability is more than this times the one before it.
-
-
-class Drawn(NamedTuple):
-    """A row for each case, or one for all, and a column for each value."""
-
-    values: Number
-    probability: Numbers
-    rounding: float  # Relative to each probability.
-    tail: Tail | None = None
+ROUNDED = "rounded "  # Before the name of a law, it makes that of a family.
+MOST_SHAPE = 1_000_000  # The work on a gamma grows with the root of its shape.
 
 
 class Requirement(NamedTuple):
@@ -46,33 +30,69 @@ class Requirement(NamedTuple):
 
 
 class Family(NamedTuple):
-    parameters: tuple[str, ...]
+    harmless: dict[str, int]  # The parameters, each with what stands in for it in a case that does not count.
     requirements: tuple[Requirement, ...]
-    width: Callable[..., float]  # How many values it has that are not far out, found without building the table.
+    width: Callable[..., float]  # Enough for the values that are not far out, found without building the table.
     table: Callable[..., Drawn]  # Takes the values 0, 1, ..., whether to give Fractions, and the arguments.
-    is_endless: bool = False
+    reach: tuple[int, ...] | None = None  # No value is larger in size than 1 and these arguments. None if endless.
+    is_rational: Callable[..., bool] = lambda *arguments: True
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(self.harmless)
+
+    @property
+    def is_endless(self) -> bool:
+        return self.reach is None
 
 
 def signature(family: str) -> str:
-    return f"{family}({', '.join(FAMILIES[family].parameters)})"
+    call = f"{family.removeprefix(ROUNDED)}({', '.join(FAMILIES[family].parameters)})"
+    return f"rounded({call})" if family.startswith(ROUNDED) else call
 
 
 def is_endless(draw: Draw) -> bool:
     return draw.family is not None and FAMILIES[draw.family].is_endless
 
 
+@np.errstate(all="ignore")
 def width(draw: Draw, scope: Scope) -> float:
     """The fewest columns that a table needs."""
     return float(FAMILIES[draw.family].width(*_arguments(draw, scope))) if draw.family else len(draw.values)
 
 
+@np.errstate(all="ignore")
 def tabulate(draw: Draw, scope: Scope, width: int, exact: bool) -> Drawn:
     """The scope's cases stand in one column."""
     if draw.family is None:
         return _listed(draw, scope, exact)
-    if draw.family == "poisson":
-        scope.notes.irrational = draw.family
-    return FAMILIES[draw.family].table(np.arange(width)[None], exact, *_arguments(draw, scope))
+    family, arguments = FAMILIES[draw.family], _arguments(draw, scope)
+    if not family.is_rational(*arguments):
+        scope.notes.irrational = signature(draw.family) if draw.family.startswith(ROUNDED) else draw.family
+    return family.table(np.arange(width)[None], exact, *arguments)
+
+
+def two_sided(name: str, normal: Draw) -> tuple[dict[str, Draw], Formula]:
+    """A rounded normal as draws with one tail at most, and the formula for its value.
+
+    It falls on either side of its mean with equal chance, and then lies at some distance from round(mean).
+    """
+    mean, deviation = normal.arguments
+    side, distance = f"{name} (side)", f"{name} (distance)"
+
+    def made(operator: str, *operands: Expression, value: object = None) -> Expression:
+        return Expression(operator, operands, value, mean.tree.place)
+
+    def fixed(value: Fraction | int) -> Formula:
+        return mean._replace(tree=constant(Fraction(value))._replace(place=mean.tree.place))
+
+    half, middle, sign = fixed(Fraction(1, 2)), made("round", mean.tree), made("name", value=side)
+    room = made("+", half.tree, made("*", sign, made("+", middle, made("neg", mean.tree))))
+    parts = {
+        side: Draw(None, (half, half), (fixed(1), fixed(-1)), normal.span),
+        distance: normal._replace(arguments=(mean._replace(tree=room), deviation)),
+    }
+    return parts, mean._replace(tree=made("+", middle, made("*", sign, made("name", value=distance))))
 
 
 def _arguments(draw: Draw, scope: Scope) -> list[Number]:
@@ -80,10 +100,16 @@ def _arguments(draw: Draw, scope: Scope) -> list[Number]:
     family = FAMILIES[draw.family]
     evaluations = list(map(scope.evaluate, draw.arguments))
     numbers = [evaluation.finite().rearranged(np.atleast_2d) for evaluation in evaluations]
-    for position, code, wording, holds in family.requirements:
+    counted = scope.live if any(number.top.size > 1 for number in numbers) else ALL & scope.live.any()
+    for position, code, wording, test in family.requirements:
         help = f"in {signature(draw.family)}, {family.parameters[position]} must be {wording}"
-        evaluations[position].require(holds(*numbers), code, f"is {{}}, not {wording}", numbers[position], help)
-    return numbers
+        holds = test(*numbers)
+        evaluations[position].require(holds, code, f"is {{}}, not {wording}", numbers[position], help)
+        counted = counted & holds
+    if counted.all():
+        return numbers
+    stand_ins = map(Number.of, family.harmless.values())
+    return [number.where(counted, stand_in) for number, stand_in in zip(numbers, stand_ins, strict=True)]
 
 
 def _listed(draw: Draw, scope: Scope, exact: bool) -> Drawn:
@@ -92,84 +118,24 @@ def _listed(draw: Draw, scope: Scope, exact: bool) -> Drawn:
         chance = evaluation.finite()
         is_valid = (chance.top >= 0) & (chance.doubles() <= 1 + EXACT_SUM)
         evaluation.require(is_valid, "probability-range", "is {}, not from 0 to 1", chance)
-        chances.append(chance)
+        chances.append(chance if is_valid.all() else chance.where(is_valid, ZERO))
     total = reduce(Number.__add__, chances)
     sums = total.doubles()
-    if case := scope.first(is_far_off(sums)) or scope.first(is_off(sums)):
+    if not scope.is_strict:
+        evaluation.require(~is_far_off(sums), "probability-sum", "")
+    refused = scope.is_strict and scope.first(is_far_off(sums))
+    if case := refused or scope.first(is_off(sums) & ~is_far_off(sums)):
         problem = sum_problem(f"the probabilities of {draw.values[0].what}", [c.at(case) for c in chances], draw.span)
         problem = problem._replace(message=problem.message + (scope.witness(case) if sums.size > 1 else ""))
-        if problem.severity == "error":
+        if refused:
             raise ExpressionError(problem)
         scope.notes.warnings.setdefault(draw.span, problem)
+    if not sums.all():
+        chances[0], total = chances[0].where(sums > 0, UNIT), total.where(sums > 0, UNIT)
     probability = Number.side_by_side([chance / total for chance in chances]).real(exact)
     pairs = zip(draw.values, chances, strict=True)
-    values = [scope._replace(live=chance.top > 0).evaluate(value).value() for value, chance in pairs]
+    values = [scope._replace(live=scope.live & (chance.top > 0)).evaluate(value).value() for value, chance in pairs]
     return Drawn(Number.side_by_side(values), probability, (2 if total.is_exact else len(chances) + 2) * EPSILON)
-
-
-def _bernoulli(values: Numbers, exact: bool, chance: Number) -> Drawn:
-    return Drawn(Number.plain(values), chance.where(values == 1, UNIT - chance).real(exact), 2 * EPSILON)
-
-
-def _binomial(values: Numbers, exact: bool, trials: Number, chance: Number) -> Drawn:
-    count = trials.floor().top.astype(np.int64)
-    success, failure = chance.real(exact), (UNIT - chance).real(exact)
-    weights = _from_ratios(np.maximum(count - values, 0) * success, (values + 1) * failure)
-    possible = (values <= count) & ((values == 0) | (success > 0)) & ((values == count) | (failure > 0))
-    return Drawn(Number.plain(values), _only(possible, weights), 12 * values.size * EPSILON)
-
-
-def _uniform(values: Numbers, exact: bool, low: Number, high: Number) -> Drawn:
-    count = (high - low + UNIT).floor()
-    return Drawn(low.floor() + Number.plain(values), (Number.plain(values < count.top) / count).real(exact), EPSILON)
-
-
-def _geometric(values: Numbers, exact: bool, chance: Number) -> Drawn:
-    from_here = (UNIT - chance).real(exact) ** values
-    weights = np.where(values == values.size - 1, from_here, from_here * chance.real(exact))
-    probability = _only((values == 0) | ((UNIT - chance).top > 0), weights)
-    tail = Tail(values >= _geometric_widths(chance), UNIT - chance)
-    return Drawn(Number.plain(values), probability, 4 * (values.size + 2) * EPSILON, tail)
-
-
-def _geometric_widths(chance: Number) -> Numbers:
-    return np.floor(log(FAR) / np.log1p(-np.minimum(chance.doubles(), 1))) + 1
-
-
-def _poisson(values: Numbers, exact: bool, mean: Number) -> Drawn:
-    count, rate = values.size, mean.doubles()
-    further = np.arange(1.0, count + 7 * rate.max() ** 0.5 + 30)  # Past which no digit of the tail's mass changes.
-    # Decimals do not underflow, and unlike Fractions stay short.
-    decimals, fractions = (np.vectorize(kind, [object]) if exact else np.asarray for kind in (Decimal, Fraction))
-    weights = _from_ratios(decimals(rate), decimals(further))
-    from_here = np.cumsum(weights[:, ::-1], axis=1)[:, ::-1][:, :count]
-    weights = np.where(values == count - 1, from_here, weights[:, :count])
-    probability = _only((values == 0) | (rate > 0), fractions(weights))
-    tail = Tail((from_here / from_here[:, :1]).astype(float) < FAR, mean / Number.of(count))
-    return Drawn(Number.plain(values), probability, (count + 2) * EPSILON, tail)
-
-
-def _poisson_width(mean: Number) -> float:
-    if (highest := mean.doubles().max(keepdims=True)) > 1e6:
-        return (highest + 8 * highest**0.5).item()
-    tail = _poisson(np.arange(int((highest + 8 * highest**0.5).item()) + 30)[None], False, Number.plain(highest)).tail
-    return float(np.count_nonzero(~tail.is_far)) if tail else 0
-
-
-def _from_ratios(up: Numbers, down: Numbers) -> Numbers:
-    """Weights with w[k + 1] / w[k] = up[k] / down[k], built outward from 1 at their one peak so as not to overflow."""
-    larger = np.maximum(up, down)
-    larger[larger == 0] += 1
-    falling, rising = up / larger, np.where(up > down, down, larger) / larger
-    weights = np.cumprod(rising[:, ::-1], axis=1)[:, ::-1]
-    weights[:, 1:] *= np.cumprod(falling, axis=1)[:, :-1]
-    return weights
-
-
-def _only(possible: Mask, weights: Numbers) -> Numbers:
-    """The possible values' shares of the weight."""
-    kept = weights * possible
-    return np.where(possible, never_zero(kept / kept.sum(axis=1, keepdims=True)), kept)
 
 
 def _chance(position: int) -> Requirement:
@@ -183,18 +149,66 @@ def _whole(position: int) -> Requirement:
     return Requirement(position, "out-of-range", "a whole number", lambda *all: all[position].is_whole())
 
 
-_NOT_NEGATIVE = Requirement(0, "out-of-range", "0 or more", lambda first, *_: first.top >= 0)
-_POSITIVE = Requirement(0, "probability-range", "above 0", lambda first: first.top > 0)
+def _not_negative(position: int) -> Requirement:
+    return Requirement(position, "out-of-range", "0 or more", lambda *all: all[position].top >= 0)
+
+
+def _positive(position: int, code: str = "out-of-range") -> Requirement:
+    return Requirement(position, code, "above 0", lambda *all: all[position].top > 0)
+
+
+def _never(*arguments: Number) -> bool:
+    return False
+
+
+def _rounded(law: rounded_laws.Law, harmless: dict[str, int], *requirements: Requirement) -> Family:
+    return Family(harmless, (*map(_not_negative, law.scales), *requirements), law.width, law.table, is_rational=_never)
+
+
 _IN_ORDER = Requirement(1, "out-of-range", "at least lo", lambda low, high: low.compare(np.less_equal, high))
+_ENOUGH = Requirement(2, "out-of-range", "at most good + bad", lambda good, bad, n: (good + bad - n).top >= 0)
+_MODEST = Requirement(0, "out-of-range", f"at most {MOST_SHAPE:,}", lambda shape, _: shape.doubles() <= MOST_SHAPE)
 
 FAMILIES = {
-    "bernoulli": Family(("p",), (_chance(0),), lambda chance: 2, _bernoulli),
+    "bernoulli": Family({"p": 0}, (_chance(0),), lambda chance: 2, counts.bernoulli, reach=()),
     "binomial": Family(
-        ("n", "p"), (_whole(0), _NOT_NEGATIVE, _chance(1)), lambda trials, _: trials.doubles().max() + 1, _binomial
+        {"n": 0, "p": 0},
+        (_whole(0), _not_negative(0), _chance(1)),
+        lambda trials, _: trials.doubles().max() + 1,
+        counts.binomial,
+        reach=(0,),
     ),
-    "poisson": Family(("mean",), (_NOT_NEGATIVE,), _poisson_width, _poisson, True),
-    "geometric": Family(("p",), (_chance(0), _POSITIVE), lambda p: _geometric_widths(p).max(), _geometric, True),
+    "poisson": Family({"mean": 0}, (_not_negative(0),), counts.poisson_width, counts.poisson, is_rational=_never),
+    "geometric": Family(
+        {"p": 1},
+        (_chance(0), _positive(0, "probability-range")),
+        lambda chance: counts.geometric_widths(chance).max(),
+        counts.geometric,
+    ),
     "uniform": Family(
-        ("lo", "hi"), (_whole(0), _whole(1), _IN_ORDER), lambda low, high: (high - low).doubles().max() + 1, _uniform
+        {"lo": 0, "hi": 0},
+        (_whole(0), _whole(1), _IN_ORDER),
+        lambda low, high: (high - low).doubles().max() + 1,
+        counts.uniform,
+        reach=(0, 1),
     ),
+    "negative_binomial": Family(
+        {"n": 0, "p": 1},
+        (_not_negative(0), _chance(1), _positive(1, "probability-range")),
+        counts.negative_binomial_width,
+        counts.negative_binomial,
+        is_rational=counts.is_rational_power,
+    ),
+    "hypergeometric": Family(
+        {"good": 0, "bad": 0, "n": 0},
+        (*map(_whole, range(3)), *map(_not_negative, range(3)), _ENOUGH),
+        counts.hypergeometric_width,
+        counts.hypergeometric,
+        reach=(2,),
+    ),
+    ROUNDED + "normal": _rounded(rounded_laws.HALF_NORMAL, {"mean": 1, "sd": 0}),  # Only through `two_sided`.
+    ROUNDED + "lognormal": _rounded(rounded_laws.LOGNORMAL, {"mu": -9, "sigma": 1}, _positive(1)),
+    ROUNDED + "gamma": _rounded(rounded_laws.GAMMA, {"shape": 0, "scale": 0}, _MODEST),
+    ROUNDED + "exponential": _rounded(rounded_laws.EXPONENTIAL, {"mean": 0}),
+    ROUNDED + "weibull": _rounded(rounded_laws.WEIBULL, {"shape": 1, "scale": 0}, _positive(0)),
 }

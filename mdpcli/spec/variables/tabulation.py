@@ -179,19 +179,19 @@ class Tabulation:
     def _in_fractions(self, piece: Piece, widths: Mapping[str, int], cut: Cut) -> Piece:
         block = self.block
         check_size(block, max(widths.values(), default=0), "values of one draw", limits.EXACT_DRAW_VALUES)
-        is_poisson = any(draw.family == "poisson" for draw in block.random.values())
-        if not cut.is_exact and (not is_poisson or cut.rounding > 2 * piece.rounding):
+        is_rounded = not all(tail.is_rational for tail in piece.tails.values())
+        if not cut.is_exact and (not is_rounded or cut.rounding > 2 * piece.rounding):
             message = f"this needs exact fractions, in which the infinite tail of {block.name} cannot be added up"
             help = _cap(next(iter(piece.tails)))
             raise PrecisionError(Diagnostic("precision-not-reached", message, block.span, help))
-        if is_poisson and (cut.shift or not cut.is_exact):
+        if is_rounded and (cut.shift or not cut.is_exact):
             # Its probabilities are rounded by definition. What is left twice as far out is well below their noise.
             return self._evaluated(piece.cases, {**widths, **{name: 2 * widths[name] for name in piece.tails}}, True)
         piece = self._evaluated(piece.cases, widths, exact=True)
         if cut.shift is None:
             return piece
         reward = piece.full(piece.reward).copy()
-        reward[cut.at] += cut.shift()
+        reward[cut.at] += cut.shift(piece)
         return piece._replace(reward=reward)
 
     def _evaluated(self, cases: Cases, widths: Mapping[str, int], exact: bool) -> Piece:
@@ -233,7 +233,8 @@ def _drawn(cases: Cases, widths: Mapping[str, float], exact: bool) -> Piece:
         chances.append(on_own_axis(probability))
         rounding += error + EPSILON
         if tail:
-            tails[name] = draws.Tail(on_own_axis(tail.is_far), tail.ratio.rearranged(on_own_axis))
+            ratio, excess = tail.ratio.rearranged(on_own_axis), on_own_axis(tail.excess)
+            tails[name] = tail._replace(is_far=on_own_axis(tail.is_far), ratio=ratio, excess=excess)
     live = reduce(np.logical_and, [chance > 0 for chance in chances if not (chance > 0).all()], ALL)
     probability = np.where(live, never_zero(reduce(np.multiply, chances)), ZERO.real(exact))
     return Piece(cases, drawn, tails, probability, rounding + prod(probability.shape[1:]) * EPSILON)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.lang.arithmetic import UNIT, ZERO
+from mdpcli.lang.arithmetic import ZERO
 from mdpcli.lang.evaluator import Notes, Scope
 from mdpcli.lang.expressions import ExpressionError
 from mdpcli.lang.trends import Trend, trend
@@ -37,7 +37,7 @@ class Cut(NamedTuple):
     error: Numbers = np.zeros(1)  # What strays can change a case's reward and next value by this much.
     is_exact: bool = True  # Once `shift` is added to the rewards `at` these outcomes, if the draws are geometric.
     at: tuple[Indices, ...] = ()
-    shift: Callable[[], Numbers] | None = None  # What a linear reward gains over a geometric tail.
+    shift: Callable[[Piece], Numbers] | None = None  # What a linear reward gains over a geometric tail.
 
 
 def folded(piece: Piece, is_outside: Mask) -> Numbers:
@@ -100,8 +100,8 @@ def examine(piece: Piece, may_stray: bool) -> Cut:
 
     rounding = np.max(remainder / size, initial=0, where=is_small & (size > 0)) + EPSILON * is_open.any()
 
-    def shift() -> Numbers:
-        means = [picked((tail.ratio / (UNIT - tail.ratio)).real(exact=True)) for tail in piece.tails.values()]
+    def shift(exact: Piece) -> Numbers:
+        means = [picked(tail.excess) for tail in exact.tails.values()]
         return (reward.slope.real(exact=True) * np.stack(means) * (goes_on & (reward.slack == 0))).sum(axis=0)
 
     error, is_exact = remainder * ~is_small + 2 * MOST_VALUE * stray, not (is_open.any() or reward.slack.any())
