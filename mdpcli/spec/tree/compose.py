@@ -1,6 +1,6 @@
 """Builds located data from the events of a parser: follows aliases, merges keys and finds repeated ones.
 
-It also finds the slips that YAML accepts inside `{ }` and `[ ]`. Each is reported, and read as it was meant.
+It also finds the slips that YAML accepts, mostly inside `{ }` and `[ ]`. Each is reported, and read as it was meant.
 """
 
 import re
@@ -9,6 +9,7 @@ from typing import Any
 
 from mdpcli.spec import limits
 from mdpcli.spec.tree.located import Event, Fault, Located, Mapping, Sequence, Text, Unreadable, text_at, too_deep
+from mdpcli.spec.tree.quoting import COMPREHENSION, misread
 
 _SIGNS = re.compile(r"\(|\d,\d|:\S|=")  # Without one of these there is no slip to look for.
 _ASSIGNMENT = re.compile(r"\w+=-?\w+")
@@ -52,12 +53,20 @@ class Composer:
         if not has_brackets:
             # A block ends where the next thing starts, which may be many comments later.
             end = max([start, *(item.end for item in items[-2:])])
-        elif _SIGNS.search(self.source, start, end):
+        if fault := self._may_be_formula(kind, items, start, end, has_brackets) and misread(self.source, start, end):
+            self.faults.append(fault)
+            return text_at(self.source[start:end], start, end)
+        if has_brackets and _SIGNS.search(self.source, start, end):
             items = list(_rejoined(self.source, items, kind == "{", self.faults))
             items = list(_unglued(items, self.faults)) if kind == "{" else items
         collection = self._mapping(items) if kind == "{" else Sequence(items)
         collection.start, collection.end = start, end
         return collection
+
+    def _may_be_formula(self, kind: str, items: list[Any], start: int, end: int, has_brackets: bool) -> bool:
+        if kind == "[":
+            return has_brackets and bool(COMPREHENSION.search(self.source, start, end))
+        return not has_brackets and _is_plain(items[0]) and items[0].count("[") > items[0].count("]")
 
     def _mapping(self, items: list[Any]) -> Mapping:
         mapping = Mapping()

@@ -6,6 +6,7 @@ from json import JSONDecodeError
 import yaml
 
 from mdpcli.spec.tree.located import Fault, too_deep
+from mdpcli.spec.tree.quoting import unquoted
 
 
 def yaml_fault(source: str, error: yaml.YAMLError) -> Fault:
@@ -26,6 +27,8 @@ def yaml_fault(source: str, error: yaml.YAMLError) -> Fault:
         return _fault("YAML does not take this no-break space for a space", space, "replace it")
     if here == "\t" and not before.strip():
         return _fault("a tab is used for indentation", at, "indent with spaces")
+    if fault := unquoted(source, at):
+        return fault
     if "flow" in context and source[opened : opened + 1] in ("{", "["):
         closing = "}" if source[opened] == "{" else "]"
         if here == "[" and before[-1:].isalnum():
