@@ -1,5 +1,6 @@
 """From a file, or standard input, to a tree."""
 
+import os
 import re
 import sys
 from functools import cache
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.spec import limits
+from mdpcli.spec.reading import Reading
 from mdpcli.spec.tree import Document, Node
 
 STDIN = "<stdin>"
@@ -47,6 +49,20 @@ def parse(text: str, file: str) -> Node:
 
 def named_by(root: Node) -> list[Path]:
     """The other files that a spec names, whether or not it is sound."""
-    source = root.value.get("source") if root.is_mapping else None
-    name = source.get("file") if isinstance(source, dict) else source
-    return [Path(root.document.file).parent / name] if isinstance(name, str) else []
+    top = root.value if root.is_mapping else {}
+    tables = top["data"].values() if isinstance(top.get("data"), dict) else ()
+    names = [entry.get("file") if isinstance(entry, dict) else entry for entry in (top.get("source"), *tables)]
+    return [Path(root.document.file).parent / name for name in names if isinstance(name, str)]
+
+
+def in_folder(reading: Reading, node: Node) -> Path | None:
+    """The file that a spec names, if it is there and the spec may read it."""
+    path = reading.folder / node.value
+    if not Path(os.path.realpath(path)).is_relative_to(reading.folder.resolve()):
+        fix = "move or copy it there: a spec may not read other files, not even through a link"
+        reading.report("outside-folder", f"{node.value} is not in or below the spec's folder", node, fix)
+    elif not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises for a name that is too long.
+        reading.report("missing-file", f"there is no file {path}", node, "the name is relative to the spec's folder")
+    else:
+        return path
+    return None

@@ -2,6 +2,7 @@
 
 FILE_BYTES = 128 * 2**20
 POLICY_FILE_BYTES = 2**30  # The JSON of a solution has several entries for each state.
+DATA_BYTES = 16 * 2**20  # Of one table under `data`, whose numbers all become Fractions.
 NESTING = 50
 ALIAS_EXPANSION = 5_000_000  # Values that aliases and merge keys stand for.
 HORIZON = 10**7

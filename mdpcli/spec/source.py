@@ -1,6 +1,5 @@
 """The `source` form: a model that another tool's file, or a Gymnasium environment, describes."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 from mdpcli.formats.draft import Draft, build
 from mdpcli.linalg.arrays import indices
 from mdpcli.model import Model
+from mdpcli.spec import files
 from mdpcli.spec.keys import TEXT, Key, record
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.tree import Node
@@ -107,14 +107,8 @@ def _path(reading: Reading, node: Node) -> Path | None:
         return path
     if "\0" in name or not is_model_file(path):
         reading.report("unsupported", f"{name} is not a model file", node, f"their names end in {', '.join(SUFFIXES)}")
-    elif not Path(os.path.realpath(path)).is_relative_to(reading.folder.resolve()):
-        fix = "move or copy it there: a spec may not read other files, not even through a link"
-        reading.report("outside-folder", f"{name} is not in or below the spec's folder", node, fix)
-    elif not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises for a name that is too long.
-        reading.report("missing-file", f"there is no file {path}", node, "the name is relative to the spec's folder")
-    else:
-        return path
-    return None
+        return None
+    return files.in_folder(reading, node)
 
 
 def _from_drn(reading: Reading, fields: Fields, path: Path, start: Node | None) -> Draft | None:
