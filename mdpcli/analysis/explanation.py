@@ -2,25 +2,43 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
+from mdpcli.analysis.pair_tables import transitions
 from mdpcli.linalg.arrays import Indices, Numbers, indices
-from mdpcli.model import Model
+from mdpcli.linalg.matrix import Sparse
+from mdpcli.model import Dynamics, Model
 from mdpcli.solvers.result import Result
 
 
-class ActionValue(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ActionValue:
     """q = reward + gamma x sum(probability x value of the next state); under the average criterion, less the gain."""
 
     action: str | None
     reward: Any
-    next: Indices
-    probability: Numbers
+    reward_error: float
     q: Any
     q_error: float
     weight: Any  # The policy's probability of this action.
     best: bool
+    listed: Dynamics = field(repr=False)
+    row: int = field(repr=False)
+
+    @property
+    def next(self) -> Indices:
+        return self._moves.target
+
+    @property
+    def probability(self) -> Numbers:
+        return self._moves.probability
+
+    @cached_property
+    def _moves(self) -> Sparse:
+        """They may cost a backup, and only those of a few actions are printed."""
+        return transitions(self.listed, indices([self.row]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,19 +65,16 @@ class Equation:
 
 def equation(result: Result, state: int) -> Equation:
     model, ahead = result.model, result.ahead  # Refuses first if that is a bias without a proof.
-    weights, optimal = model.row_weights(result.policy), result.optimal_in(indices([state]))
+    listed = model.among(indices([state]))
+    pairs, reward_errors = listed.pairs, listed.rounding * listed.reward_size * (not model.is_exact)
+    best = result.best_in(indices([state])).optimal.holds(pairs.row_state, pairs.row_action)
+    weights, (q, q_errors) = model.row_weights(result.policy, pairs), result.q_of(pairs)
 
     def backup(row: int) -> ActionValue:
-        moves, _ = model.dynamics.outcomes(indices([row])).moves.merged()
+        reward = listed.reward[row], float(reward_errors[row])
+        value = q[row], float(q_errors[row])
         return ActionValue(
-            model.action_name(row),
-            model.dynamics.reward[row],
-            moves.target,
-            moves.probability,
-            result.q[row],
-            float(result.q_errors[row]),
-            weights[row],
-            bool(optimal[row]),
+            model.name_of(pairs.row_action[row]), *reward, *value, weights[row], bool(best[row]), listed, row
         )
 
-    return Equation(result, state, list(map(backup, model.rows.of_state(state))), *ahead)
+    return Equation(result, state, list(map(backup, range(pairs.row_count))), *ahead)

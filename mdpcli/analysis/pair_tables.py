@@ -9,12 +9,16 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from mdpcli.diagnostics import Diagnostic
-from mdpcli.linalg.arrays import Indices, Numbers, members, offsets
-from mdpcli.model import Model
+from mdpcli.linalg.arrays import Indices, filled, indices, members
+from mdpcli.linalg.matrix import Sparse, stacked
+from mdpcli.model import Dynamics, Model, Outcomes, Pairs, Policy, Schedule, at_first_step
 
 MOST_STAGED_OUTCOMES = 2_000_000
 STATES_AT_A_TIME = 5_000
+MOST_PUSHED = 64  # Rows that are pushed forward one by one, at about a backup each.
 
 Key = TypeVar("Key")
 
@@ -29,6 +33,7 @@ class PairTable(NamedTuple):
     mean_reward: Any
     rewards: dict[Any, Any]
     joint: dict[tuple[str, Any], Any] | None
+    reward_size: Any = 0  # The scale of the rounding in the mean.
 
 
 class StateTable(NamedTuple):
@@ -49,58 +54,65 @@ class StateTable(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tables:
-    """Yields a `StateTable` for each of `states`, made on demand."""
+    """Yields a `StateTable` for each of `states`, made on demand. They are those of step 0, if steps differ."""
 
     model: Model
     states: Indices
-    weights: Numbers | None  # The policy's probability of each row; under a horizon, at step 0.
-    varies_by_step: bool = False
+    policy: Policy | None
     diagnostics: tuple[Diagnostic, ...] = ()  # Why there is no policy.
-    means_only: bool = False  # Whether the distributions of rewards were replaced by their means.
+    means_only: bool = False  # Whether the distributions of rewards are replaced by their means.
 
     @property
-    def rows(self) -> Indices:
-        return members(self.model.rows.first_row, self.states)[1]
+    def varies_by_step(self) -> bool:
+        return isinstance(self.policy, Schedule) or self.model.dynamics.varies
 
-    def pairs(self, rows: Indices) -> list[PairTable]:
-        model, (moves, rewards) = self.model, self.model.dynamics.outcomes(rows).merged()
-        entries = list(
-            zip(
-                model.states.take(moves.target),
-                rewards.tolist(),
-                moves.probability.tolist(),
-                strict=True,
-            )
-        )
+    def outcomes(self, listed: Dynamics, rows: Indices) -> Outcomes:
+        if not self.means_only:
+            return listed.outcomes(rows).merged()
+        moves = transitions(listed, rows)
+        return Outcomes(moves, np.repeat(listed.reward[rows], moves.lengths))
+
+    def pairs(self, listed: Dynamics, rows: Indices) -> list[PairTable]:
+        model, (moves, rewards) = self.model, self.outcomes(listed, rows)
+        targets, place = np.unique(moves.target, return_inverse=True)
+        names = np.array(model.states.take(targets), object)[place]
+        entries = list(zip(names.tolist(), rewards.tolist(), moves.probability.tolist(), strict=True))
+        weights = None if self.policy is None else model.row_weights(self.policy, listed.pairs)[rows]
         return [
-            _pair(state, None if model.is_chain else action, weight, mean, entries[begin:end])
-            for state, action, weight, mean, (begin, end) in zip(
-                model.states.take(model.rows.row_state[rows]),
-                model.actions.take(model.row_action[rows]),
-                [None] * len(rows) if self.weights is None else self.weights[rows].tolist(),
-                model.dynamics.reward[rows].tolist(),
+            _pair(state, None if model.is_chain else action, weight, mean, size, entries[begin:end])
+            for state, action, weight, mean, size, (begin, end) in zip(
+                model.states.take(listed.pairs.row_state[rows]),
+                model.actions.take(listed.pairs.row_action[rows]),
+                [None] * len(rows) if weights is None else weights.tolist(),
+                listed.reward[rows].tolist(),
+                listed.reward_size[rows].tolist(),
                 pairwise(moves.first.tolist()),
                 strict=True,
             )
         ]
 
-    def of_states(self, states: Indices, played_only: bool = False) -> Iterator[StateTable]:
-        for start in range(0, len(states), STATES_AT_A_TIME):
+    def pieces(self, states: Indices, only: Pairs | None = None) -> Iterator[tuple[Indices, Dynamics]]:
+        """A few of the states at a time, with dynamics that list their pairs, or `only` those of a table."""
+        for start in range(0, max(len(states), 1), STATES_AT_A_TIME):
             some = states[start : start + STATES_AT_A_TIME]
-            first, rows = members(self.model.rows.first_row, some)
-            if played_only and self.weights is not None:
-                played = self.weights[rows] > 0
-                first, rows = offsets(played)[first], rows[played]
-            pairs = self.pairs(rows)
+            pairs = self.model.pairs_of(some) if only is None else only.of_states(np.unique(some))
+            yield some, self.model.dynamics.at(0).keeping(pairs)
+
+    def of_states(self, states: Indices, played_only: bool = False) -> Iterator[StateTable]:
+        played = at_first_step(self.policy).pairs if played_only and self.policy is not None else None
+        for some, listed in self.pieces(states, played):
+            first, rows = members(listed.pairs.first_row, some)
+            pairs = self.pairs(listed, rows)
             for name, (begin, end) in zip(self.model.states.take(some), pairwise(first.tolist()), strict=True):
                 yield StateTable(name, pairs[begin:end])
 
     def affordable(self) -> Tables:
-        """These tables, or with mean rewards only where stages multiply into too many (next, reward) pairs."""
-        if self.model.dynamics.cost_of_outcomes(self.rows) <= MOST_STAGED_OUTCOMES:
-            return self
-        means = replace(self.model.dynamics.flat, joint=None)
-        return replace(self, model=replace(self.model, dynamics=means), means_only=True)
+        """These tables, or with mean rewards only where draws multiply into too many (next, reward) pairs."""
+        sample = self.model.among(self.states[:: len(self.states) // STATES_AT_A_TIME + 1])
+        cost = sample.cost_of_outcomes(indices(np.arange(sample.pair_count))) * (
+            len(self.states) // STATES_AT_A_TIME + 1
+        )
+        return replace(self, means_only=cost > MOST_STAGED_OUTCOMES)
 
     def __iter__(self) -> Iterator[StateTable]:
         return self.of_states(self.states)
@@ -109,7 +121,22 @@ class Tables:
         return f"<Tables of {len(self.states):,} states>"
 
 
-def _pair(state: str, action: str | None, weight: Any, mean: Any, outcomes: list[tuple[str, Any, Any]]) -> PairTable:
+def transitions(listed: Dynamics, rows: Indices) -> Sparse:
+    """p(next state) of some rows, with ascending targets. A few rows are found without multiplying out any draws."""
+    if listed.flat_size <= listed.size or not 0 < len(rows) <= MOST_PUSHED:
+        return listed.flat.moves.take(rows).merged()[0]
+    found = []
+    for row in rows:
+        mass = filled(listed.pair_count, 0, listed.reward)
+        mass[row] += 1
+        target = indices(np.flatnonzero(arriving := listed.forward(mass)))
+        found.append(Sparse(indices([0, len(target)]), target, arriving[target]))
+    return stacked(found)
+
+
+def _pair(
+    state: str, action: str | None, weight: Any, mean: Any, size: Any, outcomes: list[tuple[str, Any, Any]]
+) -> PairTable:
     targets = _add_up((name, p) for name, _, p in outcomes)
     rewards = dict(sorted(_add_up((reward, p) for _, reward, p in outcomes).items()))
     independent = len(rewards) == 1 or (
@@ -117,7 +144,7 @@ def _pair(state: str, action: str | None, weight: Any, mean: Any, outcomes: list
         and all(math.isclose(p, targets[name] * rewards[reward], rel_tol=1e-12) for name, reward, p in outcomes)
     )
     joint = None if independent else {(name, reward): p for name, reward, p in outcomes}
-    return PairTable(state, action, weight, targets, mean, rewards, joint)
+    return PairTable(state, action, weight, targets, mean, rewards, joint, size)
 
 
 def _add_up(parts: Iterable[tuple[Key, Any]]) -> dict[Key, Any]:

@@ -6,14 +6,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.linalg.arrays import indices
-from mdpcli.model import Model, Outcomes
+from mdpcli.linalg.arrays import NONE, indices
+from mdpcli.model import Dynamics, Model, Outcomes
 from mdpcli.wording import listing
 
 
@@ -73,24 +73,30 @@ class Score:
 
 def score_path(model: Model, states: Sequence[int], actions: Sequence[int]) -> Score:
     """Raises `impossible-step` for every step that cannot happen."""
-    outcomes_of = cache(lambda row: model.dynamics.outcomes(indices([row])).merged())
-    horizon = model.criterion.horizon
+    horizon, varies = model.criterion.horizon, model.dynamics.varies
+
+    @lru_cache(1)
+    def listed_at(step: int) -> Dynamics:
+        return model.at(step).among(indices(states[step : step + 1] if varies else states))
+
+    outcomes_of = cache(lambda step, row: listed_at(step).outcomes(indices([row])).merged())
     steps, faults = [], []
     for number, (state, action, target) in enumerate(zip(states, actions, states[1:], strict=False), 1):
         name = model.states[state]
         if horizon is not None and number > horizon:
             faults.append(_impossible(number, f"the horizon ends an episode after step {horizon}"))
             break
-        if model.rows.terminal[state]:
+        if model.terminal[state]:
             faults.append(_impossible(number, f"the episode has already ended in {name}"))
             break
-        if (row := model.find_row(state, action)) is None:
-            own = listing(model.actions.take(model.row_action[model.rows.of_state(state)]))
+        pairs = listed_at(step := number - 1 if varies else 0).pairs
+        if (row := int(pairs.find(indices([state]), indices([action]))[0])) == NONE:
+            own = listing(model.actions.take(pairs.row_action[pairs.of_state(state)]))
             faults.append(_impossible(number, f"{name} has no action {model.actions[action]}", f"it has {own}"))
-        elif target not in outcomes_of(row).moves.target:
-            faults.append(_misstep(model, number, row, target, outcomes_of(row)))
+        elif target not in (outcomes := outcomes_of(step, row)).moves.target:
+            faults.append(_misstep(model, number, name, action, target, outcomes))
         else:
-            steps.append(_step(model, row, target, outcomes_of(row)))
+            steps.append(_step(model, name, action, target, outcomes))
     if faults:
         raise SpecError(*faults)
     last, at_horizon = states[-1], len(steps) == horizon
@@ -99,18 +105,16 @@ def score_path(model: Model, states: Sequence[int], actions: Sequence[int]) -> S
     return Score(model, steps, final, at_horizon or bool(model.ends[last]))
 
 
-def _step(model: Model, row: int, target: int, outcomes: Outcomes) -> ScoredStep:
+def _step(model: Model, state: str, action: int, target: int, outcomes: Outcomes) -> ScoredStep:
     arriving = outcomes.moves.target == target
     chances, rewards = outcomes.moves.probability[arriving], outcomes.reward[arriving]
     probability = chances.sum()
-    state = model.states[model.rows.row_state[row]]
     reward = (chances / probability) @ rewards
-    return ScoredStep(state, model.action_name(row), reward, model.states[target], probability, len(rewards) > 1)
+    return ScoredStep(state, model.name_of(action), reward, model.states[target], probability, len(rewards) > 1)
 
 
-def _misstep(model: Model, number: int, row: int, target: int, outcomes: Outcomes) -> Diagnostic:
-    state = model.states[model.rows.row_state[row]]
-    source = state if model.is_chain else f"{state} under {model.action_name(row)}"
+def _misstep(model: Model, number: int, state: str, action: int, target: int, outcomes: Outcomes) -> Diagnostic:
+    source = state if model.is_chain else f"{state} under {model.name_of(action)}"
     likeliest_first = outcomes.moves.target[np.argsort(-outcomes.moves.probability, kind="stable")]
     possible = listing(list(dict.fromkeys(model.states.take(likeliest_first))))
     return _impossible(number, f"{source} never leads to {model.states[target]}", f"it can lead to {possible}")

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic
-from mdpcli.linalg.arrays import Indices, Mask, Numbers, owners
-from mdpcli.model import Criterion, Deterministic, Model, Names, Policy, Schedule
-from mdpcli.solvers.result import Result
+from mdpcli.linalg.arrays import Bounded, Indices, Numbers, indices
+from mdpcli.model import Criterion, Deterministic, Listed, Model, Names, Pairs, Policy, Schedule
+from mdpcli.solvers.answer import rounded
+from mdpcli.solvers.problem import Problem
+from mdpcli.solvers.result import BestPairs, Result
+from mdpcli.solvers.ties import action_values
 
 MOST_SWITCHES = 5
 
@@ -68,10 +71,9 @@ class Snapshot:
     criterion: Criterion
     states: Names
     actions: list[str]
-    first_row: Indices
-    row_action: Indices
-    optimal: Mask
-    in_doubt: Mask
+    action_counts: Indices
+    best: BestPairs | None  # Not where pairs are too many to judge them all. `judging` then looks at the old ones.
+    ahead: Bounded | None  # For that: what q reads, as rewards, if it is at hand.
     choices: Indices  # The action of each step and state, and -1 at terminals. One step if all are alike.
     values: Numbers
     errors: Numbers
@@ -80,12 +82,13 @@ class Snapshot:
 
     @classmethod
     def of(cls, result: Result) -> Snapshot:
-        model, policy, rows = result.model, result.policy, result.model.rows
+        model, policy = result.model, result.policy
         if isinstance(policy, Schedule):
             choices = policy.table()
         else:
             assert isinstance(policy, Deterministic)
             choices = policy.actions[None]
+        best = result.best_in(indices(np.arange(len(model.states)))) if model.has_few_pairs else None
         return cls(
             model.origin.name or PurePath(model.origin.file or "").name,
             model.objective.minimize,
@@ -93,15 +96,32 @@ class Snapshot:
             model.criterion,
             model.states,
             list(model.actions),
-            rows.first_row,
-            model.row_action,
-            result.optimal,
-            result.in_doubt,
+            model.dynamics.action_counts(),
+            best,
+            None if best or model.criterion.average else rounded(result.answer.ahead),
             choices,
             result.values,
             result.errors,
             (float(result.start_value), result.start_error),
             (*model.origin.warnings, *result.warnings),
+        )
+
+    def differs_from(self, old: Snapshot) -> bool:
+        return bool(len(self._changes(old)[0]))
+
+    def judging(self, old: Snapshot, model: Model) -> Snapshot:
+        """With the first actions of `old` in doubt, but for those that one pass over the model proves worse."""
+        states, actions = self._changes(old)
+        offered = actions < len(self.actions)
+        offered[offered] = model.dynamics.offers(states[offered], actions[offered])
+        states, actions = states[offered], actions[offered]
+        if self.ahead is not None:
+            listed = Problem.of(model).among(Pairs.listing(len(self.states), states, actions))
+            q, errors = action_values(listed, self.ahead)
+            possible = q + errors >= self.values[states] * (-1 if self.minimize else 1) - self.errors[states]
+            states, actions = states[possible], actions[possible]
+        return replace(
+            self, best=BestPairs(Pairs.taking(self.choices[0]), Pairs.listing(len(self.states), states, actions))
         )
 
     def point(self, blank: Point, old: Snapshot | None) -> Point:
@@ -110,8 +130,8 @@ class Snapshot:
         if old is None:
             return point
         before, after = np.append(old.choices[0], -1)[self._positions_in(old)], self.choices[0]
-        lost = self._outside(self.optimal | self.in_doubt, old, before)
-        lost = lost if len(lost) else self._outside(self.optimal, old, before)
+        worse, unproven = self._lost(old)
+        lost = worse if len(worse) else unproven
         switches = (
             Switch(self.states[s], old.actions[before[s]], self.actions[after[s]]) for s in lost[:MOST_SWITCHES]
         )
@@ -119,9 +139,12 @@ class Snapshot:
 
     def fits(self, old: Snapshot) -> bool:
         """Whether the policy of `old` is a whole policy here. If not, only shared states at step 0 are compared."""
-        layouts = (self.first_row, old.first_row), (self.row_action, old.row_action)
         same_names = self.actions == old.actions and np.array_equal(self._positions_in(old), np.arange(len(old.states)))
-        return same_names and len(self.choices) == len(old.choices) and all(np.array_equal(*pair) for pair in layouts)
+        return (
+            same_names
+            and len(self.choices) == len(old.choices)
+            and np.array_equal(self.action_counts, old.action_counts)
+        )
 
     def leaves_doubt_about(self, old: Snapshot, point: Point) -> bool:
         """Whether it takes an evaluation to tell if the policy of `old` is still optimal.
@@ -133,10 +156,11 @@ class Snapshot:
             return False
         if not point.policy_changed:
             return self.criterion.name != "discounted"
-        return self.criterion.average or not len(self._outside(self.optimal | self.in_doubt, old, old.choices[0]))
+        return self.criterion.average or not len(self._lost(old)[0])
 
     def policy(self, model: Model) -> Policy:
-        first = Deterministic(model.states, model.actions, self.choices[0])
+        """With action names of its own, so that the model checks that it offers them."""
+        first = Deterministic(model.states, Listed(self.actions), self.choices[0])
         return first if len(self.choices) == 1 else Schedule(first, len(self.choices), lambda: iter(self.choices[::-1]))
 
     def is_attained_by(self, result: Result) -> bool:
@@ -144,13 +168,21 @@ class Snapshot:
         loss = np.abs(self.values[differs] - result.values[differs])
         return bool((loss <= (self.errors + result.errors)[differs]).all())
 
-    def _outside(self, rows: Mask, old: Snapshot, before: Indices) -> Indices:
-        """The states where the action `before`, as `old` numbers it, is none of these rows."""
+    def _changes(self, old: Snapshot) -> tuple[Indices, Indices]:
+        """The states where `old` first takes another action, and that action's number here, or one past the last."""
         positions = {action: position for position, action in enumerate(self.actions)}
-        renumbered = np.array([*(positions.get(action, -2) for action in old.actions), -1])
-        holds, row_state = (before < 0) | (self.choices[0] < 0), owners(self.first_row)
-        holds[row_state[rows & (self.row_action == renumbered[before][row_state])]] = True
-        return np.flatnonzero(~holds)
+        renumbered = np.array([*(positions.get(action, len(positions)) for action in old.actions), -1])
+        before, after = renumbered[np.append(old.choices[0], -1)[self._positions_in(old)]], self.choices[0]
+        states = indices(np.flatnonzero((before != after) & (before >= 0) & (after >= 0)))
+        return states, indices(before[states])
+
+    def _lost(self, old: Snapshot) -> tuple[Indices, Indices]:
+        """The states where the first action of `old` is proven worse, and those where it is not proven optimal."""
+        states, actions = self._changes(old)
+        if self.best is None:
+            return states, states
+        optimal, in_doubt = (pairs.holds(states, actions) for pairs in self.best)
+        return states[~optimal & ~in_doubt], states[~optimal]
 
     def _positions_in(self, old: Snapshot) -> Indices:
         """Each state's position in `old`, or -1. A setting may change which states there are."""

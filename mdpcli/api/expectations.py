@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpcli.api.solving import evaluate, solve
 from mdpcli.diagnostics import Diagnostic, MdpError, PrecisionError
-from mdpcli.model import Model
+from mdpcli.model import Model, Pairs, at_first_step
 from mdpcli.solvers.result import Result
 from mdpcli.spec.common import Expectation
 from mdpcli.wording import listing, shown
@@ -78,15 +78,13 @@ def _wrong_action(result: Result, expectation: Expectation) -> Diagnostic | None
     model, span = result.model, expectation.node.span
     states = model.start.states if expectation.state is None else np.array([expectation.state])
     if result.is_optimal:
-        (taken, in_doubt), subject = result.answer.ties(states), "the best action"
+        tables, subject = list(result.best_in(states)), "the best action"
     else:
-        taken, subject = model.row_weights(result.policy) > 0, f"the action of the {expectation.policy_name} policy"
-        in_doubt = np.zeros_like(taken)
+        tables = [at_first_step(result.policy).pairs, Pairs.taking(np.full(len(model.states), -1))]
+        subject = f"the action of the {expectation.policy_name} policy"
     expected = model.actions[int(expectation.expected)]
     for state in states.tolist():
-        found, open_ = (
-            [str(model.action_name(row)) for row in model.rows.of_state(state) if own[row]] for own in (taken, in_doubt)
-        )
+        found, open_ = (model.actions.take(pairs.row_action[pairs.of_state(state)]) for pairs in tables)
         if expected in open_:
             message = f"{expected} in {model.states[state]} is too close to the best to be proven optimal, or not"
             return Diagnostic("precision-not-reached", message, span, "assert the state's value instead")

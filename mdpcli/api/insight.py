@@ -14,7 +14,7 @@ from mdpcli.analysis.scoring import Score, score_path
 from mdpcli.api.arguments import checked, find_start, find_state, find_states
 from mdpcli.api.solving import evaluate, in_fractions, resolve_policy, solve
 from mdpcli.diagnostics import Diagnostic, MdpError, SpecError, UsageError
-from mdpcli.model import Model, Names, Schedule
+from mdpcli.model import Model, Names, Schedule, Stationary
 from mdpcli.wording import among
 
 
@@ -29,7 +29,7 @@ def show(model: Model, policy: Any = None, *, states: Iterable[int | str] | None
         if policy is not None:
             raise
         return Tables(shown, positions, None, diagnostics=tuple(refusal.diagnostics))
-    return Tables(shown, positions, shown.row_weights(chosen), isinstance(chosen, Schedule))
+    return Tables(shown, positions, chosen)
 
 
 @checked
@@ -66,14 +66,15 @@ def compare(model: Model, policies: Iterable[str] | Mapping[str, Any] | None = N
     """
     if model.is_chain:
         raise UsageError("a chain has no actions, so there are no policies to compare; evaluate gives its values")
+    refused: dict[str, MdpError] = {}
     if not isinstance(policies, Mapping):
-        policies = _all_policies(model) if policies is None else {name: name for name in policies}
+        policies = _all_policies(model, refused) if policies is None else {name: name for name in policies}
     optimum = solve(model, **accuracy)
     resolved = {
         name: optimum.policy if _is_optimal(model, policy) else resolve_policy(model, policy, **accuracy)
         for name, policy in policies.items()
     }
-    standings, refused = {}, {}
+    standings = {}
     for name, policy in resolved.items():
         try:
             result = optimum if policy is optimum.policy else evaluate(model, policy, **accuracy)
@@ -112,13 +113,22 @@ def _is_optimal(model: Model, policy: Any) -> bool:
     return isinstance(policy, str) and policy == "optimal" and model.actions.find(policy) is None
 
 
-def _all_policies(model: Model) -> dict[str, Any]:
+def _all_policies(model: Model, refused: dict[str, MdpError]) -> dict[str, Any]:
     """The spec's own policy is listed as `spec`, unless it is there under another name."""
-    uniform = model.uniform_policy()
-    policies = {"optimal": "optimal", **model.policies.named, "uniform": uniform}
+    policies: dict[str, Any] = {"optimal": "optimal", **model.policies.named}
+    if model.has_few_pairs:
+        policies["uniform"] = model.uniform_policy()
+    else:
+        message = f"it takes all {model.dynamics.pair_count:,} pairs, so it is compared only with --policy uniform"
+        refused["uniform"] = SpecError(Diagnostic("too-large", message))
     if (own := model.policies.own) is None or isinstance(own, str):
         return policies
-    comparable = (model.row_weights(policy) for policy in policies.values() if not isinstance(policy, str | Schedule))
-    if not isinstance(own, Schedule) and any(np.array_equal(model.row_weights(own), weights) for weights in comparable):
+    others = (policy for policy in policies.values() if not isinstance(policy, str | Schedule))
+    if not isinstance(own, Schedule) and any(_are_alike(own, other) for other in others):
         return policies
     return {"optimal": "optimal", "spec": own} | policies
+
+
+def _are_alike(policy: Stationary, other: Stationary) -> bool:
+    pairs = policy.pairs
+    return np.array_equal(policy.weights(pairs, exact=False), other.weights(pairs, exact=False))

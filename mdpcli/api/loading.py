@@ -101,7 +101,7 @@ def _as_in_a_spec(model: Model, policy: Any) -> Any:
     if not has_labels and given.shape != (len(model.states),):
         raise UsageError(f"a policy needs one action for each of the {len(model.states):,} states, not {policy!r:.60}")
     states = indices(positions(policy.index, model.states, "the policy") if has_labels else range(len(given)))
-    acting = ~model.rows.terminal[states]
+    acting = ~model.terminal[states]
     chosen = given[acting].tolist()
     if given.ndim == 2:
         actions = model.actions.take(indices(positions(policy.columns, model.actions, "the policy")))

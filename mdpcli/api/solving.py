@@ -64,7 +64,7 @@ def resolve_policy(model: Model, policy: Any = None, **accuracy: Any) -> Policy:
         policy = load_policy(model, policy)
     if isinstance(policy, str):
         if model.is_chain:
-            return model.policy_taking(model.rows.first_of_each_state())
+            return model.deterministic(model.dynamics.first_actions())
         if not model.objective.is_stated:  # Then every policy is optimal, which is enough to sample or analyze it.
             model = replace(model, objective=model.objective._replace(is_stated=True))
         return solve(model, **accuracy).policy

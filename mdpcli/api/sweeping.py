@@ -135,6 +135,9 @@ def _follow(parcel: Parcel, grid: list[Settings], answers: Iterator[Any], accura
             failures.append(answer)
             point = blank._replace(diagnostics=_diagnostics(answer))
         else:
+            if kept and answer.best is None and answer.differs_from(kept):
+                with progress.listening(None), parcel.loaded(settings) as model:
+                    answer = answer.judging(kept, model)
             point = answer.point(blank, kept)
             if kept and answer.leaves_doubt_about(kept, point):
                 holds = _still_optimal(parcel, settings, kept, answer, accuracy)

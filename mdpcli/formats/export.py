@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mdpcli.diagnostics import Diagnostic, UsageError
+from mdpcli.diagnostics import Diagnostic, SpecError, UsageError
 from mdpcli.formats.csv.csv_writer import csv_model_text
 from mdpcli.formats.diagrams import dot_text, mermaid_text
 from mdpcli.formats.drn.drn_writer import drn_text
@@ -38,7 +38,11 @@ def format_of(path: Path) -> str:
 
 def write(model: Model, path: Path, also_lost: list[str]) -> list[Diagnostic]:
     """Returns warnings about what the format cannot hold, and about `also_lost`, which is no part of a model."""
-    suffix, listing = format_of(path), Listing(model)
+    suffix = format_of(path)
+    if model.dynamics.varies:
+        message = f"the model changes with `step`, and a {suffix} file holds one table for all steps"
+        raise SpecError(Diagnostic("unsupported", message, help="count the steps in a variable instead"))
+    listing = Listing(model)
     with atomic_open(path) as file:
         if suffix == ".npz":
             write_npz(listing.model, file)

@@ -25,6 +25,11 @@ class Pairs:
         acts = actions >= 0
         return cls(offsets(acts), indices(actions[acts]))
 
+    @classmethod
+    def listing(cls, state_count: int, states: Indices, actions: Indices) -> Pairs:
+        """Each of the `states`, which ascend and may repeat, with the action beside it."""
+        return cls(offsets(np.bincount(states, minlength=state_count)), indices(actions))
+
     @property
     def state_count(self) -> int:
         return len(self.first_row) - 1
@@ -72,6 +77,9 @@ class Pairs:
         wanted = indices(states), np.ascontiguousarray(actions, np.int64)
         _find_rows.over(len(rows), self.first_row, self.row_action, *wanted, rows, work=len(rows) * each.bit_length())
         return rows
+
+    def holds(self, states: Indices, actions: Indices) -> Mask:
+        return self.find(states, actions) != NONE
 
     def actions_of(self, rows: Indices) -> Indices:
         """The action of each row, and -1 for NONE."""

@@ -6,7 +6,7 @@ from mdpcli.model.model import Model, Origin, Quantities, Start, assemble
 from mdpcli.model.names import Listed, Names, Numbered
 from mdpcli.model.objective import Criterion, Objective
 from mdpcli.model.outcomes import Outcomes
-from mdpcli.model.policy import Deterministic, Policies, Policy, Schedule, Stochastic, at_first_step
+from mdpcli.model.policy import Deterministic, Policies, Policy, Schedule, Stationary, Stochastic, at_first_step
 
 __all__ = [
     "Criterion",
@@ -26,6 +26,7 @@ __all__ = [
     "Schedule",
     "SparseDynamics",
     "Start",
+    "Stationary",
     "Stochastic",
     "assemble",
     "at_first_step",

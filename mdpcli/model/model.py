@@ -2,23 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cache, cached_property
+from itertools import repeat
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.graph.pairs import Pairs
-from mdpcli.linalg.arrays import INDEX, NONE, Indices, Mask, Numbers, filled, indices, offsets, owners
+from mdpcli.linalg.arrays import INDEX, Indices, Mask, Numbers, indices, mask_of, offsets
 from mdpcli.linalg.matrix import Sparse
 from mdpcli.model.dynamics import Dynamics
 from mdpcli.model.names import Names, NoActions
 from mdpcli.model.objective import Criterion, Objective
-from mdpcli.model.policy import Deterministic, Policies, Policy, Schedule, Stochastic, at_first_step
+from mdpcli.model.policy import (
+    Deterministic,
+    Policies,
+    Policy,
+    Schedule,
+    Stationary,
+    Stochastic,
+    Uniform,
+    at_first_step,
+)
+
+FEW_PAIRS, MOST_PAIRS = 2_000_000, 10_000_000  # The range of how many are listed at a time.
+
+Made = TypeVar("Made")
 
 
 class Start(NamedTuple):
@@ -68,14 +82,19 @@ class Model:
 
     def __repr__(self) -> str:
         name = f" {self.origin.name!r}" if self.origin.name else ""
-        return f"<Model{name}: {len(self.states):,} states, {self.rows.row_count:,} pairs, {self.criterion.name}>"
+        return f"<Model{name}: {len(self.states):,} states, {self.dynamics.pair_count:,} pairs, {self.criterion.name}>"
 
     @property
     def criterion(self) -> Criterion:
         return self.objective.criterion
 
     @property
+    def terminal(self) -> Mask:
+        return self.dynamics.terminal
+
+    @property
     def rows(self) -> Pairs:
+        """The table of all pairs, which a factored model has to make first. `among` lists those of some states."""
         return self.dynamics.pairs
 
     @property
@@ -93,7 +112,7 @@ class Model:
     @cached_property
     def ends(self) -> Mask:
         """The states that end an episode: terminals and, without a horizon, those that only loop for nothing."""
-        return self.dynamics.absorbing() if self.criterion.horizon is None else self.rows.terminal
+        return self.dynamics.absorbing() if self.criterion.horizon is None else self.terminal
 
     @cached_property
     def in_fractions(self) -> Model:
@@ -103,45 +122,93 @@ class Model:
         dynamics, start, final = self.exact()
         return replace(self, dynamics=dynamics.flat, start=start, final=final)
 
-    def action_name(self, row: int) -> str | None:
-        return None if self.is_chain else self.actions[self.row_action[row]]
+    @property
+    def has_few_pairs(self) -> bool:
+        """Whether listing them all costs little, or no more than what the model holds already."""
+        return self.dynamics.pair_count <= max(self.dynamics.size, FEW_PAIRS)
 
-    def find_row(self, state: int, action: int) -> int | None:
-        row = int(self.rows.find(indices([state]), np.array([action]))[0])
-        return None if row == NONE else row
+    def at(self, step: int) -> Model:
+        """The model whose every step is like this one."""
+        if not self.dynamics.varies:
+            return self
+
+        def exact() -> Quantities:
+            whole = self.in_fractions
+            return Quantities(whole.dynamics.at(step), whole.start, whole.final)
+
+        return replace(self, dynamics=self.dynamics.at(step), exact=exact)
+
+    def pairs_of(self, states: Indices) -> Pairs:
+        """A table with rows for just these states, which may come in any order."""
+        return self.dynamics.pairs_of(self._ascending(states))
+
+    def among(self, states: Indices) -> Dynamics:
+        """Those of the first step, listed for just these states."""
+        return self.dynamics.at(0).keeping(self.pairs_of(states))
+
+    def pieces(self, states: Indices) -> list[Indices]:
+        """The states, ascending, in groups whose pairs fit in memory. Each may cost a backup, so they are few."""
+        states, dynamics = self._ascending(states), self.dynamics
+        most = min(max(dynamics.work // 64, FEW_PAIRS), MOST_PAIRS)
+        if self.has_few_pairs or len(states) * len(self.actions) <= most:
+            return [states]
+        piece = np.cumsum(dynamics.action_counts()[states], dtype=np.int64) // most
+        return np.split(states, np.flatnonzero(piece[1:] != piece[:-1]) + 1)
+
+    def offers(self, state: int, action: int) -> bool:
+        return bool(self.dynamics.offers(indices([state]), indices([action]))[0])
+
+    def actions_in(self, state: int) -> list[str]:
+        return self.actions.take(self.dynamics.pairs_of(indices([state])).row_action)
+
+    def name_of(self, action: int) -> str | None:
+        return None if self.is_chain else self.actions[action]
+
+    def action_name(self, row: int) -> str | None:
+        return self.name_of(self.row_action[row])
+
+    def deterministic(self, actions: Indices) -> Deterministic:
+        """From an action for each state, and -1 at terminals."""
+        return Deterministic(self.states, self.actions, actions)
+
+    def stochastic(self, pairs: Pairs, weights: Numbers, exact: Callable[[], Numbers]) -> Stochastic:
+        """From the probability of each of `pairs`. `exact` builds those in Fractions, or multiples within a state."""
+        taken = weights > 0
+        choices = Sparse(offsets(taken)[pairs.first_row], pairs.row_action[taken], weights[taken])
+        return Stochastic(self.states, self.actions, choices, cache(lambda: choices.rescaled(exact()[taken])))
 
     def policy_taking(self, rows: Indices) -> Deterministic:
         """From a row for each state, and NONE at terminals."""
-        return Deterministic(self.states, self.actions, self.rows.actions_of(rows))
+        return self.deterministic(self.rows.actions_of(rows))
 
     def policy_mixing(self, weights: Numbers, exact: Callable[[], Numbers]) -> Stochastic:
-        """From the probability of each row. `exact` builds those in Fractions, or any multiple within a state."""
-        taken = weights > 0
-        choices = Sparse(offsets(taken)[self.rows.first_row], self.row_action[taken], weights[taken])
-        return Stochastic(self.states, self.actions, choices, cache(lambda: choices.rescaled(exact()[taken])))
+        return self.stochastic(self.rows, weights, exact)
 
-    def uniform_policy(self) -> Stochastic:
-        counts = np.diff(self.rows.first_row)[self.rows.row_state]
-        return self.policy_mixing(1 / counts, lambda: np.full(len(counts), Fraction(1)))
+    def uniform_policy(self) -> Uniform:
+        """It takes every pair, so it lists them."""
+        rows = self.rows
+        counts = np.diff(rows.first_row)
+        choices = Sparse(rows.first_row, rows.row_action, np.repeat(1 / np.maximum(counts, 1), counts))
+        exact = cache(lambda: choices.rescaled(np.full(rows.row_count, Fraction(1))))
+        return Uniform(self.states, self.actions, choices, exact)
 
     def rows_taken(self, actions: Indices) -> Indices:
         """The row of each state's action, and NONE at terminals."""
         return self.rows.find(np.arange(len(actions), dtype=INDEX), actions)
 
-    def row_weights(self, policy: Policy) -> Numbers:
-        """The probability of each row at the first step."""
-        rows, (_, _, probability) = self._choices(policy)
-        weights = filled(self.rows.row_count, 0, probability)
-        weights[rows] = probability
-        return weights
+    def row_weights(self, policy: Policy, pairs: Pairs | None = None) -> Numbers:
+        """The probability of each row of a table, by default that of all pairs, at the first step."""
+        return at_first_step(policy).weights(pairs or self.rows, self.is_exact)
 
     def under(self, policy: Policy) -> Model:
         """The Markov reward process that the first step of a policy makes of the model."""
+        first = at_first_step(policy)
 
         def restricted(model: Model) -> Quantities:
-            rows, (first, _, probability) = model._choices(policy)
-            weights = probability if isinstance(policy, Stochastic) else None
-            return Quantities(model.dynamics.under(rows, first, weights), model.start, model.final)
+            pairs = first.pairs
+            weights = first.weights(pairs, model.is_exact) if isinstance(first, Stochastic) else None
+            kept, rows = model.dynamics.at(0).keeping(pairs), np.arange(pairs.row_count, dtype=INDEX)
+            return Quantities(kept.under(rows, pairs.first_row, weights), model.start, model.final)
 
         return Model(
             self.states,
@@ -152,6 +219,25 @@ class Model:
             self.origin,
         )
 
+    def playing(self, policy: Stationary, step: int) -> tuple[Model, Stationary]:
+        """The model of one step, and what the policy does in it. Raises `policy-mismatch` if that cannot be done."""
+        model = self.at(step)
+        if model is not self and isinstance(policy, Uniform):
+            return model, model.uniform_policy()
+        if model is not self:
+            self._require(policy, np.arange(len(self.actions)), step)
+        return model, policy
+
+    def backward(self, policy: Policy, make: Callable[[Model, Stationary], Made]) -> Iterator[Made]:
+        """What `make` gives for each step of the horizon, from the last. A step like the one after it reuses that."""
+        steps, later = self.criterion.horizon or 0, None
+        plan = map(self.deterministic, policy.backward()) if isinstance(policy, Schedule) else repeat(policy, steps)
+        for step, now in zip(reversed(range(steps)), plan, strict=True):
+            if self.dynamics.varies or not _is_same(now, later):
+                made = make(*self.playing(now, step))
+            later = now
+            yield made
+
     def adopt(self, policy: Policy) -> Policy:
         """A policy in this model's own numbering. Raises `policy-mismatch`."""
         if isinstance(policy, Schedule) and policy.steps != self.criterion.horizon:
@@ -159,21 +245,38 @@ class Model:
             raise _mismatch(f"it is for {policy.steps:,} steps, and the model's horizon is {horizon}")
         if policy.states is self.states and policy.action_names is self.actions:
             return policy
-        acts = at_first_step(policy).distribution(np.zeros(0)).lengths > 0
-        if list(policy.states) != list(self.states) or (acts == self.rows.terminal).any():
+        is_same = policy.states is self.states or list(policy.states) == list(self.states)
+        if not is_same or (at_first_step(policy).pairs.terminal != self.terminal).any():
             raise _mismatch("it is for a model with other states")
         found = map(self.actions.find, policy.action_names)
         position = np.array([len(self.actions) if action is None else action for action in found])
-        for step in map(policy.first.with_actions, policy.backward()) if isinstance(policy, Schedule) else [policy]:
-            first, action, _ = step.distribution(np.zeros(0))
-            for entry in np.flatnonzero(self.rows.find(state := owners(first), position[action]) == NONE)[:1]:
-                name = policy.action_names[action[entry]]
-                raise _mismatch(f"{self.states[state[entry]]} has no action {name}" if name else "it is a chain's")
+        if isinstance(policy, Schedule):
+            for step, actions in zip(reversed(range(policy.steps)), policy.backward(), strict=True):
+                self._require(policy.first.with_actions(actions), position, step)
+        else:
+            self._require(policy, position, 0)
         return policy.renumbered(self.states, self.actions, position)
 
-    def _choices(self, policy: Policy) -> tuple[Indices, Sparse]:
-        choices = at_first_step(policy).distribution(self.dynamics.reward)
-        return self.rows.find(owners(choices.first), choices.target), choices
+    def _require(self, policy: Stationary, position: Indices, step: int) -> None:
+        """That a step offers the policy's actions, each of which has its `position` here, or one past the last."""
+        pairs = policy.pairs
+        actions = indices(position[pairs.row_action])
+        if (offered := actions < len(self.actions)).all():
+            offered = self.dynamics.at(step).offers(pairs.row_state, actions)
+        for row in np.flatnonzero(~offered)[:1]:
+            name, when = policy.action_names[pairs.row_action[row]], f" at step {step}" * self.dynamics.varies
+            lacks = f"{self.states[pairs.row_state[row]]} has no action {name}{when}"
+            raise _mismatch(lacks if name else "it is a chain's")
+
+    def _ascending(self, states: Indices) -> Indices:
+        is_sorted = (states[1:] > states[:-1]).all()
+        return indices(states if is_sorted else np.flatnonzero(mask_of(states, len(self.states))))
+
+
+def _is_same(policy: Stationary, other: Stationary | None) -> bool:
+    if isinstance(policy, Deterministic) and isinstance(other, Deterministic):
+        return policy is other or np.array_equal(policy.actions, other.actions)
+    return policy is other
 
 
 def assemble(

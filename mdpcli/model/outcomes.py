@@ -36,11 +36,18 @@ class Outcomes(NamedTuple):
 
 
 class StageDraw(NamedTuple):
-    """A draw that follows the action. Its row is read from the cell as from the digits of a number."""
+    """A draw that follows the action. It leads from a cell of one frame to a cell of the next, whose axes may differ.
 
-    outcomes: Outcomes  # A target is how far the cell moves.
+    Its row is read from the cell as from the digits of a number. A row that play never meets may be empty. The next
+    cell is the outcome's target, plus `offsets[cell // stride % len(offsets)]` for each of the `carried` axes.
+    """
+
+    outcomes: Outcomes
     strides: tuple[int, ...]
     sizes: tuple[int, ...]
+    carried: tuple[tuple[int, Indices], ...]  # Each a stride and its offsets.
+    cells: int  # The size of the frame that it starts from.
+    then: int  # The draw that follows, or -1 if the next frame is the box of variables.
 
 
 class Draws(NamedTuple):
@@ -49,7 +56,8 @@ class Draws(NamedTuple):
     moves: Sparse
     reward: Numbers  # One for each entry, or else one for each row.
     later: Sequence[StageDraw] = ()
-    cell_state: Indices | None = None  # None where every cell is the state of its own number.
+    cell_state: Indices | None = None  # None where every cell of the box is the state of its own number.
+    entry: Indices | None = None  # For each row, the first of the `later` draws, or -1. None if there are none.
 
 
 def joined(pieces: Sequence[Outcomes]) -> Outcomes:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mdpcli.linalg.arrays import Indices, Numbers, filled, indices, offsets
+from mdpcli.graph.pairs import Pairs
+from mdpcli.linalg.arrays import Indices, Numbers, indices, look_up
 from mdpcli.linalg.matrix import Sparse
 from mdpcli.model.names import Names, NoActions
 
@@ -21,10 +23,14 @@ class Deterministic(Mapping[str, str | None]):
         self.states, self.action_names = states, action_names
         self.actions = actions  # For each state, a position in `action_names`; -1 at terminals.
 
-    def distribution(self, like: Numbers) -> Sparse:
-        """As `Stochastic.distribution`."""
-        acts = self.actions >= 0
-        return Sparse(offsets(acts), indices(self.actions[acts]), filled(len(self), 1, like))
+    @property
+    def pairs(self) -> Pairs:
+        return Pairs.taking(self.actions)
+
+    def weights(self, pairs: Pairs, exact: bool) -> Numbers:
+        """As `Stochastic.weights`."""
+        taken = pairs.row_action == self.actions[pairs.row_state]
+        return np.where(taken, np.array(Fraction(1)), np.array(Fraction(0))) if exact else taken.astype(float)
 
     def with_actions(self, actions: Indices) -> Deterministic:
         return Deterministic(self.states, self.action_names, actions)
@@ -56,16 +62,26 @@ class Stochastic:
     choices: Sparse  # A row for each state, whose targets are actions.
     exact: Callable[[], Numbers]  # Builds the probabilities as Fractions.
 
-    def distribution(self, like: Numbers) -> Sparse:
-        """The probability of each action that each state may take, in the same kind of number as `like`."""
-        return self.choices._replace(probability=self.exact()) if like.dtype == object else self.choices
+    @cached_property
+    def pairs(self) -> Pairs:
+        """Those that it may take."""
+        return Pairs(self.choices.first, self.choices.target)
+
+    def weights(self, pairs: Pairs, exact: bool) -> Numbers:
+        """The probability of each row of a table, as a double or a Fraction."""
+        own, never = (self.exact(), Fraction(0)) if exact else (self.choices.probability, 0.0)
+        return own if pairs is self.pairs else look_up(own, self.pairs.find(pairs.row_state, pairs.row_action), never)
 
     def renumbered(self, states: Names, action_names: Names, position: Indices) -> Stochastic:
         choices = self.choices._replace(target=indices(position[self.choices.target]))
-        return Stochastic(states, action_names, choices, self.exact)
+        return type(self)(states, action_names, choices, self.exact)
 
     def __repr__(self) -> str:
         return f"<Stochastic policy over {len(self.states):,} states>"
+
+
+class Uniform(Stochastic):
+    """Any available action, equally. Where those vary by step, `choices` are the first step's."""
 
 
 class Schedule:
@@ -105,10 +121,11 @@ class Schedule:
         return f"<Schedule of {self.steps:,} steps, starting with {self.first!r}>"
 
 
-Policy: TypeAlias = Deterministic | Stochastic | Schedule
+Stationary: TypeAlias = Deterministic | Stochastic
+Policy: TypeAlias = Stationary | Schedule
 
 
-def at_first_step(policy: Policy) -> Deterministic | Stochastic:
+def at_first_step(policy: Policy) -> Stationary:
     return policy.first if isinstance(policy, Schedule) else policy
 
 

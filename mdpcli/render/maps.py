@@ -66,15 +66,15 @@ def grid_text(view: View, grid: GridCells) -> Parts:
         yield Text("The gain differs by cell, so the bias is not drawn: see --state or --format csv.", "dim")
 
 
-def path_text(model: Model, grid: GridCells, states: Indices, rows: Indices) -> Parts:
+def path_text(model: Model, grid: GridCells, states: Indices, actions: Indices) -> Parts:
     """The moves made in each cell, in the part of the map around as much of the path as fits."""
     places = grid.coordinates(states)
     spreads = [np.maximum.accumulate(place) - np.minimum.accumulate(place) for place in places]
     length = min(int(np.count_nonzero(spread < MOST_PATH_CELLS)) for spread in spreads)
     down, across = (_around(place[:length], size) for place, size in zip(places, grid.shape, strict=True))
     made: dict[int, set[int]] = {}
-    for state, row in zip(states[: length - 1].tolist(), rows.tolist(), strict=False):
-        made.setdefault(state, set()).add(row)
+    for state, action in zip(states[: length - 1].tolist(), actions.tolist(), strict=False):
+        made.setdefault(state, set()).add(action)
     styles = {**dict.fromkeys(made, "cyan"), int(states[0]): "bold cyan", int(states[length - 1]): "bold reverse cyan"}
 
     def paint(cells: Indices) -> list[Text]:
@@ -86,8 +86,8 @@ def path_text(model: Model, grid: GridCells, states: Indices, rows: Indices) -> 
     yield grid_sheet(grid, f"{which} of episode 1, from {ends[0]} to {ends[1]}", paint, (down, across))
 
 
-def arrows(model: Model, rows: Iterable[int]) -> str:
-    moves = {model.action_name(row) for row in rows}
+def arrows(model: Model, actions: Iterable[int]) -> str:
+    moves = set(map(model.name_of, actions))
     return "".join(glyph for move, glyph in GLYPHS.items() if move in moves)
 
 

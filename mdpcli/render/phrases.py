@@ -16,7 +16,7 @@ def model_title(model: Model) -> str:
 
 
 def pays_anything(model: Model) -> bool:
-    return bool(model.dynamics.reward_size.any() or (model.final is not None and model.final.any()))
+    return bool(model.dynamics.largest_reward or (model.final is not None and model.final.any()))
 
 
 def criterion_words(model: Model) -> str:

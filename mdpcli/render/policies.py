@@ -39,7 +39,7 @@ def later_steps(view: View, schedule: Schedule) -> Parts:
     states = view.states if searched_all else view.states[kept(len(view.states))]
     choices = view.result.steady_actions(states) if view.result.is_optimal else schedule.table(states)
     changing = np.flatnonzero((choices != choices[:1]).any(axis=0) | (not searched_all))
-    changing = changing[~view.model.rows.terminal[states[changing]]]
+    changing = changing[~view.model.terminal[states[changing]]]
     if searched_all and not len(changing):
         yield Text("The same actions serve at every step.")
         return

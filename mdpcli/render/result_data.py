@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mdpcli.linalg.arrays import Indices, Mask, Numbers, members, offsets
+from mdpcli.graph.pairs import Choice, Pairs
+from mdpcli.linalg.arrays import Indices, Numbers, members
 from mdpcli.model import Deterministic, Model, Schedule, Stochastic
 from mdpcli.render.data import Columns, Keyed, in_pieces, json_numbers, json_text, question_json
 from mdpcli.render.policies import step_ranges
@@ -27,23 +28,18 @@ class Actions:
     def texts(self) -> Any:
         return np.array([self.spell(None if self.model.is_chain else name) for name in self.model.actions], object)
 
-    def of_rows(self, rows: Indices) -> list[str]:
-        return self.texts[self.model.row_action[rows]].tolist()
-
-    def taken(self, rows: Indices | None, states: Indices) -> list[str]:
-        """Given the row that each state of the model takes. Blank if there are none."""
-        return [""] * len(states) if rows is None else self.of_rows(rows[states])
+    def taken(self, choice: Choice | None, states: Indices) -> list[str]:
+        """Blank without a choice."""
+        return [""] * len(states) if choice is None else self.texts[choice.actions[states]].tolist()
 
     def of_step(self, states: Indices, actions: Indices, some: Indices) -> list[str]:
         """For `some` of the ascending `states`, given the action of each of those."""
         return self.texts[actions[np.searchsorted(states, some)]].tolist()
 
-    def joined(self, states: Indices, among: Mask | None, pattern: str, numbers: Numbers | None = None) -> list[str]:
-        """For each state, its rows `among` those given, each with its number if there is one, in `pattern`."""
-        first, rows = members(self.model.rows.first_row, states)
-        if among is not None:
-            first, rows = offsets(among[rows])[first], rows[among[rows]]
-        texts = self.of_rows(rows)
+    def joined(self, states: Indices, pairs: Pairs, pattern: str, numbers: Numbers | None = None) -> list[str]:
+        """For each state, its actions in a table, each with the number of its row if there is one, in `pattern`."""
+        first, rows = members(pairs.first_row, states)
+        texts = self.texts[pairs.row_action[rows]].tolist()
         if numbers is not None:
             texts = list(map(": ".join, zip(texts, json_numbers(numbers[rows]), strict=True)))
         return [pattern % ", ".join(texts[start:stop]) for start, stop in pairwise(first.tolist())]
@@ -54,8 +50,11 @@ class Actions:
             return self.texts[policy.actions[states]].tolist()
         if self.model.is_chain:
             return [self.texts[0]] * len(states)
-        weights = self.view.weights  # A stochastic policy is the same at every step, so it is the view's.
-        return self.joined(states, weights > 0, "{%s}", weights)
+        return self.joined(states, policy.pairs, "{%s}", self.model.row_weights(policy, policy.pairs))
+
+    def with_q(self, states: Indices) -> list[str]:
+        pairs = self.model.pairs_of(states)
+        return self.joined(states, pairs, "{%s}", self.view.result.q_of(pairs).values)
 
 
 def result_json(view: View) -> dict[str, Any]:
@@ -79,11 +78,11 @@ def result_json(view: View) -> dict[str, Any]:
     if result.is_optimal:
         data["optimal_actions"] = Keyed(names, acting, lambda some: actions.joined(some, view.played, "[%s]"))
     if view.with_q and not model.is_chain:
-        data["q"] = Keyed(names, acting, lambda some: actions.joined(some, None, "{%s}", result.q))
+        data["q"] = Keyed(names, acting, actions.with_q)
     if result.trace:
         data["trace"] = (
             {"iteration": sweep.number, "values": Keyed.numbers(names, view.states, sweep.values)}
-            | ({} if sweep.rows is None else {"policy": Keyed(names, acting, partial(actions.taken, sweep.rows))})
+            | ({} if sweep.choice is None else {"policy": Keyed(names, acting, partial(actions.taken, sweep.choice))})
             for sweep in result.trace
         )
     if result.warnings:
@@ -94,7 +93,7 @@ def result_json(view: View) -> dict[str, Any]:
 def policy_file(view: View, as_json: bool) -> Iterator[str]:
     """The whole policy, whichever states are in view."""
     model = view.model
-    acting = np.flatnonzero(~model.rows.terminal)
+    acting = np.flatnonzero(~model.terminal)
     if as_json:
         yield from json_text(_policy_json(view, acting))
         return
@@ -125,19 +124,21 @@ def result_csv(view: View) -> Iterator[Columns]:
                 columns = {"iteration": np.full(len(some), sweep.number), "state": model.states.take(some)}
                 columns["value"] = sweep.values[some]
                 if not model.is_chain:
-                    columns["action"] = _where_acting(model, some, partial(actions.taken, sweep.rows))
+                    columns["action"] = _where_acting(model, some, partial(actions.taken, sweep.choice))
                 yield columns
     elif view.with_q and not model.is_chain:
-        marks = view.played if result.is_optimal else view.weights
         for some in in_pieces(view.states):
-            rows = members(model.rows.first_row, some)[1]
-            states = model.rows.row_state[rows]
+            rows = members((pairs := model.pairs_of(some)).first_row, some)[1]
+            states, taken = pairs.row_state[rows], pairs.row_action[rows]
+            marks = (
+                view.played.holds(states, taken) if result.is_optimal else model.row_weights(view.policy, pairs)[rows]
+            )
             yield {
                 "state": model.states.take(states),
                 value_name: result.values[states],
-                "action": actions.of_rows(rows),
-                "q": result.q[rows],
-                "optimal" if result.is_optimal else "probability": marks[rows],
+                "action": actions.texts[taken].tolist(),
+                "q": result.q_of(pairs).values[rows],
+                "optimal" if result.is_optimal else "probability": marks,
             }
     else:
         yield _state_columns(view, actions, value_name)
@@ -171,7 +172,7 @@ def _policy_json(view: View, acting: Indices) -> dict[str, Any]:
 
 def _where_acting(model: Model, states: Indices, write: Callable[[Indices], list[str]]) -> list[str]:
     """A column that is blank at terminals."""
-    column, acts = np.full(len(states), "", object), ~model.rows.terminal[states]
+    column, acts = np.full(len(states), "", object), ~model.terminal[states]
     column[acts] = write(states[acts])
     return column.tolist()
 

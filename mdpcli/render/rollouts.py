@@ -43,7 +43,7 @@ def rollout_text(rollout: Rollout, show: int, policy_name: str) -> Parts:
     for position, trajectory in enumerate(trajectories):
         yield from ("", *_trajectory_text(rollout, position + 1, trajectory, pays))
     if trajectories and isinstance(model.states, GridCells):
-        yield from ("", *path_text(model, model.states, trajectories[0].states, trajectories[0].rows))
+        yield from ("", *path_text(model, model.states, trajectories[0].states, trajectories[0].actions))
     returns = without_noise(rollout.returns)
     varies = bool(returns.min() < returns.max())
     if varies:
@@ -92,7 +92,7 @@ def episodes_csv(rollout: Rollout) -> Columns:
 
 def steps_csv(rollout: Rollout, show: int) -> Iterator[Columns]:
     for position, trajectory in enumerate(rollout.trajectories(show)):
-        steps = np.arange(len(trajectory.rows))
+        steps = np.arange(len(trajectory.actions))
         yield {"episode": np.full_like(steps, position + 1), "step": steps, **_steps(rollout.model, trajectory)}
 
 
@@ -157,7 +157,7 @@ def _proven(proven: Proven, style: str = "") -> Text:
 
 def _steps(model: Model, trajectory: Trajectory) -> dict[str, list[Any]]:
     names = model.states.take(trajectory.states)
-    actions = [None] * len(trajectory.rows) if model.is_chain else model.actions.take(model.row_action[trajectory.rows])
+    actions = [None] * len(trajectory.actions) if model.is_chain else model.actions.take(trajectory.actions)
     return {"state": names[:-1], "action": actions, "reward": trajectory.rewards.tolist(), "next": names[1:]}
 
 
@@ -173,13 +173,15 @@ def _trajectory_text(rollout: Rollout, episode: int, trajectory: Trajectory, pay
 
 def _chain(model: Model, trajectory: Trajectory, pays: bool) -> Text:
     links: list[tuple[int, int]] = []  # A step, and how many times in a row it is made.
-    for first, last in runs(trajectory.rows, trajectory.states[1:], trajectory.rewards)[: MOST_LINKS + 1]:
+    for first, last in runs(trajectory.actions, trajectory.states[:-1], trajectory.states[1:], trajectory.rewards)[
+        : MOST_LINKS + 1
+    ]:
         times = last - first + 1
         links += [(first, times)] if times >= FEWEST_REPEATS else [(first, 1)] * times
     del links[MOST_LINKS:]
     chain = Text.assemble((glued(safe(model.states[trajectory.states[0]])), "bold"))
     for step, times in links:
-        label = [] if model.is_chain else [Text(glued(safe(model.action_name(trajectory.rows[step]))), "cyan")]
+        label = [] if model.is_chain else [Text(glued(safe(model.name_of(trajectory.actions[step]))), "cyan")]
         if pays:
             label.append(Text(number(trajectory.rewards[step], digits=4)))
         chain.append(" ")
@@ -195,7 +197,7 @@ def _chain(model: Model, trajectory: Trajectory, pays: bool) -> Text:
 
 def _working(rollout: Rollout, trajectory: Trajectory) -> RenderableType:
     criterion = rollout.model.criterion
-    rewards, goes_on = trajectory.rewards.tolist(), len(trajectory.rows) < trajectory.length
+    rewards, goes_on = trajectory.rewards.tolist(), len(trajectory.actions) < trajectory.length
     if trajectory.final is not None and not goes_on:
         rewards.append(trajectory.final)
     terms, value = worked_sum(rewards, criterion.gamma < 1, goes_on), number(trajectory.value)

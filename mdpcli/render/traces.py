@@ -5,7 +5,7 @@ from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from mdpcli.linalg.arrays import NONE, Indices, Numbers
+from mdpcli.linalg.arrays import Indices, Numbers
 from mdpcli.model.grid import GridCells
 from mdpcli.render.maps import arrows, grid_sheet, paired_maps
 from mdpcli.render.numbers import aligned, are_long, doubles, number
@@ -50,12 +50,12 @@ def _map(view: View, grid: GridCells, sweep: Iterate) -> RenderableType:
     def values(states: Indices) -> list[Text]:
         return heat_cells(_brief(sweep.values[states]), None, 5, view.model.objective.minimize, view.model.ends[states])
 
-    title, rows = f"Iteration {sweep.number:,}", sweep.rows
-    if rows is None or not view.result.is_optimal:
+    title, choice = f"Iteration {sweep.number:,}", sweep.choice
+    if choice is None or not view.result.is_optimal:
         return grid_sheet(grid, title, values)
 
     def moves(states: Indices) -> list[Text]:
-        return [Text("" if row == NONE else arrows(view.model, [row])) for row in rows[states].tolist()]
+        return [Text("" if action < 0 else arrows(view.model, [action])) for action in choice.actions[states].tolist()]
 
     return paired_maps(grid, (title, "Its moves", title), values, moves)
 
@@ -86,8 +86,8 @@ def _column(view: View, state: int, sweeps: list[Iterate]) -> list[str]:
     model = view.model
     cells = aligned(_brief(np.array([sweep.values[state] for sweep in sweeps])), digits=view.digits - 1)
     if view.result.is_optimal and not model.is_chain:
-        rows = [NONE if sweep.rows is None else sweep.rows[state] for sweep in sweeps]
-        names = ["" if row == NONE else safe(model.action_name(row)) for row in rows]
+        actions = [-1 if sweep.choice is None else sweep.choice.actions[state] for sweep in sweeps]
+        names = ["" if action < 0 else safe(model.actions[action]) for action in actions]
         width = max(map(len, names))
         cells = [f"{cell} {name:{width}}" for cell, name in zip(cells, names, strict=True)] if width else cells
     return list(map(glued, cells))

@@ -129,7 +129,7 @@ def _policy_sheet(console: Console, view: View, part: Slice, box: Indices, *fram
 
 def _ties(view: View) -> Parts:
     model = view.model
-    best = np.bincount(model.rows.row_state[view.played], minlength=len(model.states))
+    best = np.diff(view.played.first_row)
     if view.result.is_optimal and (ties := np.count_nonzero(((best > 1) & ~model.ends)[view.states])):
         yield Text(f"Other actions tie in {ties:,} of these states: see --state or --format csv.", "dim")
 

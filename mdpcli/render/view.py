@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from rich.text import Text
 
-from mdpcli.linalg.arrays import Indices, Mask, Numbers
-from mdpcli.model import Deterministic, Model, Schedule, Stochastic, at_first_step
+from mdpcli.linalg.arrays import Indices, Numbers
+from mdpcli.model import Deterministic, Model, Pairs, Schedule, Stationary, Stochastic, at_first_step
 from mdpcli.render.numbers import DIGITS, number
 from mdpcli.render.phrases import value_name
 from mdpcli.render.tables import heat_cells
@@ -36,7 +36,7 @@ class View:
     @cached_property
     def acting(self) -> Indices:
         """The states in view that are not terminal."""
-        return self.states[~self.model.rows.terminal[self.states]]
+        return self.states[~self.model.terminal[self.states]]
 
     @property
     def value_name(self) -> str:
@@ -50,14 +50,9 @@ class View:
         return f"optimal {values} and policy" if self.result.is_optimal else f"{values} under {self.policy_name}"
 
     @property
-    def policy(self) -> Deterministic | Stochastic:
+    def policy(self) -> Stationary:
         """Under a horizon, the policy of step 0."""
         return at_first_step(self.result.policy)
-
-    @cached_property
-    def weights(self) -> Numbers:
-        """That policy's probability of each row."""
-        return self.model.row_weights(self.policy)
 
     @property
     def at_step(self) -> str:
@@ -85,29 +80,36 @@ class View:
         return "bias", *self.result.ahead
 
     @cached_property
-    def played(self) -> Mask:
-        """The rows to show as the policy: every optimal one, or all that an evaluated policy may take."""
-        return self.result.optimal_in(self.states) if self.result.is_optimal else self.weights > 0
+    def played(self) -> Pairs:
+        """The pairs to show as the policy: every optimal one in view, or all that an evaluated policy may take."""
+        return self.result.best_in(self.states).optimal if self.result.is_optimal else self.policy.pairs
+
+    @cached_property
+    def weights(self) -> Numbers:
+        """The policy's probability of each played pair."""
+        return self.model.row_weights(self.policy, self.played)
 
     def played_at(self, state: int) -> list[int]:
-        """A state's played rows, the policy's own choice first."""
-        own = self.model.rows.of_state(state)
-        rows = (own.start + np.flatnonzero(self.played[own.start : own.stop])).tolist()
+        """A state's played actions, the policy's own choice first."""
+        actions = self.played.row_action[self.played.of_state(state)].tolist()
         if isinstance(policy := self.policy, Stochastic):
-            return rows
-        return sorted(rows, key=lambda row: self.model.row_action[row] != policy.actions[state])
+            return actions
+        return sorted(actions, key=lambda action: action != policy.actions[state])
 
     def action_cell(self, state: int) -> Text:
-        rows = self.played_at(state)
         if self.model.ends[state]:
             return Text("(end)", "dim")
-        names = [self.model.action_name(row) for row in rows]
-        if isinstance(self.policy, Deterministic) or len(rows) == 1:
+        names = list(map(self.model.name_of, self.played_at(state)))
+        if isinstance(self.policy, Deterministic) or len(names) == 1:
             return Text.assemble(safe(names[0]), f" or {listing(names[1:], 3)}" if names[1:] else "")
-        weights = self.weights[rows]
-        if len(rows) > 3 and len(rows) == len(self.model.rows.of_state(state)) and weights.min() == weights.max():
-            return Text(f"any of {len(rows):,}, equally")
+        weights = self.weights[self.played.of_state(state)]
+        if len(names) > 3 and weights.min() == weights.max() and len(names) == self._action_counts[state]:
+            return Text(f"any of {len(names):,}, equally")
         return Text(listing([f"{name} {number(p, digits=3)}" for name, p in zip(names, weights, strict=True)], 4))
+
+    @cached_property
+    def _action_counts(self) -> Indices:
+        return self.model.dynamics.action_counts()
 
     def heat_cells(self, states: Indices, columns: int) -> list[Text]:
         """With fewer digits than a table has, and fewer still in a sheet of many columns."""

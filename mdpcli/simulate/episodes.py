@@ -19,10 +19,10 @@ RISK = 0.1  # That an interval misses.
 
 
 class Trajectory(NamedTuple):
-    """One episode, or its first steps. Step i takes `rows[i]` from `states[i]` to `states[i + 1]`."""
+    """One episode, or its first steps. Step i takes `actions[i]` from `states[i]` to `states[i + 1]`."""
 
     states: Indices
-    rows: Indices
+    actions: Indices
     rewards: Numbers
     length: int  # Of the whole episode.
     value: float  # The return of the whole episode.

@@ -11,16 +11,16 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import islice, repeat
+from functools import cached_property, partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, MdpError, PrecisionError
-from mdpcli.linalg.arrays import NONE, Bounded, Indices, Numbers, as_fractions, indices, look_up, mask_of
+from mdpcli.linalg.arrays import Bounded, Indices, Numbers, as_fractions, indices, look_up, mask_of
 from mdpcli.linalg.matrix import UNDERFLOW, Sparse, row_rounding
-from mdpcli.model import Criterion, Model, Objective, Policy, Quantities, Schedule, Start
+from mdpcli.model import Criterion, Model, Objective, Policy, Quantities, Start, Stationary, at_first_step
 from mdpcli.simulate.moments import Moments, StepMoments, draw_back
 from mdpcli.solvers import driver
 from mdpcli.solvers.result import Result
@@ -72,8 +72,9 @@ class ExactReturn:
     @cached_property
     def _deviation(self) -> tuple[float, float]:
         (states, probability, _), step, criterion = self.start, self._step, self.model.criterion
+        roundings, unit = self._roundings, step.rounding
         if criterion.horizon is not None:
-            moments, unsolved = self._at_step(0), 0.0
+            (moments, roundings, unit), unsolved = self._at_step(0), 0.0
         else:
             mean, _, doubt = ahead = self._moments(Bounded(self._result.values, self._result.errors))
             each, squared = self._one_step(ahead), Criterion(criterion.gamma**2)
@@ -81,9 +82,9 @@ class ExactReturn:
             moments = Moments(mean, np.maximum(variance, 0), doubt + np.add(*self._sum(each.doubt, squared)))
             unsolved = self._from_start(errors[states])
         first, rounding = Sparse(indices([0, len(states)]), states, probability), 4 * row_rounding(len(states))
-        _, (variance,), (doubt,) = draw_back(indices([0]), first, np.zeros(1), moments, rounding, shifts=False)
+        _, (variance,), (doubt,) = draw_back(first, np.zeros(1), moments, rounding)
         deviation = math.sqrt(variance)
-        error = math.sqrt(self._roundings * (doubt + UNDERFLOW)) + self._roundings * step.rounding * deviation
+        error = math.sqrt(roundings * (doubt + UNDERFLOW)) + roundings * unit * deviation
         error += unsolved and unsolved / max(deviation, math.sqrt(unsolved))
         return deviation * step.scale, error * step.scale
 
@@ -97,8 +98,8 @@ class ExactReturn:
             return 0.0, 0.0
         values, errors, weight = self._result.values, self._result.errors, float(criterion.gamma) ** steps
         if criterion.horizon is not None:
-            values, _, doubt = self._at_step(steps)
-            errors, weight = np.sqrt(self._roundings * doubt), weight * self._step.scale
+            (values, _, doubt), roundings, _ = self._at_step(steps)
+            errors, weight = np.sqrt(roundings * doubt), weight * self._step.scale
         return weight * values[last].mean(), weight * errors[last].mean()
 
     def spread(self, steps: int) -> float:
@@ -121,7 +122,7 @@ class ExactReturn:
         """Enough to end, to fade or to mix, as far as that is quick. The number of episodes plays no part."""
         if (criterion := self.model.criterion).horizon is not None:
             return criterion.horizon
-        if not self.model.dynamics.reward_size.any():
+        if not self.model.dynamics.largest_reward:
             return BARE_CHAIN_STEPS if self.model.is_chain else USUAL_STEPS
         if criterion.average:
             with suppress(MdpError):  # The time to mix is about the span of the bias over that of the rewards.
@@ -134,7 +135,7 @@ class ExactReturn:
 
     def steps_to_fade(self) -> float:
         """After n steps, at most gamma^n * largest / (1 - gamma) is left. That is to be below the tolerance."""
-        criterion, largest = self.model.criterion, float(self.model.dynamics.reward_size.max(initial=0))
+        criterion, largest = self.model.criterion, float(self.model.dynamics.largest_reward)
         if criterion.name != "discounted" or not largest or (leak := float(1 - criterion.gamma)) < UNDERFLOW:
             return np.inf
         size = min(1.0, abs(self.value.number or largest))
@@ -169,9 +170,17 @@ class ExactReturn:
 
     @cached_property
     def _step(self) -> StepMoments:
-        model = self.model if isinstance(self.policy, Schedule) else self._chain
-        values = self._result.values if model.final is None else model.final
-        step = StepMoments(model.dynamics, np.abs(values).max(where=np.isfinite(values), initial=0))
+        """The first, whose scale serves for all."""
+        values = self._result.values if self.model.final is None else self.model.final
+        largest = np.abs(values).max(where=np.isfinite(values), initial=0)
+        if self.model.criterion.horizon is not None:  # Later steps may pay more.
+            largest = max(largest, self.model.dynamics.largest_reward)
+        return self._step_of(*self.model.playing(at_first_step(self.policy), 0), largest)
+
+    def _step_of(
+        self, model: Model, policy: Stationary, largest: float = 0.0, scale: float | None = None
+    ) -> StepMoments:
+        step = StepMoments(model, policy, largest, scale)
         # A tail is cut where it no longer moves the mean, and squares fall more slowly than that, if at all.
         if (share := step.far_share() if model.origin.irrational else 0) > 1e-6:
             reason = "the variance comes from far out in a tail, and may be infinite"
@@ -186,7 +195,7 @@ class ExactReturn:
     @property
     def _roundings(self) -> int:
         """How many changes a doubt adds up: one for each draw, and those of the values and of the start."""
-        return len(self._step.draws) * (self.model.criterion.horizon or 1) + 3
+        return self._step.depth + 3
 
     def _from_start(self, amounts: Numbers) -> float:
         return float(amounts @ self.start.probability)
@@ -197,18 +206,19 @@ class ExactReturn:
         return Moments(values, np.zeros(len(values)), errors**2)
 
     def _one_step(self, after: Moments) -> Moments:
-        rows = np.where(np.isfinite(self._result.values), self._rows, NONE)
-        return self._step.before(rows, after, float(self.model.criterion.gamma))
+        before = self._step.before(after, float(self.model.criterion.gamma))
+        return Moments(*(np.where(np.isfinite(self._result.values), column, 0) for column in before))
 
-    def _at_step(self, step: int) -> Moments:
-        """Under a horizon, by backward induction."""
-        model, policy, horizon = self.model, self.policy, self.model.criterion.horizon or 0
+    def _at_step(self, number: int) -> tuple[Moments, int, float]:
+        """Under a horizon, by backward induction. With how many changes the doubt adds up, and the largest."""
+        model, roundings, unit = self.model, 3, self._step.rounding
         final = np.zeros(len(model.states)) if model.final is None else model.final
-        moments = self._moments(Bounded(final, self._step.rounding * np.abs(final)))
-        plan = map(model.rows_taken, policy.backward()) if isinstance(policy, Schedule) else repeat(self._rows)
-        for rows in islice(plan, horizon - step):
-            moments = self._step.before(rows, moments, float(model.criterion.gamma))
-        return moments
+        moments = self._moments(Bounded(final, unit * np.abs(final)))
+        steps = model.backward(self.policy, partial(self._step_of, scale=self._step.scale))
+        for step in islice(steps, (model.criterion.horizon or 0) - number):
+            moments = step.before(moments, float(model.criterion.gamma))
+            roundings, unit = roundings + step.depth, max(unit, step.rounding)
+        return moments, roundings, unit
 
     def _sum(self, amounts: Numbers, criterion: Criterion, closer: float = np.inf) -> Bounded:
         result, unit = self._evaluated(amounts, criterion, closer)
@@ -237,7 +247,9 @@ class ExactReturn:
             exact=lambda: Quantities(chain.in_fractions.dynamics.with_reward(as_fractions(reward))),
             objective=Objective(criterion),
         )
-        return driver.solve(changed, Settings(ROUGH, closer=closer), changed.policy_taking(self._rows))
+        return driver.solve(
+            changed, Settings(ROUGH, closer=closer), changed.deterministic(chain.dynamics.first_actions())
+        )
 
 
 def _round(steps: float, most: int) -> int:

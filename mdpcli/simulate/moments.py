@@ -5,14 +5,19 @@ small change to each reward. By Minkowski's inequality, n such changes move a me
 the root of n times the sum of their mean squares, which is carried along as the doubt.
 """
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.linalg.arrays import NONE, TINY, Indices, Numbers, indices, look_up, owners
+from mdpcli.diagnostics import Diagnostic, SpecError
+from mdpcli.linalg.arrays import TINY, Indices, Numbers, indices, look_up, owners
 from mdpcli.linalg.matrix import Sparse, row_rounding
-from mdpcli.model import Dynamics
+from mdpcli.model import Model, Stationary, Stochastic
 from mdpcli.runtime.jit import kernel
+from mdpcli.simulate.playing import Events, locate
+
+MOST_CELLS = 30_000_000
 
 
 class Moments(NamedTuple):
@@ -24,53 +29,110 @@ class Moments(NamedTuple):
 
 
 class StepMoments:
-    """Amounts are in units of `scale`, or their squares could leave the range of doubles."""
+    """Of a policy's step. Amounts are in units of `scale`, or their squares could leave the range of doubles."""
 
-    def __init__(self, dynamics: Dynamics, largest_value: float) -> None:
-        moves, reward, later, self.cell_state = dynamics.draws()
-        cells = np.arange(dynamics.pairs.state_count if self.cell_state is None else len(self.cell_state))
-        draws = [(moves, reward), *(stage.outcomes for stage in later)]
-        largest = max(largest_value, *(np.abs(reward).max(initial=0) for _, reward in draws))
-        self.scale = float(np.ldexp(1.0, np.frexp(largest)[1] - 1))
-        self.draws = [(moves, reward / self.scale) for moves, reward in draws]
-        self.rounding = 4 * (dynamics.rounding + row_rounding(max(moves.longest_row() for moves, _ in draws)))
-        self.stage_rows = []
-        for _, strides, sizes in later:
-            rows = np.zeros_like(cells)
-            for stride, size in zip(strides, sizes, strict=True):
-                rows = rows * size + cells // stride % size
-            self.stage_rows.append(indices(rows))
+    def __init__(self, model: Model, policy: Stationary, largest: float, scale: float | None = None) -> None:
+        """Without a `scale`, it is about the `largest` value or any larger reward."""
+        listed = model.dynamics.keeping(pairs := policy.pairs)
+        draws = listed.draws()
+        self.cells, self.events = [draw.cells for draw in draws.later], Events.of(draws)
+        if (widest := max(self.cells, default=0)) > MOST_CELLS:
+            message = f"it needs {widest:,} combinations within a step, and the limit is {MOST_CELLS:,}"
+            raise SpecError(Diagnostic("too-large", message))
+        self.draws = [(draws.moves, draws.reward), *(draw.outcomes for draw in draws.later)]
+        largest = max(largest, *(np.abs(reward).max(initial=0) for _, reward in self.draws))
+        self.scale = scale or float(np.ldexp(1.0, np.frexp(largest)[1] - 1))
+        self.actions, self.later = draws.reward / self.scale, self.events.outcomes.reward / self.scale
+        self.acts, self.mixed = ~pairs.terminal, None
+        tables = [moves for moves, _ in self.draws]
+        if isinstance(policy, Stochastic):
+            tables.append(mixed := policy.choices._replace(target=indices(np.arange(pairs.row_count))))
+            self.mixed = mixed
+        self.rounding = 4 * (
+            listed.rounding + (1 + (self.mixed is not None)) * row_rounding(max(map(Sparse.longest_row, tables)))
+        )
+        self.depth = 1 + self.events.depth + (self.mixed is not None)  # The most draws in a row.
 
     def far_share(self) -> float:
         """How much of a draw's largest mean square may come from outcomes that add next to nothing to a mean."""
         shares = [0.0]
         for moves, reward in self.draws:
-            if len(reward) > moves.row_count:
-                row, paid = owners(moves.first), moves.probability * np.abs(reward)
-                squares, is_far = paid * np.abs(reward), paid < 1e-12 * np.bincount(row, paid)[row]
+            if len(reward) == len(moves.target) > 0:
+                row, size = owners(moves.first), np.abs(reward) / self.scale
+                paid = moves.probability * size
+                squares, is_far = paid * size, paid < 1e-12 * np.bincount(row, paid)[row]
                 shares.append(np.bincount(row, squares * is_far).max() / (np.bincount(row, squares).max() + TINY))
         return float(max(shares))
 
-    def before(self, rows: Indices, after: Moments, gamma: float) -> Moments:
-        """From each state, which takes its one of `rows` and then gets `after`, discounted."""
+    def before(self, after: Moments, gamma: float) -> Moments:
+        """From each state, which takes its step and then gets `after`, discounted."""
+        events, moves = self.events, self.draws[0][0]
         after = Moments(gamma * after.mean, gamma**2 * after.variance, gamma**2 * after.doubt)
-        if self.cell_state is not None:
-            after = Moments(*(look_up(column, self.cell_state, 0) for column in after))
-        for position, taken in reversed(list(enumerate([rows, *self.stage_rows]))):
-            moves, reward = self.draws[position]
-            after = draw_back(taken, moves, reward, after, self.rounding, shifts=position > 0)
-        return after
+        if len(events.cell_state):
+            after = Moments(*(look_up(column, events.cell_state, 0) for column in after))
+        entries = np.unique(events.entry).tolist() if events.depth else [-1]
+        users, known = Counter([*entries, *events.then.tolist()]), {-1: after}
+        by_row = Moments(*np.empty((3, moves.row_count)))
+        for entry in entries:
+            path = [entry]
+            while path[-1] not in known:
+                path.append(int(events.then[path[-1]]))
+            after = known[path.pop()]
+            for event in reversed(path):
+                after = self._before_event(event, after)
+                if users[event] > 1:  # Paths join here.
+                    known[event] = after
+            if len(entries) == 1:
+                by_row = draw_back(moves, self.actions, after, self.rounding)
+            else:
+                rows = indices(np.flatnonzero(events.entry == entry))
+                for column, part in zip(
+                    by_row, draw_back(moves, self.actions, after, self.rounding, rows), strict=True
+                ):
+                    column[rows] = part
+        if self.mixed is not None:
+            return draw_back(self.mixed, np.zeros(self.mixed.row_count), by_row, self.rounding)
+        by_state = Moments(*np.zeros((3, len(self.acts))))
+        for column, part in zip(by_state, by_row, strict=True):
+            column[self.acts] = part
+        return by_state
+
+    def _before_event(self, event: int, after: Moments) -> Moments:
+        moves, cells = self.draws[event + 1][0], self.cells[event]
+        before, work = Moments(*np.empty((3, cells))), 4 * cells * (len(moves.target) // max(moves.row_count, 1) + 1)
+        _event_back.over(cells, self.events, event, self.later, after, self.rounding, before, work=work)
+        return before
 
 
-def draw_back(rows: Indices, moves: Sparse, reward: Numbers, after: Moments, rounding: float, shifts: bool) -> Moments:
-    """The moments before one draw. With `shifts`, a target is counted from the cell that draws it."""
+def draw_back(moves: Sparse, reward: Numbers, after: Moments, rounding: float, rows: Indices | None = None) -> Moments:
+    """The moments before one draw, for some rows or all."""
+    rows = indices(np.arange(moves.row_count)) if rows is None else rows
     before, work = Moments(*np.empty((3, len(rows)))), 4 * len(rows) * len(moves.target) // max(moves.row_count, 1)
-    _draw_back.over(len(rows), rows, moves, reward, after, rounding, int(shifts), before, work=work)
+    _rows_back.over(len(rows), rows, moves, reward, after, rounding, before, work=work)
     return before
 
 
 @kernel
-def _draw_back(
+def _row_back(
+    moves: Sparse, reward: Numbers, row: int, base: int, after: Moments, rounding: float
+) -> tuple[float, float, float]:
+    """A cell that play never meets may lead out of the next frame. What it gets is never used."""
+    first, target, probability = moves
+    by_entry, last = len(reward) == len(target), len(after.mean) - 1
+    mean = variance = doubt = 0.0
+    for entry in range(first[row], first[row + 1]):
+        paid, to = reward[entry] if by_entry else reward[row], max(min(base + target[entry], last), 0)
+        mean += probability[entry] * (paid + after.mean[to])
+    for entry in range(first[row], first[row + 1]):
+        paid, to = reward[entry] if by_entry else reward[row], max(min(base + target[entry], last), 0)
+        surprise, error = paid + after.mean[to] - mean, rounding * (abs(paid) + abs(after.mean[to]))
+        variance += probability[entry] * (surprise * surprise + after.variance[to])
+        doubt += probability[entry] * (error * error + after.doubt[to])
+    return mean, variance, doubt
+
+
+@kernel
+def _rows_back(
     begin: int,
     end: int,
     rows: Indices,
@@ -78,20 +140,20 @@ def _draw_back(
     reward: Numbers,
     after: Moments,
     rounding: float,
-    shifts: int,
     before: Moments,
 ) -> None:
-    first, target, probability = moves
-    by_entry = len(reward) == len(target)
+    means, variances, doubts = before
+    for at in range(begin, end):
+        means[at], variances[at], doubts[at] = _row_back(moves, reward, rows[at], 0, after, rounding)
+
+
+@kernel
+def _event_back(
+    begin: int, end: int, events: Events, event: int, reward: Numbers, after: Moments, rounding: float, before: Moments
+) -> None:
+    means, variances, doubts = before
     for cell in range(begin, end):
-        row, mean, variance, doubt = rows[cell], 0.0, 0.0, 0.0
-        if row != NONE:
-            for entry in range(first[row], first[row + 1]):
-                paid, to = reward[entry if by_entry else row], cell * shifts + target[entry]
-                mean += probability[entry] * (paid + after.mean[to])
-            for entry in range(first[row], first[row + 1]):
-                paid, to = reward[entry if by_entry else row], cell * shifts + target[entry]
-                surprise, error = paid + after.mean[to] - mean, rounding * (abs(paid) + abs(after.mean[to]))
-                variance += probability[entry] * (surprise * surprise + after.variance[to])
-                doubt += probability[entry] * (error * error + after.doubt[to])
-        before.mean[cell], before.variance[cell], before.doubt[cell] = mean, variance, doubt
+        row, base = locate(events, event, cell)
+        means[cell], variances[cell], doubts[cell] = _row_back(
+            events.outcomes.moves, reward, row, base, after, rounding
+        )

@@ -4,16 +4,18 @@ Each episode has its own random stream, and each draw inverts a cumulative distr
 its seed alone: not on the other episodes, the threads, or whether a guide table shortens the search.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpcli.linalg.arrays import NONE, Indices, Mask, Numbers
+from mdpcli.linalg.arrays import NONE, Indices, Mask, Numbers, indices, offsets
 from mdpcli.linalg.matrix import Sparse
+from mdpcli.model.outcomes import Draws, Outcomes, joined
 from mdpcli.runtime.jit import kernel
 
 LANES = 512  # Episodes that take each part of a step together, so that one works while another waits for memory.
 WORD = 2**64 - 1
+NO_OUTCOMES = Outcomes(Sparse(indices([0]), np.empty(0, np.int64), np.empty(0)), np.empty(0))
 
 
 class Categorical(NamedTuple):
@@ -39,14 +41,49 @@ class Choices(NamedTuple):
 
 
 class Events(NamedTuple):
-    """The stages, end to end. An outcome's target is how far it moves the cell."""
+    """The draws that follow the action, end to end. Each has its run of rows, of axes read, and of axes carried."""
 
     outcomes: Categorical
+    entry: Indices  # Empty if there are no draws.
+    then: Indices
+    depth: int  # The most draws that a step passes through.
     first_row: Indices
     first_axis: Indices
     axis_stride: Indices
     axis_size: Indices
+    first_carried: Indices
+    carried_stride: Indices
+    first_offset: Indices  # For each carried axis.
+    offset: Indices
     cell_state: Indices  # Empty when every cell is a state.
+
+    @classmethod
+    def of(cls, draws: Draws) -> "Events":
+        def numbers(items: Any) -> Indices:
+            return np.array(items, np.int64)
+
+        later, depth = draws.later, 0
+        entry = np.empty(0, np.int32) if draws.entry is None or not later else draws.entry.astype(np.int32, copy=False)
+        heads = set(np.flatnonzero(np.bincount(entry + 1)[1:]).tolist())
+        while heads:
+            heads, depth = {later[head].then for head in heads} - {-1}, depth + 1
+        moves, reward = joined([NO_OUTCOMES, *(draw.outcomes for draw in later)])
+        carried = [axis for draw in later for axis in draw.carried]
+        return cls(
+            Categorical(moves._replace(target=moves.target.astype(np.int64, copy=False)), reward),
+            entry,
+            numbers([draw.then for draw in later]),
+            depth,
+            offsets([draw.outcomes.moves.row_count for draw in later]),
+            offsets([len(draw.sizes) for draw in later]),
+            numbers([stride for draw in later for stride in draw.strides]),
+            numbers([size for draw in later for size in draw.sizes]),
+            offsets([len(draw.carried) for draw in later]),
+            numbers([stride for stride, _ in carried]),
+            numbers(offsets([len(own) for _, own in carried])),
+            np.concatenate([numbers([]), *(numbers(own) for _, own in carried)]),
+            indices([]) if draws.cell_state is None else draws.cell_state,
+        )
 
 
 class Episodes(NamedTuple):
@@ -65,6 +102,8 @@ class Lanes(NamedTuple):
     row: Indices
     entry: Indices
     reward: Numbers
+    cell: Indices
+    event: Indices  # The draw that is next, or -1.
 
 
 class History(NamedTuple):
@@ -126,33 +165,47 @@ def choose(choices: Choices, step: int, ends: Mask, streams: Indices, states: In
 
 
 @kernel
-def move(actions: Categorical, streams: Indices, states: Indices, now: Lanes) -> None:
-    chances, rows, entries, rewards = now
+def move(actions: Categorical, streams: Indices, targets: Indices, now: Lanes) -> None:
+    chances, rows, entries, rewards, _, _ = now
     draw(actions, streams, chances, rows, entries)
     payers = entries if len(actions.reward) == len(actions.moves.target) else rows
-    for lane in range(len(states)):
+    for lane in range(len(streams)):
         if rows[lane] != NONE:
-            states[lane], rewards[lane] = actions.moves.target[entries[lane]], actions.reward[payers[lane]]
+            targets[lane], rewards[lane] = actions.moves.target[entries[lane]], actions.reward[payers[lane]]
 
 
 @kernel
-def pass_stages(events: Events, streams: Indices, cells: Indices, now: Lanes) -> None:
-    """Carry the cells that the moves led to on to states."""
-    chances, rows, entries, rewards = now
-    for stage in range(len(events.first_row)):
-        for lane in range(len(cells)):
-            row = 0
-            for axis in range(events.first_axis[stage], events.first_axis[stage + 1]):
-                row = row * events.axis_size[axis] + cells[lane] // events.axis_stride[axis] % events.axis_size[axis]
-            entries[lane] = NONE if rows[lane] == NONE else events.first_row[stage] + row
+def locate(events: Events, event: int, cell: int) -> tuple[int, int]:
+    """The row that a draw has at a cell, and what the carried axes add to its targets."""
+    row = base = 0
+    for axis in range(events.first_axis[event], events.first_axis[event + 1]):
+        row = row * events.axis_size[axis] + cell // events.axis_stride[axis] % events.axis_size[axis]
+    for axis in range(events.first_carried[event], events.first_carried[event + 1]):
+        first, size = events.first_offset[axis], events.first_offset[axis + 1] - events.first_offset[axis]
+        base += events.offset[first + cell // events.carried_stride[axis] % size]
+    return events.first_row[event] + row, base
+
+
+@kernel
+def pass_events(events: Events, streams: Indices, states: Indices, now: Lanes) -> None:
+    """Carry the cells that the moves led to on to states. Every lane spends as many chances, whatever its path."""
+    chances, rows, entries, rewards, cells, ahead = now
+    for lane in range(len(states)):
+        ahead[lane] = events.entry[rows[lane]] if events.depth and rows[lane] != NONE else -1
+    for _ in range(events.depth):
+        for lane in range(len(states)):
+            entries[lane] = NONE
+            if ahead[lane] >= 0:
+                entries[lane], cells[lane] = locate(events, ahead[lane], cells[lane])
         draw(events.outcomes, streams, chances, entries, entries)
-        for lane in range(len(cells)):
-            if rows[lane] != NONE:
+        for lane in range(len(states)):
+            if ahead[lane] >= 0:
                 cells[lane] += events.outcomes.moves.target[entries[lane]]
                 rewards[lane] += events.outcomes.reward[entries[lane]]
-    for lane in range(len(cells) if len(events.cell_state) else 0):
+                ahead[lane] = events.then[ahead[lane]]
+    for lane in range(len(states)):
         if rows[lane] != NONE:
-            cells[lane] = events.cell_state[cells[lane]]
+            states[lane] = events.cell_state[cells[lane]] if len(events.cell_state) else cells[lane]
 
 
 @kernel
@@ -169,7 +222,8 @@ def play(
     log: History,
 ) -> None:
     """Advance these episodes by one step for each of `discounts`, or until they end."""
-    now = Lanes(scratch.chance[begin:], scratch.row[begin:], scratch.entry[begin:], scratch.reward[begin:])
+    chance, row, entry, reward, cell, event = scratch
+    now = Lanes(chance[begin:], row[begin:], entry[begin:], reward[begin:], cell[begin:], event[begin:])
     for low in range(begin, end, LANES):
         high = min(low + LANES, end)
         streams, states = episodes.stream[low:high], episodes.state[low:high]
@@ -177,8 +231,11 @@ def play(
         for step in range(len(discounts)):
             if not choose(choices, step, ends, streams, states, now):
                 break
-            move(actions, streams, states, now)
-            pass_stages(events, streams, states, now)
+            if events.depth or len(events.cell_state):
+                move(actions, streams, now.cell, now)
+                pass_events(events, streams, states, now)
+            else:
+                move(actions, streams, states, now)
             discount = discounts[step]
             for lane in range(len(states)):
                 if now.row[lane] != NONE:

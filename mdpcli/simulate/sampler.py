@@ -6,10 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdpcli.linalg.arrays import INDEX, Indices, Numbers, indices, offsets
+from mdpcli.linalg.arrays import INDEX, Indices, Numbers, indices, look_up
 from mdpcli.linalg.matrix import Sparse
-from mdpcli.model import Deterministic, Model, Policy, Schedule, Start, Stochastic
-from mdpcli.model.outcomes import Draws, joined
+from mdpcli.model import Dynamics, Model, Policy, Schedule, Start, Stationary, Stochastic
 from mdpcli.runtime import progress
 from mdpcli.simulate.playing import Categorical, Choices, Episodes, Events, History, Lanes, fill_guide, play
 
@@ -21,18 +20,41 @@ WIDEST_SPREAD = 8
 NO_INDICES, NO_NUMBERS = indices([]), np.empty(0)
 NO_HISTORY = History(NO_INDICES, NO_INDICES, NO_NUMBERS)
 NO_DRAW = Categorical(Sparse(indices([0]), NO_INDICES, NO_NUMBERS))
-NO_SHIFTS = Sparse(indices([0]), np.empty(0, np.int64), NO_NUMBERS)
+
+
+class _Tables:
+    """What the steps of listed dynamics are drawn from, with a policy among their rows."""
+
+    def __init__(self, listed: Dynamics, choices: Choices) -> None:
+        draws, self.pairs, self.choices, self.played = listed.draws(), listed.pairs, choices, 0
+        self.actions, self.events = Categorical(draws.moves, draws.reward), Events.of(draws)
+
+    @classmethod
+    def of(cls, model: Model, policy: Stationary) -> _Tables:
+        listed = model.dynamics.keeping(pairs := policy.pairs)
+        if isinstance(policy, Stochastic):
+            return cls(listed, Choices(NO_INDICES, 0, Categorical(policy.choices)))
+        return cls(listed, Choices(pairs.first_of_each_state(), 0, NO_DRAW))
+
+    def prepare(self, steps: int) -> int:
+        """Add the guide tables that all steps so far pay for, and return the work of these."""
+        self.played += steps
+        self.choices = self.choices._replace(mixed=_guided(self.choices.mixed, self.played))
+        self.actions = _guided(self.actions, self.played)
+        self.events = self.events._replace(outcomes=_guided(self.events.outcomes, self.played))
+        tables = [self.choices.mixed, self.actions, *[self.events.outcomes] * self.events.depth]
+        return steps * sum(WORK_PER_DRAW + _search_length(table) for table in tables)
 
 
 class Sampler:
     def __init__(self, model: Model, policy: Policy, start: Start, seed: int, max_steps: int) -> None:
         self.model, self.policy, self.start, self.seed, self.max_steps = model, policy, start, seed, max_steps
-        draws, self.mixed = model.dynamics.draws(), NO_DRAW
-        self.actions, self.events = Categorical(draws.moves, draws.reward), _events(draws)
-        if isinstance(policy, Stochastic):
-            self.mixed = Categorical(Sparse(model.rows.first_row, model.row_action, model.row_weights(policy)))
-        self.rows = model.rows_taken(policy.actions) if isinstance(policy, Deterministic) else NO_INDICES
         self.schedule = policy.table() if isinstance(policy, Schedule) else NO_INDICES
+        self.fixed: _Tables | None = None  # If one set of tables serves every step.
+        if not (isinstance(policy, Schedule) or model.dynamics.varies):
+            self.fixed = _Tables.of(model, policy)
+        elif model.has_few_pairs and not model.dynamics.varies:
+            self.fixed = _Tables(model.among(indices(np.arange(len(model.states)))), Choices(NO_INDICES, 0, NO_DRAW))
 
     def sample(self, count: int) -> tuple[Numbers, Indices, Indices]:
         """The return, length and last state of each episode."""
@@ -47,7 +69,7 @@ class Sampler:
         return returns, episodes.length, episodes.state
 
     def replay(self, count: int, steps: int) -> list[tuple[Indices, Indices, Numbers]]:
-        """The states, rows and rewards of the first `steps` steps of the first `count` episodes."""
+        """The states, actions and rewards of the first `steps` steps of the first `count` episodes."""
         episodes = self.begin(count)
         stretches = [[History(NO_INDICES, indices([start]), NO_NUMBERS)] for start in episodes.state]
         for playing, log in self._advance(episodes, steps, logged=True):
@@ -66,46 +88,43 @@ class Sampler:
         return Episodes(streams, states, np.zeros(count), np.zeros(count, np.int64))
 
     def _advance(self, episodes: Episodes, steps: int, logged: bool) -> Iterator[tuple[Indices, History]]:
-        """Play in stretches that double in length, as most episodes may end long before `steps`."""
+        """Play in stretches that double in length, as most episodes may end long before `steps`.
+
+        A history that it yields has actions in place of rows.
+        """
         ends, gamma = self.model.ends, float(self.model.criterion.gamma)
-        playing, step, played = indices(np.flatnonzero(~ends[episodes.state])), 0, 0
+        playing, step = indices(np.flatnonzero(~ends[episodes.state])), 0
         count = len(episodes.state)
-        scratch = Lanes(np.empty(count), np.empty(count, INDEX), np.empty(count, INDEX), np.empty(count))
+        scratch = Lanes(*(np.empty(count, kind) for kind in (float, INDEX, INDEX, float, np.int64, np.int64)))
         while len(playing) and step < steps:
             widest = max(len(playing), len(ends) if isinstance(self.policy, Schedule) else 0)
             length = min(max(step, FIRST_STRETCH), max(STEPS_PER_CALL // widest, 1), steps - step)
-            size = len(playing) * length
-            played += size
-            work = size * self._prepare(played)
+            tables, length = self._tables(step, length)
+            work = tables.prepare(size := len(playing) * length)
             log = History(np.empty(size, INDEX), np.empty(size, INDEX), np.empty(size)) if logged else NO_HISTORY
             discounts = gamma ** np.arange(step, step + length)
-            tables = self._choices(step, length), self.actions, self.events, ends
+            drawn = tables.choices, tables.actions, tables.events, ends
             lanes = Episodes(*(column[playing] for column in episodes)) if len(playing) < count else episodes
-            play.over(len(playing), lanes, discounts, *tables, scratch, log, work=work)
+            play.over(len(playing), lanes, discounts, *drawn, scratch, log, work=work)
             if lanes is not episodes:
                 for column, advanced in zip(episodes, lanes, strict=True):
                     column[playing] = advanced
-            yield playing, log
+            yield playing, log._replace(row=look_up(tables.pairs.row_action, log.row))
             step += length
             playing = playing[~ends[episodes.state[playing]]]
             progress.report("sampling", 1 - len(playing) / count * (1 - step / steps))
 
-    def _prepare(self, draws: int) -> int:
-        """Add the guide tables that this many draws pay for, and return the work of one step."""
-        self.mixed, self.actions = _guided(self.mixed, draws), _guided(self.actions, draws)
-        self.events = self.events._replace(outcomes=_guided(self.events.outcomes, draws))
-        tables = [self.mixed, self.actions, *[self.events.outcomes] * len(self.events.first_row)]
-        return sum(WORK_PER_DRAW + _search_length(table) for table in tables)
-
-    def _choices(self, step: int, length: int) -> Choices:
-        if isinstance(self.policy, Deterministic):
-            return Choices(self.rows, 0, NO_DRAW)
+    def _tables(self, step: int, most: int) -> tuple[_Tables, int]:
+        """Those from this step on, and for how many of the `most` steps they hold."""
+        model, plan = self.model, self.schedule[step : step + most]
+        if self.fixed is None:
+            policy = model.deterministic(plan[0]) if isinstance(self.policy, Schedule) else self.policy
+            alike = 1 if model.dynamics.varies else np.append((plan == plan[0]).all(axis=1), False).argmin()
+            return _Tables.of(*model.playing(policy, step)), int(alike)
         if isinstance(self.policy, Schedule):
-            rows = self.model.rows.find(
-                np.tile(np.arange(len(self.model.states)), length), self.schedule[step : step + length].ravel()
-            )
-            return Choices(rows, len(self.model.states), NO_DRAW)
-        return Choices(NO_INDICES, 0, self.mixed)
+            rows = self.fixed.pairs.find(np.tile(np.arange(len(model.states)), most), plan.ravel())
+            self.fixed.choices = Choices(rows, len(model.states), NO_DRAW)
+        return self.fixed, most
 
 
 def _search_length(table: Categorical) -> int:
@@ -123,15 +142,3 @@ def _guided(table: Categorical, draws: int) -> Categorical:
     table = table._replace(spread=spread, slot_entry=np.empty(slots, INDEX), slot_below=np.empty(slots))
     fill_guide.over(table.moves.row_count, table, work=slots)
     return table
-
-
-def _events(draws: Draws) -> Events:
-    outcomes = [draw.outcomes for draw in draws.later]
-    return Events(
-        Categorical(*joined(outcomes)) if outcomes else Categorical(NO_SHIFTS),
-        first_row=offsets([moves.row_count for moves, _ in outcomes])[:-1],
-        first_axis=offsets([len(draw.sizes) for draw in draws.later]),
-        axis_stride=np.array([stride for draw in draws.later for stride in draw.strides], np.int64),
-        axis_size=np.array([size for draw in draws.later for size in draw.sizes], np.int64),
-        cell_state=NO_INDICES if draws.cell_state is None else draws.cell_state,
-    )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpcli.diagnostics import MdpError
+from mdpcli.graph.pairs import Choice
 from mdpcli.linalg.allowance import Allowance, AllowanceSpent
 from mdpcli.linalg.arrays import Bounded, Indices, Mask, Numbers, mask_of
 from mdpcli.model import Model, Policy, Schedule
@@ -19,10 +20,10 @@ from mdpcli.solvers.criteria.discounted import solve_discounted
 from mdpcli.solvers.criteria.horizon import Induction
 from mdpcli.solvers.criteria.total import solve_total
 from mdpcli.solvers.fallback import in_doubles_or_fractions
-from mdpcli.solvers.problem import Problem, final_rewards
+from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.quickest import is_timed_by_its_rewards, quickest_policy
 from mdpcli.solvers.settings import FULL_PRECISION, Log, NotCertified, Settings, Solution, Undefined
-from mdpcli.solvers.ties import Ties, action_values, ties_by_bias, ties_by_value
+from mdpcli.solvers.ties import Residuals, Ties, action_values, taken_by, ties_by_bias, ties_by_value
 
 TIE_ALLOWANCE, BIAS_ALLOWANCE = 0.05, 0.5  # The shares of the usual arithmetic in Fractions that these are worth.
 MOST_DEVIATIONS = 8  # Rows in doubt that are worth an evaluation each.
@@ -34,7 +35,7 @@ NO_HELP = NotCertified, AllowanceSpent, Undefined, MdpError, OverflowError
 class Attained(NamedTuple):
     """A policy, with errors that also cover its values."""
 
-    policy: Indices
+    choice: Choice | None  # A given one may have none.
     errors: Numbers
     bound: float
 
@@ -47,13 +48,13 @@ class Answer:
     ) -> None:
         self.model, self.settings, self.given = model, settings, given
         self.criterion = model.criterion.name
-        solved = Problem.of(model if given is None or isinstance(given, Schedule) else model.under(given))
-        self.problem = solved if given is None else Problem.of(model)
+        self.problem = Problem.of(model)
         if model.criterion.horizon is not None:
-            plan = (lambda: map(model.rows_taken, given.backward())) if isinstance(given, Schedule) else None
-            self.induction = Induction(solved, model.criterion.horizon, final_rewards(model), settings, plan)
+            self.induction = Induction(model, settings, given)
             self.found = self.induction.solve(log)
-        elif model.criterion.average:
+            return
+        solved = self.problem if given is None else Problem.of(model.under(given))
+        if model.criterion.average:
             self.found = solve_average(solved, settings, log)
         else:
             self.found = (solve_total if solved.gamma == 1 else solve_discounted)(solved, settings, log, start)
@@ -62,33 +63,37 @@ class Answer:
     @np.errstate(all="ignore")
     def attained(self) -> Attained:
         """A total's policy is chosen last, to be quick. Ties that the solution does not vouch for are evaluated."""
-        found = self.found
+        found, problem = self.found, self.problem
         if self.criterion != "total" or self.given is not None:
-            return Attained(found.policy, found.errors, found.bound)
-        proven = found.tight if len(found.tight) else mask_of(found.policy, len(self.problem.reward))
-        if is_timed_by_its_rewards(self.problem, found.errors):
-            return Attained(self.problem.pairs.first_marked(proven), found.errors, found.bound)
-        policy = self._quickest(proven | self._settled.optimal & ~found.infinite[self.problem.pairs.row_state])
-        if not (mask_of(policy, len(proven)) & ~proven).any():
-            return Attained(policy, found.errors, found.bound)
+            return Attained(found.choice, found.errors, found.bound)
+        proven = found.tight if len(found.tight) else taken_by(found.choice, problem.pairs)
+        if is_timed_by_its_rewards(problem, found.errors):
+            return Attained(problem.choosing(problem.pairs.first_marked(proven)), found.errors, found.bound)
+        choice = self._quickest(proven | self._all_settled.optimal & ~found.infinite[problem.pairs.row_state])
+        if not (mask_of(choice.rows, len(proven)) & ~proven).any():
+            return Attained(choice, found.errors, found.bound)
         with suppress(*NO_HELP):
             settings = self.settings.aside()._replace(closer=found.bound)
-            earned = solve_total(self.problem.flat.following(policy), settings, Log())
+            earned = solve_total(problem.flat.following(choice.rows), settings, Log())
             gaps = np.where(earned.values == found.values, 0, np.abs(earned.values - found.values)).astype(float)
             errors = np.maximum(found.errors, gaps + earned.errors)
             if (bound := settings.bound(found.values, errors) if errors.any() else 0.0) <= settings.tolerance:
-                return Attained(policy, errors, bound)
-        return Attained(found.policy if len(found.policy) else self._quickest(proven), found.errors, found.bound)
+                return Attained(choice, errors, bound)
+        return Attained(found.choice or self._quickest(proven), found.errors, found.bound)
 
     @cached_property
     def policy(self) -> Policy:
         if self.given is not None:
             return self.given
-        first, pairs = self.model.policy_taking(self.attained.policy), self.model.rows
+        first = self.model.deterministic(self._best_actions)
         if self.criterion != "finite-horizon":
             return first
-        induction = self.induction
-        return Schedule(first, induction.steps, lambda: (pairs.actions_of(step.policy) for step in induction.backups()))
+        return Schedule(first, self.induction.steps, self.induction.actions)
+
+    @property
+    def _best_actions(self) -> Indices:
+        assert self.attained.choice is not None
+        return self.attained.choice.actions
 
     @cached_property
     def bias(self) -> Bounded | None:
@@ -125,63 +130,79 @@ class Answer:
             raise NotCertified(np.inf if self.bias is None else width(self.bias))
         return self.bias
 
-    @cached_property
-    def q(self) -> Bounded:
-        q = action_values(self.problem, self.ahead)
+    def q(self, listed: Problem) -> Bounded:
+        """Of the rows of the `problem`, or of some of them."""
+        q = action_values(listed, self.ahead)
         if self.criterion != "average":
             return q
-        state = self.problem.pairs.row_state
+        state = listed.pairs.row_state
         return Bounded(q.values - self.found.values[state], q.errors + self.found.errors[state])
 
-    def ties(self, states: Indices | None = None) -> Ties:
-        """Solved further if some action of these states, by default of any, is in doubt."""
-        ties, state = self._first_ties, self.problem.pairs.row_state
-
-        def in_doubt(ties: Ties) -> Indices:
-            rows = np.flatnonzero(ties.in_doubt)
-            return rows if states is None else rows[np.isin(state[rows], states)]
-
+    def ties(self, listed: Problem, deviations: int = MOST_DEVIATIONS) -> Ties:
+        """Solved further only if one of these rows is in doubt, and if at most `deviations` stay so, evaluated."""
         if self.given is not None:  # No other action is claimed to attain the values.
+            ties = self._first_ties(listed)
             return Ties(ties.optimal | ties.in_doubt, np.zeros_like(ties.optimal))
-        ties = (self._settled if len(in_doubt(ties)) else ties).including(self.attained.policy)
+        ties, pairs = self._all_settled if listed is self.problem else self._settled(listed), listed.pairs
+        ties = ties.including(taken_by(self.attained.choice, pairs))
         # A gain alone cannot tell the actions of a state that is seldom visited.
-        if len(rows := in_doubt(ties)) <= MOST_DEVIATIONS and (self.criterion in FADING or self.has_bias):
+        if 0 < len(rows := np.flatnonzero(ties.in_doubt)) <= deviations and (self.criterion in FADING or self.has_bias):
             for row in rows:
                 with suppress(*NO_HELP):
-                    ties.optimal[row], ties.in_doubt[row] = self._loses_little(row), False
+                    loses_little = self._loses_little(pairs.row_state[row], pairs.row_action[row])
+                    ties.optimal[row], ties.in_doubt[row] = loses_little, False
         return ties
 
-    @cached_property
     @np.errstate(all="ignore")
-    def _first_ties(self) -> Ties:
-        found = self.found if self.given is None else Solution(*self.found[:4])
+    def _first_ties(self, listed: Problem) -> Ties:
+        found, pairs = self.found if self.given is None else Solution(*self.found[:4]), listed.pairs
+        if len(found.tight) and listed is not self.problem:
+            found = found._replace(tight=found.tight[self.problem.pairs.find(pairs.row_state, pairs.row_action)])
         if self.criterion != "average":
-            return ties_by_value(self.problem, found, self.q, self.settings)
-        return ties_by_bias(self.problem, found, self.bias, self.settings)
+            return ties_by_value(listed, found, self.q(listed), self.settings, lambda: self._residuals)
+        return ties_by_bias(listed, found, self.bias, self.settings)
 
     @cached_property
-    def _settled(self) -> Ties:
+    def _residuals(self) -> Residuals:
+        step = self.problem.backup(self.found.values)
+        return Residuals(step.low, step.high, step.noise)
+
+    @cached_property
+    def _all_settled(self) -> Ties:
+        return self._settled(self.problem)
+
+    def _settled(self, listed: Problem) -> Ties:
         """By as close a solution as a tie needs, and then, in a small model, by Fractions."""
-        ties, problem, settings = self._first_ties, self.problem, self.settings.aside()
-        aim = max(settings.tolerance * problem.leak / 8, FULL_PRECISION)
-        could_be_closer = self.criterion in FADING and self.found.bound > 100 * FULL_PRECISION
-        if could_be_closer and ties.in_doubt.any():
-            with suppress(*NO_HELP), np.errstate(all="ignore"):
-                closer = Answer(self.model, settings._replace(closer=aim), Log(), None, self.found.values)
-                ties = ties.with_closer(closer._first_ties)
-        if ties.in_doubt.any() and strategy.is_small(problem) and not strategy.graph_is_dear(problem):
-            with suppress(*NO_HELP):
-                exact = Answer(self.model.in_fractions, settings, Log(Allowance(share=TIE_ALLOWANCE)), None)
-                ties = ties.with_closer(exact._first_ties)
+        ties = self._first_ties(listed)
+        for further in (lambda: self._closer, lambda: self._exact):
+            if ties.in_doubt.any() and (answer := further()):
+                with suppress(*NO_HELP):
+                    ties = ties.with_closer(answer._first_ties(answer.problem.among(listed.pairs)))
         return ties
 
+    @cached_property
+    def _closer(self) -> Answer | None:
+        settings = self.settings.aside()
+        aim = max(settings.tolerance * self.problem.leak / 8, FULL_PRECISION)
+        if self.criterion in FADING and self.found.bound > 100 * FULL_PRECISION:
+            with suppress(*NO_HELP), np.errstate(all="ignore"):
+                return Answer(self.model, settings._replace(closer=aim), Log(), None, self.found.values)
+        return None
+
+    @cached_property
+    def _exact(self) -> Answer | None:
+        if strategy.is_small(self.problem) and not strategy.graph_is_dear(self.problem):
+            with suppress(*NO_HELP):
+                return Answer(self.model.in_fractions, self.settings.aside(), Log(Allowance(share=TIE_ALLOWANCE)), None)
+        return None
+
     @np.errstate(all="ignore")
-    def _loses_little(self, row: int) -> bool:
-        """Evaluates the policy with this row at every visit. Raises NotCertified if the loss is near the tolerance."""
-        state, policy, settings = self.problem.pairs.row_state[row], self.attained.policy.copy(), self.settings.aside()
-        policy[state] = row
+    def _loses_little(self, state: int, action: int) -> bool:
+        """Evaluates the policy with this action at every visit. Raises NotCertified for a loss near the tolerance."""
+        actions, settings = self._best_actions.copy(), self.settings.aside()
+        actions[state] = action
         closer, log = settings._replace(closer=settings.tolerance / 8), Log(Allowance(share=TIE_ALLOWANCE))
-        deviating = self.model.policy_taking(policy)
+        deviating = self.model.deterministic(actions)
         earned = in_doubles_or_fractions(self.model, lambda used: Answer(used, closer, log, deviating).found)
         best, doubt = self.found.values[state], self.found.errors[state] + earned.errors[state]
         excess = best - earned.values[state] - settings.tolerance * max(abs(best), settings.floor)
@@ -189,12 +210,12 @@ class Answer:
             raise NotCertified
         return bool(excess <= 0)
 
-    def _quickest(self, tight: Mask) -> Indices:
+    def _quickest(self, tight: Mask) -> Choice:
         problem, rests = self.problem.flat, self.found.rests
         if rests is None:  # Only backward induction has its own policy, and that can only rest where it is.
-            loops = problem.graph.staying(np.arange(problem.size), mask_of(self.found.policy, len(tight)))
+            loops = problem.graph.staying(np.arange(problem.size), taken_by(self.found.choice, problem.pairs))
             rests = mask_of(problem.pairs.row_state[loops], problem.size)
-        return quickest_policy(problem, tight, rests, self.found.infinite)
+        return problem.choosing(quickest_policy(problem, tight, rests, self.found.infinite))
 
 
 def rounded(numbers: Bounded) -> Bounded:

@@ -29,7 +29,7 @@ def solve(model: Model, settings: Settings, given: Policy | None = None, trace: 
 
 def diagnose(model: Model) -> list[Diagnostic]:
     """Infinite and undefined totals, without solving where the graph can tell."""
-    if model.criterion.name != "total" or not model.dynamics.reward_size.any():
+    if model.criterion.name != "total" or not model.dynamics.largest_reward:
         return []
     try:
         with findings.refusing(model, settings := Settings()):

@@ -75,6 +75,14 @@ class Problem:
         acts = policy != NONE
         return type(self)(self.dynamics.under(policy[acts], offsets(acts)), self.gamma)
 
+    def choosing(self, policy: Indices) -> Choice:
+        return Choice.of_rows(self.pairs, policy)
+
+    def among(self, pairs: Pairs) -> Problem:
+        """The first step, listed for just these pairs."""
+        kept = self.dynamics.at(0).keeping(pairs)
+        return self if kept is self.dynamics else Problem(kept, self.gamma)
+
     def taking(self, choice: Choice) -> Self:
         """As `following`, without a need for rows."""
         if choice.has_rows:

@@ -51,6 +51,7 @@ def solve_state_by_state(
         errors = certificate.errors(propose, settings.aim / 2, hurry) + summing_error
         if (bound := settings.bound(values, errors)) <= settings.tolerance:
             return Solution(values, errors, bound, method.name, tight=certificate.tight)
+        log.reached(bound)
         if otherwise and bound == np.inf:
             if found := otherwise(values):
                 return found

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic
-from mdpcli.linalg.arrays import Bounded, Indices, Mask, Numbers, mask_of
+from mdpcli.graph.pairs import Pairs
+from mdpcli.linalg.arrays import Bounded, Indices, Mask, Numbers
 from mdpcli.model import Model, Policy
 from mdpcli.solvers import findings
-from mdpcli.solvers.answer import Answer, rounded
+from mdpcli.solvers.answer import MOST_DEVIATIONS, Answer, rounded
 from mdpcli.solvers.settings import Iterate
-from mdpcli.solvers.ties import Ties
+from mdpcli.solvers.ties import Ties, taken_by
+
+
+class BestPairs(NamedTuple):
+    """Tables with just the pairs that are optimal, and with those that are in doubt."""
+
+    optimal: Pairs
+    in_doubt: Pairs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,14 +98,25 @@ class Result:
         """The rows that tie for best, and are proven to lose less than the tolerance if taken at every visit."""
         return self._ties.optimal
 
-    def optimal_in(self, states: Indices) -> Mask:
-        """`optimal`, but for the rows of other states it may leave out a tie, which can save a further solve."""
-        return self.answer.ties(states).optimal
-
     @property
     def in_doubt(self) -> Mask:
         """The rows that could be proven neither optimal nor worse than the best."""
         return self._ties.in_doubt
+
+    def best_in(self, states: Indices) -> BestPairs:
+        """`optimal` and `in_doubt` for some states, whose pairs are listed a piece at a time."""
+        model, found = self.model, list[list[Indices]]()
+        for piece in (pieces := model.pieces(states)):
+            pairs = model.pairs_of(piece)
+            ties = self.answer.ties(self.answer.problem.among(pairs), MOST_DEVIATIONS // len(pieces))
+            found.append([column[marked] for marked in ties for column in (pairs.row_state, pairs.row_action)])
+        columns = list(map(np.concatenate, zip(*found, strict=True)))
+        return BestPairs(Pairs.listing(len(model.states), *columns[:2]), Pairs.listing(len(model.states), *columns[2:]))
+
+    def q_of(self, pairs: Pairs) -> Bounded:
+        """`q` and `q_errors` for a table of some pairs, such as `model.pairs_of(states)`."""
+        with findings.refusing(self.model, self.answer.settings, "q"):
+            return self._as_written(self.answer.q(self.answer.problem.among(pairs)))
 
     @property
     def bias(self) -> Numbers | None:
@@ -114,10 +133,10 @@ class Result:
 
     @cached_property
     def trace(self) -> tuple[Iterate, ...]:
-        """Without rows, unless they were chosen."""
+        """Without a choice, unless one was made."""
         return tuple(
-            Iterate(number, self._as_written(Bounded(values, np.zeros(1))).values, rows if self.is_optimal else None)
-            for number, values, rows in self.iterates
+            Iterate(number, self._as_written(Bounded(values, np.zeros(1))).values, choice if self.is_optimal else None)
+            for number, values, choice in self.iterates
         )
 
     @cached_property
@@ -126,7 +145,7 @@ class Result:
         answer, model = self.answer, self.model
         found = [findings.infinite_value(model, cycle) for cycle in answer.found.cycles]
         if answer.criterion == "total" and self.is_optimal:
-            taken = mask_of(answer.attained.policy, model.rows.row_count)
+            taken = taken_by(answer.attained.choice, model.rows)
             endless = ~answer.problem.flat.graph.search_back(model.ends | answer.found.infinite, taken).reached
             found += [findings.endless_policy(model, endless)] if endless.any() else []
         return model.origin.heeded(found)
@@ -137,7 +156,7 @@ class Result:
 
     @cached_property
     def _ties(self) -> Ties:
-        return self.answer.ties()
+        return self.answer.ties(self.answer.problem.among(self.model.rows))
 
     @cached_property
     def _values(self) -> Bounded:
@@ -145,8 +164,7 @@ class Result:
 
     @cached_property
     def _q(self) -> Bounded:
-        with findings.refusing(self.model, self.answer.settings, "q"):
-            return self._as_written(self.answer.q)
+        return self.q_of(self.model.rows)
 
     def _as_written(self, rewards: Bounded) -> Bounded:
         """The one place where rewards become costs again. Never -0."""

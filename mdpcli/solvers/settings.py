@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from mdpcli.graph.pairs import Choice
 from mdpcli.linalg.allowance import Allowance
-from mdpcli.linalg.arrays import INDEX, Bounded, Indices, Mask, Numbers
+from mdpcli.linalg.arrays import Bounded, Indices, Mask, Numbers
 from mdpcli.runtime import progress
 
 FULL_PRECISION = 1e-14  # About the least residual that doubles reach, as a share of the value.
 TRACED_SWEEPS = 1000
 TRACED_VALUES = 10_000_000
-NO_ROWS, NO_MARKS = np.zeros(0, INDEX), np.zeros(0, bool)
+NO_MARKS = np.zeros(0, bool)
 
 
 class Settings(NamedTuple):
@@ -51,11 +52,11 @@ class Settings(NamedTuple):
 
 
 class Iterate(NamedTuple):
-    """The values after `number` sweeps or improvements, and the rows that gave them."""
+    """The values after `number` sweeps or improvements, and the choice that gave them."""
 
     number: int
     values: Numbers
-    rows: Any  # None in the trace of an evaluation.
+    choice: Choice | None  # None in the trace of an evaluation.
 
 
 @dataclass
@@ -64,18 +65,24 @@ class Log:
     tracing: bool = False
     iterations: int = 0
     trace: list[Iterate] = field(default_factory=list)
+    bound: float = np.inf  # The closest so far, for whoever watches.
 
     def aside(self) -> Log:
         """For a question on the way, which leaves no record here."""
-        return Log(self.allowance)
+        return Log(self.allowance, bound=self.bound)
 
-    def record(self, values: Numbers | None = None, policy: Indices | None = None) -> None:
+    def record(self, values: Numbers | None = None, choice: Choice | None = None) -> None:
         """Count an iteration. A long trace keeps its first iterates and its last."""
         self.iterations += 1
-        progress.report("solving")
-        if self.tracing and values is not None and policy is not None:
+        self.reached(self.bound)
+        if self.tracing and values is not None and choice is not None:
             self.trace[max(3, min(TRACED_SWEEPS, TRACED_VALUES // len(values))) :] = []
-            self.trace.append(Iterate(self.iterations, values.copy(), policy))
+            self.trace.append(Iterate(self.iterations, values.copy(), choice))
+
+    def reached(self, bound: float) -> None:
+        """Report a bound on the scale of the tolerance. Its two digits are rounded up."""
+        self.bound = min(self.bound, bound)
+        progress.report(f"solving, error at most {1.05 * self.bound:.1e}" if self.bound < np.inf else "solving")
 
     def end_trace(self) -> None:
         """What follows are corrections, not values."""
@@ -91,13 +98,13 @@ class Cycle(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """Proven values of a problem. It has a `policy` that attains them, or `tight` rows to make one of, or both."""
+    """Proven values of a problem. It has a `choice` that attains them, or `tight` rows to make one of, or both."""
 
     values: Numbers
     errors: Numbers
     bound: float
     method: str
-    policy: Indices = NO_ROWS
+    choice: Choice | None = None
     tight: Mask = NO_MARKS  # Any policy of these rows attains the values, if it ends or comes to rest.
     rests: Mask | None = None  # Without a discount: the states where staying for ever attains them.
     cycles: tuple[Cycle, ...] = ()

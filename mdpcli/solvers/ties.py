@@ -1,16 +1,19 @@
 """Action values, and which actions may be called optimal.
 
 An action is optimal if the bounds cannot tell it from the best, and taking it at every visit to its state is proven
-to lose less than the tolerance there. One that meets only the first is in doubt.
+to lose less than the tolerance there. One that meets only the first is in doubt. A problem here is listed, and may
+have rows for only some states. A solution's `tight` marks are for those rows.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.linalg.arrays import Bounded, Indices, Mask, Numbers, mask_of
+from mdpcli.graph.pairs import Choice, Pairs
+from mdpcli.linalg.arrays import Bounded, Indices, Mask, Numbers
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.settings import Settings, Solution
 
@@ -23,10 +26,21 @@ class Ties(NamedTuple):
         """With those in doubt settled, where a closer solution does."""
         return Ties(self.optimal | self.in_doubt & closer.optimal, self.in_doubt & closer.in_doubt)
 
-    def including(self, rows: Indices) -> Ties:
-        """Those of a policy that attains the values."""
-        taken = mask_of(rows, len(self.optimal))
+    def including(self, taken: Mask) -> Ties:
+        """The rows of a policy that attains the values."""
         return Ties(self.optimal | taken, self.in_doubt & ~taken)
+
+
+class Residuals(NamedTuple):
+    """Of a backup of the solution, over all states."""
+
+    low: float
+    high: float
+    noise: float
+
+
+def taken_by(choice: Choice | None, pairs: Pairs) -> Mask:
+    return np.zeros(pairs.row_count, bool) if choice is None else pairs.row_action == choice.actions[pairs.row_state]
 
 
 def action_values(problem: Problem, ahead: Bounded) -> Bounded:
@@ -42,19 +56,21 @@ def action_values(problem: Problem, ahead: Bounded) -> Bounded:
     return Bounded(q, problem.q_error(finite, ahead.errors))
 
 
-def ties_by_value(problem: Problem, found: Solution, q: Bounded, settings: Settings) -> Ties:
+def ties_by_value(
+    problem: Problem, found: Solution, q: Bounded, settings: Settings, residuals: Callable[[], Residuals]
+) -> Ties:
     """Under any criterion but the average."""
     possible = _near_best(problem, q, Bounded(found.values, found.errors))
     if problem.is_exact:
         return Ties(possible, np.zeros_like(possible))
-    optimal = mask_of(found.policy, len(possible))
+    optimal = taken_by(found.choice, problem.pairs)
     if len(found.tight):
         optimal |= found.tight & possible
     if len(rows := np.flatnonzero(possible & ~optimal)):
         state = problem.pairs.row_state[rows]
         values, errors = found.values[state], found.errors[state]
         allowed = settings.tolerance * np.maximum(np.abs(values) - errors, settings.floor)
-        optimal[rows] = np.isinf(values) | (_most_lost(problem, found, q, rows) <= allowed)
+        optimal[rows] = np.isinf(values) | (_most_lost(problem, found, q, rows, residuals) <= allowed)
     return Ties(optimal, possible & ~optimal)
 
 
@@ -65,7 +81,9 @@ def ties_by_bias(problem: Problem, found: Solution, bias: Bounded | None, settin
     proven bias, the relative values will do.
     """
     state, gain = problem.pairs.row_state, Bounded(found.values, found.errors)
-    possible = _near_best(problem, action_values(problem.without_reward(), gain), gain)
+    possible = np.ones(len(state), bool)
+    if gain.values.min() < gain.values.max():
+        possible = _near_best(problem, action_values(problem.without_reward(), gain), gain)
     if bias is not None:
         q, q_errors = action_values(problem, bias)
         possible &= _near_best(problem, Bounded(q - gain.values[state], q_errors + gain.errors[state]), bias)
@@ -73,12 +91,14 @@ def ties_by_bias(problem: Problem, found: Solution, bias: Bounded | None, settin
     if not problem.is_exact and (relative := found.relative if bias is None else bias.values) is not None:
         error = problem.dynamics.rounding * problem.dynamics.reward_size
         earned = problem.advantages(relative, error) - error
-        least = gain.values + gain.errors - settings.tolerance * settings.scale(gain.values)
-        optimal = possible & (earned >= least[state]) & (found.tight if len(found.tight) else True)
+        least = gain.values[state] + gain.errors[state] - settings.tolerance * settings.scale(gain.values[state])
+        optimal = possible & (earned >= least) & (found.tight if len(found.tight) else True)
     return Ties(optimal, possible & ~optimal)
 
 
-def _most_lost(problem: Problem, found: Solution, q: Bounded, rows: Indices) -> Numbers:
+def _most_lost(
+    problem: Problem, found: Solution, q: Bounded, rows: Indices, residuals: Callable[[], Residuals]
+) -> Numbers:
     """By taking each row at every visit to its state."""
     state = problem.pairs.row_state[rows]
     if found.visits_once:
@@ -86,7 +106,7 @@ def _most_lost(problem: Problem, found: Solution, q: Bounded, rows: Indices) -> 
     if problem.gamma == 1:
         return np.full(len(rows), np.inf)
     # The span bound of a policy that takes the row, and is greedy elsewhere.
-    step = problem.backup(found.values)
+    step = residuals()
     least = np.minimum(step.low, q.values[rows] - found.values[state])
     return (step.high - least + 2 * step.noise) / problem.leak
 

@@ -193,7 +193,7 @@ def read_final(reading: Reading, node: Node, model: Model) -> dict[int, Fraction
         state = reading.state(value.key, model.states, "a key of final")
         amount = reading.number(value, f"the final value of {name}")
         if state is not None and amount:
-            if model.rows.terminal[state] and state not in reading.unsure:
+            if model.terminal[state] and state not in reading.unsure:
                 help = "pay it on the move that enters the state"
                 reading.report("terminal-has-reward", f"{name} is terminal, so it has no final value", value, help)
             final[state] = amount
@@ -250,7 +250,7 @@ def _read_expected_action(policies: PolicyReader, node: Node, states: list[int])
         return None
     action = policies.model.actions.find(name)
     for state in states:
-        is_missing = action is None or policies.model.find_row(state, action) is None
+        is_missing = action is None or not policies.model.offers(state, action)
         if is_missing and state not in policies.reading.unsure:
             policies.report_unknown_action(node, state)
             return None

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from fractions import Fraction
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mdpcli.diagnostics import SpecError
-from mdpcli.linalg.arrays import filled
 from mdpcli.model import Model, Objective, Policies, Quantities, assemble
 from mdpcli.spec import common, files
 from mdpcli.spec.keys import Key, Schema, meaning, record
@@ -72,7 +74,7 @@ def _read(reading: Reading, root: Node, settings: Mapping[str, Any], with_expect
         return None
     if model is not None:
         reading.add(*model.origin.warnings)
-    pays = reading.first_payoff is not None or (model is not None and bool(model.dynamics.reward_size.any()))
+    pays = reading.first_payoff is not None or (model is not None and bool(model.dynamics.largest_reward))
     if pays and not reading.criterion_given:
         _report_missing_criterion(reading, root)
     if model is None or form is None:
@@ -149,7 +151,7 @@ def _with_common_keys(reading: Reading, top: Fields, model: Model, pays: bool) -
     def with_ends(own: Quantities) -> Quantities:
         amounts = own.final
         if final is not None:
-            amounts = filled(len(model.states), 0, own.dynamics.reward)
+            amounts = np.full(len(model.states), Fraction(0) if own.dynamics.is_exact else 0.0)
             amounts[list(final)] = list(final.values())
         return Quantities(own.dynamics, start or own.start, amounts)
 

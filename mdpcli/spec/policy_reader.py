@@ -7,8 +7,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from mdpcli.linalg.arrays import INDEX, NONE, Indices, Mask
-from mdpcli.model import Deterministic, Listed, Model, Policy, Schedule
+from mdpcli.linalg.arrays import INDEX, Indices, Mask, indices
+from mdpcli.model import Deterministic, Listed, Model, Pairs, Policy, Schedule
 from mdpcli.spec.keys import DISTRIBUTION, TEXT, either, list_of, map_of
 from mdpcli.spec.reading import Reading
 from mdpcli.spec.tree import Node
@@ -67,8 +67,14 @@ class PolicyReader:
             return "optimal" if name == "optimal" else self.model.uniform_policy()
         if name in self.named:
             return self.named[name]
-        rows = np.flatnonzero(self.model.row_action == self.model.actions.find(name))
-        return self._completed(rows, node, what, f"{name} is not available there, so write a table of states")
+        everywhere = np.full(len(self.model.states), self.model.actions.find(name), INDEX)
+        offered = self.model.dynamics.offers(np.arange(len(everywhere), dtype=INDEX), everywhere)
+        return self._completed(
+            np.where(offered, everywhere.astype(int), -1),
+            node,
+            what,
+            f"{name} is not available there, so write a table of states",
+        )
 
     def _special(self, node: Node, what: str) -> Choice | None:
         """The spellings that belong to one form."""
@@ -98,7 +104,7 @@ class PolicyReader:
         entries: list[tuple[int, int, str, str]] = []
         shares: list[Any] = []
         mentioned = np.zeros(len(model.states), bool)
-        terminal, is_sound = model.rows.terminal.data, True
+        terminal, is_sound = np.ascontiguousarray(model.terminal).data, True
         for name, value in node.value.items():
             state = self._states.get(name)
             if state is None and (state := reading.state(node[name].key, model.states, f"a key of {what}")) is None:
@@ -117,20 +123,28 @@ class PolicyReader:
                 position = model.actions.find(outcome.value)
                 entries.append((state, len(model.actions) if position is None else position, name, outcome.value))
                 shares.append(share)
-        rows = model.rows.find(*(np.array([entry[part] for entry in entries], np.int64) for part in (0, 1)))
-        for missing in np.flatnonzero(rows == NONE).tolist():
+        states, actions = (indices([entry[part] for entry in entries]) for part in (0, 1))
+        offered = actions < len(model.actions)
+        offered[offered] = model.dynamics.offers(states[offered], actions[offered])
+        for missing in np.flatnonzero(~offered).tolist():
             state, _, name, action = entries[missing]
             self.report_unknown_action(node[name][action].key if node[name].is_mapping else node[name], state)
         if not is_sound:  # A misspelt state would also be reported as left out.
             return None
-        policy = self._completed(rows[rows != NONE], node, what, mentioned=mentioned)
+        chosen = np.full(len(model.states), -1)
+        chosen[states[offered]] = actions[offered]
+        policy = self._completed(chosen, node, what, mentioned=mentioned)
         if policy is None or reading.has_errors:
             return None
         if all(share == 1 for share in shares):
             return policy
-        weights = np.array([Fraction(0), Fraction(1)], object)[model.row_weights(policy).astype(int)]
-        weights[rows] = list(map(Fraction, shares))
-        return model.policy_mixing(weights.astype(float), lambda: weights)
+        forced = np.flatnonzero(~mentioned & ~model.terminal)
+        weights = np.array([*map(Fraction, shares), *[Fraction(1)] * len(forced)], object)
+        states, actions = np.append(states, forced), np.append(actions, policy.actions[forced])
+        mixing = model.pairs_of(np.flatnonzero(np.bincount(states) > 1))
+        order = np.lexsort((mixing.find(states, actions), states))  # As the model lists them.
+        pairs = Pairs.listing(len(model.states), states[order], actions[order])
+        return model.stochastic(pairs, weights[order].astype(float), lambda: weights[order])
 
     def _schedule(self, node: Node) -> Schedule | None:
         steps = self.reading.sequence(node, "policy_by_step")
@@ -143,7 +157,10 @@ class PolicyReader:
             return None
         policies = []
         for number, step in enumerate(steps):
-            policy = self.read(step, f"the policy at step {number}")
+            reader = (
+                PolicyReader(self.reading, self.model.at(number), self.named) if self.model.dynamics.varies else self
+            )
+            policy = reader.read(step, f"the policy at step {number}")
             if isinstance(policy, Deterministic):
                 policies.append(policy)
             elif policy is not None:
@@ -154,25 +171,24 @@ class PolicyReader:
 
     def report_unknown_action(self, node: Node, state: int) -> None:
         model = self.model
-        own = Listed(model.actions.take(model.row_action[model.rows.of_state(state)]))
-        help = "a chain has no actions" if model.is_chain else lambda: among(node.value, own)
+        help = (
+            "a chain has no actions" if model.is_chain else lambda: among(node.value, Listed(model.actions_in(state)))
+        )
         self.reading.report("unknown-action", f"{model.states[state]} has no action {node.value}", node, help)
 
     def _completed(
-        self, rows: Indices, node: Node, what: str, help: str | None = None, mentioned: Mask | None = None
+        self, chosen: Indices, node: Node, what: str, help: str | None = None, mentioned: Mask | None = None
     ) -> Deterministic | None:
-        """These rows, and the only row of each state that has no choice."""
+        """These actions, and where they are -1, the only one of a state that has no choice."""
         model = self.model
-        counts = np.diff(model.rows.first_row)
-        chosen = np.where(counts == 1, model.rows.first_row[:-1], NONE).astype(INDEX)
-        chosen[model.rows.row_state[rows]] = rows
-        gaps = (chosen == NONE) & (counts > 1) if mentioned is None else ~mentioned & (counts > 1)
+        counts, first = model.dynamics.action_counts(), model.dynamics.first_actions()
+        gaps = (chosen < 0 if mentioned is None else ~mentioned) & (counts > 1)
         gaps[list(self.reading.unsure)] = False
         if not gaps.any():
-            return model.policy_taking(chosen)
+            return model.deterministic(np.where(counts == 1, first, chosen))
         states = np.flatnonzero(gaps)
         names = ", ".join(model.states.take(states[:5])) + (f" and {len(states) - 5:,} more" * (len(states) > 5))
-        help = help or f"add `{model.states[states[0]]}: {model.action_name(model.rows.first_row[states[0]])}`, say"
+        help = help or f"add `{model.states[states[0]]}: {model.name_of(first[states[0]])}`, say"
         self.reading.report("policy-incomplete", f"{what} has no action for {names}", node.key, help)
         return None
 

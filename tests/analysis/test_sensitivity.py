@@ -10,6 +10,7 @@ import pytest
 import mdpcli
 from mdpcli.api.sweeping import grid_of
 from mdpcli.runtime import progress, workers
+from mdpcli.solvers.result import BestPairs
 from tests.conftest import SPECS
 
 TWO_DOORS = """
@@ -195,9 +196,5 @@ def test_a_quicker_road_of_the_same_worth_is_no_change(tmp_path):
 
 @pytest.mark.parametrize("gamma", [0.9, 1])
 def test_an_action_in_doubt_is_evaluated(doors, monkeypatch, gamma):
-    def only_the_policy(result):
-        return result.model.row_weights(result.policy) > 0
-
-    monkeypatch.setattr(mdpcli.Result, "optimal", property(only_the_policy))
-    monkeypatch.setattr(mdpcli.Result, "in_doubt", property(lambda result: ~only_the_policy(result)))
+    monkeypatch.setattr(mdpcli.Result, "best_in", lambda result, _: BestPairs(result.policy.pairs, result.model.rows))
     assert changes(mdpcli.sweep(doors, {"gamma": gamma, "prize": "1,2,3"})) == [False, False, True]

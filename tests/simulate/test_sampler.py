@@ -110,7 +110,7 @@ def test_trajectories_add_up_to_their_returns():
         assert trajectory.value == pytest.approx(paid @ 0.9 ** np.arange(25))
         assert trajectory.final == -[40, 28, 18, 8, 0][trajectory.states[-1]]
         taken = [rollout.policy[step].actions[state] for step, state in enumerate(trajectory.states[:-1])]
-        assert model.row_action[trajectory.rows].tolist() == taken
+        assert trajectory.actions.tolist() == taken
     assert rollout.truncated == 0
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from mdpcli.diagnostics import SpecError
 from mdpcli.graph.pairs import Pairs
-from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Mask, Numbers, indices, mask_of, owners
+from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Mask, Numbers, indices, mask_of
 from mdpcli.model.dynamics import flatten
 from mdpcli.model.dynamics.bellman import Backup, BellmanOperator, PolicyOperator, SlotOperator
 from mdpcli.model.dynamics.sparse import SparseDynamics
@@ -238,13 +238,15 @@ class FactoredDynamics:
 
     def draws(self) -> Draws:
         shape, later = self.stages.shape, []
-        for stage in self.stages.sequence:
+        strides, count = [prod(shape[axis + 1 :]) for axis in range(len(shape))], len(self.stages.sequence)
+        for then, stage in enumerate(self.stages.sequence, 1):
             moves, reward = stage.rows.all_outcomes
-            shift = embed(shape, stage.axes, moves.target) - embed(shape, stage.axes, owners(moves.first))
-            strides, sizes = (tuple(prod(shape[a + 1 :]) for a in stage.axes), tuple(shape[a] for a in stage.axes))
-            later.append(StageDraw(Outcomes(moves._replace(target=shift), reward), strides, sizes))
+            outcomes = Outcomes(moves._replace(target=embed(shape, stage.axes, moves.target)), reward)
+            read = tuple(strides[a] for a in stage.axes), tuple(shape[a] for a in stage.axes)
+            carried = tuple((s, s * np.arange(shape[a])) for a, s in enumerate(strides) if a not in stage.axes)
+            later.append(StageDraw(outcomes, *read, carried, prod(shape), then if then < count else -1))
         cell_state = None if self.stages.state_cell is None else self.stages.cell_state
-        return Draws(*self.actions.all_outcomes, later, cell_state)
+        return Draws(*self.actions.all_outcomes, later, cell_state, np.zeros(self.pair_count, np.int32))
 
     def unrolled(self, ends: Mask) -> tuple[SparseDynamics, int]:
         kept = ~ends[self.pairs.row_state]

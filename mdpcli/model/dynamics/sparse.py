@@ -11,7 +11,7 @@ import numpy as np
 
 from mdpcli.graph.pairs import Pairs
 from mdpcli.graph.transitions import Graph
-from mdpcli.linalg.arrays import EPSILON, INDEX, NONE, Indices, Mask, Numbers, indices, mask_of, offsets, reduce_groups
+from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Mask, Numbers, indices, mask_of, offsets, reduce_groups
 from mdpcli.linalg.matrix import Sparse, row_rounding, row_underflow
 from mdpcli.model.dynamics.bellman import Backup, BellmanOperator, PolicyOperator, SlotOperator
 from mdpcli.model.outcomes import Draws, Outcomes
@@ -78,7 +78,7 @@ class SparseDynamics:
         return []
 
     def offers(self, states: Indices, actions: Indices) -> Mask:
-        return self.pairs.find(states, actions) != NONE
+        return self.pairs.holds(states, actions)
 
     def first_actions(self) -> Indices:
         return self.pairs.actions_of(self.pairs.first_of_each_state())
@@ -90,7 +90,7 @@ class SparseDynamics:
         return self.pairs.of_states(states)
 
     def keeping(self, pairs: Pairs) -> SparseDynamics:
-        if pairs is self.pairs:
+        if pairs.first_row is self.pairs.first_row and pairs.row_action is self.pairs.row_action:
             return self
         return self.regrouped(self.pairs.find(pairs.row_state, pairs.row_action), pairs)
 
@@ -161,9 +161,14 @@ class SparseDynamics:
         return SparseDynamics(pairs, self.moves.take(rows), self.reward.take(rows), size, self.rounding, joint)
 
     def under(self, rows: Indices, first: Indices, weights: Numbers | None = None) -> SparseDynamics:
+        pairs = Pairs(first, np.zeros(len(rows), INDEX))
+        if len(rows) < self.pair_count:
+            taken = self.regrouped(rows, pairs)
+        else:
+            taken = replace(self, pairs=pairs, joint=self.joint and (lambda: self.all_outcomes))
         if weights is None:
-            return self.regrouped(rows, Pairs(first, np.zeros(len(rows), INDEX)))
-        taken, groups = self.regrouped(rows, Pairs(first)), np.unique(first)
+            return taken
+        groups = np.unique(first)
 
         def mixed(moves: Sparse) -> Sparse:
             return Sparse(moves.first[groups], moves.target, moves.probability * np.repeat(weights, moves.lengths))

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from mdpcli.analysis.explanation import ActionValue, Equation
 from mdpcli.render.data import Columns, question_json
-from mdpcli.render.numbers import doubles, number
+from mdpcli.render.numbers import number
 from mdpcli.render.phrases import heading, proof
 from mdpcli.render.tables import cut_note
 from mdpcli.render.text import Parts, fitted, formula, glued, safe
@@ -23,7 +23,8 @@ def as_text(equation: Equation, policy_name: str, digits: int) -> Parts:
     model, result, writer = equation.model, equation.result, _Writer(equation, digits)
     kind = "optimality " if result.is_optimal else "" if model.is_chain else "expectation "
     under = f" under {policy_name}" if kind == "expectation " else ""
-    yield from (heading(model, f"the Bellman {kind}equation at {model.states[equation.state]}{under}"), "")
+    where = model.states[equation.state] + ", step 0" * model.dynamics.varies
+    yield from (heading(model, f"the Bellman {kind}equation at {where}{under}"), "")
     if not equation.backups:
         yield Text(f"The episode has ended, so v({writer.name}) = {number(equation.value)}.")
         return
@@ -52,6 +53,7 @@ def as_json(equation: Equation) -> dict[str, Any]:
     gamma = model.criterion.gamma
     return {
         "state": model.states[equation.state],
+        **({"step": 0} if model.dynamics.varies else {}),
         "equation": "optimality" if result.is_optimal else "expectation",
         **question_json(model),
         "gamma": gamma if model.is_exact else float(gamma),
@@ -75,9 +77,6 @@ class _Writer:
         self.own = "h" if self.is_average else "v"
         self.later = "v'" if self.model.criterion.horizon else self.own
         self.best = "min" if self.model.objective.minimize else "max"
-        dynamics = self.model.dynamics
-        errors = dynamics.rounding * doubles(dynamics.reward_size[list(self.model.rows.of_state(equation.state))])
-        self.reward_errors = {backup.action: error for backup, error in zip(equation.backups, errors, strict=True)}
         self.most_terms = MOST_TERMS // max(min(len(equation.backups), MOST_ACTIONS), 2)
 
     def shown(self) -> list[ActionValue]:
@@ -137,7 +136,7 @@ class _Writer:
             future = f"({_sum(list(map(_times, backup.probability, map(self._next_value, states))))})"
         else:
             future = _bracketed(self._next_value(states[0]))
-        reward = number(backup.reward, self.reward_errors[backup.action], self.digits)
+        reward = number(backup.reward, backup.reward_error, self.digits)
         if self.is_average:
             return f"{reward} - {_bracketed(self._value())} + {future}"
         gamma = self.model.criterion.gamma

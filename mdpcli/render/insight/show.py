@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -14,11 +15,12 @@ from rich.table import Table
 from rich.text import Text
 
 from mdpcli.analysis.pair_tables import PairTable, StateTable, Tables
-from mdpcli.linalg.arrays import Indices, owners
+from mdpcli.linalg.arrays import Indices, members, owners
 from mdpcli.model import Model
-from mdpcli.render.data import Columns, Keyed, in_pieces, question_json
+from mdpcli.render.data import Columns, Keyed, question_json
 from mdpcli.render.numbers import aligned, doubles, number
 from mdpcli.render.phrases import heading
+from mdpcli.render.q_values import kept_pairs
 from mdpcli.render.tables import cut_note, cut_table, fits, kept, table
 from mdpcli.render.text import Parts, fitted, glued, listing, safe, titled
 from mdpcli.wording import fraction_text
@@ -26,19 +28,27 @@ from mdpcli.wording import fraction_text
 MOST_PAIRS = 50
 MOST_MATRIX_COLUMNS = 16
 MOST_OUTCOMES = 5
+MOST_TERMINALS = 6
 MOST_DETAIL_LINES = 12
+MOST_JOINT = 200_000  # Outcomes that are worked out for the few lines that are printed of them.
 DIGITS = 4
 
 
 def as_text(tables: Tables, policy_name: str) -> Parts:
-    model, rows = tables.model, tables.rows
-    pairs = tables.pairs(rows[_kept(len(rows))])
+    model = tables.model
+    few, rows, count = kept_pairs(model, tables.states, _kept)
+    listed = model.dynamics.at(0).keeping(few)
+    means_only = listed.cost_of_outcomes(rows) > MOST_JOINT
+    pairs = replace(tables, means_only=means_only).pairs(listed, rows)
     given = "s" if model.is_chain else "s,a"
-    yield from (heading(model, "the chain" if model.is_chain else "the model"), *_facts(model))
+    subject = ("the chain" if model.is_chain else "the model") + " at step 0" * model.dynamics.varies
+    yield from (heading(model, subject), *_facts(model))
     if pairs:
         yield from ("", titled("Transitions", f"p(s'|{given})"))
-        yield _transitions(model, _labels(model, pairs), pairs, len(rows))
-        yield from cut_note(len(pairs), len(rows), "states" if model.is_chain else "pairs")
+        yield _transitions(model, _labels(model, pairs), pairs, count)
+        yield from cut_note(len(pairs), count, "states" if model.is_chain else "pairs")
+    if means_only and model.dynamics.largest_reward:
+        yield Text(f"Each {model.objective.amount} is a mean, as these pairs have too many outcomes to list.", "dim")
     if random := [pair for pair in pairs if len(pair.rewards) > 1]:
         first = random[:MOST_DETAIL_LINES]
         labels = _labels(model, first)
@@ -53,7 +63,7 @@ def as_text(tables: Tables, policy_name: str) -> Parts:
     if model.final is not None:
         yield from ("", *_final(tables, model.final))
     if not model.is_chain:
-        yield from _policy(tables, policy_name)
+        yield from _policy(replace(tables, means_only=True), policy_name)
 
 
 def as_json(tables: Tables) -> dict[str, Any]:
@@ -64,8 +74,10 @@ def as_json(tables: Tables) -> dict[str, Any]:
 
     data = {
         **question_json(model),
+        **({"step": 0} if model.dynamics.varies else {}),
+        **({"factoring": lines} if (lines := model.dynamics.description()) else {}),
         "start": dict(zip(model.states.take(start.states), start.probability.tolist(), strict=True)),
-        "terminal": model.states.take(np.flatnonzero(model.rows.terminal)),
+        "terminal": model.states.take(np.flatnonzero(model.terminal)),
         "states": Keyed(model.states, tables.states, encode),
     }
     if model.final is not None:
@@ -76,13 +88,13 @@ def as_json(tables: Tables) -> dict[str, Any]:
 def as_csv(tables: Tables) -> Iterator[Columns]:
     """One line for each outcome, in the columns that a CSV model has."""
     model = tables.model
-    for rows in list(in_pieces(tables.rows)) or [tables.rows]:
-        moves, reward = model.dynamics.outcomes(rows).merged()
+    for some, listed in tables.pieces(tables.states):
+        moves, reward = tables.outcomes(listed, rows := members(listed.pairs.first_row, some)[1])
         for begin, end in pairwise([*range(0, max(len(moves.target), 1), 200_000), len(moves.target)]):
             row = rows[owners(moves.first)[begin:end]]
             yield {
-                "state": model.states.take(model.rows.row_state[row]),
-                "action": model.actions.take(model.row_action[row]),
+                "state": model.states.take(listed.pairs.row_state[row]),
+                "action": model.actions.take(listed.pairs.row_action[row]),
                 "next": model.states.take(moves.target[begin:end]),
                 "probability": moves.probability[begin:end],
                 model.objective.amount: reward[begin:end],
@@ -99,7 +111,7 @@ def _transitions(
         headers = [*labels, *map(safe, middle)]
         columns: list[list[Any]] = [*labels.values(), *middle.values()]
         right = list(range(len(labels), len(headers))) if numeric else []
-        if model.dynamics.reward_size.any():
+        if model.dynamics.largest_reward:
             errors = [model.dynamics.rounding * _largest_reward(line) for line in lines]
             right.append(len(headers))
             headers.append(glued(f" {model.objective.amount}"))
@@ -120,23 +132,26 @@ def _transitions(
 def _largest_reward(line: PairTable | StateTable) -> float:
     """The scale of the rounding in its mean, which must not pass for a reward when gains and losses cancel."""
     pairs = [line] if isinstance(line, PairTable) else line.pairs
-    return float(np.abs(doubles([reward for pair in pairs for reward in pair.rewards])).max(initial=0))
+    return float(doubles([pair.reward_size for pair in pairs]).max(initial=0))
 
 
 def _facts(model: Model) -> Iterator[Text]:
-    start, terminals = model.start, np.flatnonzero(model.rows.terminal)
+    start, terminals = model.start, np.flatnonzero(model.terminal)
     starts = dict(zip(model.states.take(start.states), start.probability.tolist(), strict=True))
     yield Text.assemble("\nStart: ", _spread(starts))
     if len(terminals):
-        yield Text(f"Terminal: {listing(model.states.take(terminals))}")
+        more = f" and {len(terminals) - MOST_TERMINALS:,} more" * (len(terminals) > MOST_TERMINALS)
+        yield Text(f"Terminal: {listing(model.states.take(terminals[:MOST_TERMINALS]))}{more}")
+    if lines := model.dynamics.description():
+        yield from (Text(), *(Text(safe(line)) for line in lines))
 
 
 def _policy(tables: Tables, policy_name: str) -> Parts:
     model = tables.model
-    if tables.weights is None:
+    if tables.policy is None:
         yield from ("", Text(f"No policy is shown: {safe(tables.diagnostics[0].message)}", "yellow"))
         return
-    acting = tables.states[~model.rows.terminal[tables.states]]
+    acting = tables.states[~model.terminal[tables.states]]
     lines = list(tables.of_states(acting[_kept(len(acting))], played_only=True))
     if not lines:
         return
@@ -218,7 +233,7 @@ def _state_json(own: StateTable, tables: Tables) -> dict[str, Any]:
     if tables.model.is_chain:
         return pair_json(own.pairs[0])
     data: dict[str, Any] = {"actions": {pair.action: pair_json(pair) for pair in own.pairs}}
-    if tables.weights is not None:
+    if tables.policy is not None:
         policy = {pair.action: pair.weight for pair in own.pairs if pair.weight}
         data |= {"policy": policy, "next": own.next, "mean_reward": own.mean_reward}
     return data

@@ -10,7 +10,7 @@ from matplotlib.colors import Colormap, ListedColormap, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from mdpcli.linalg.arrays import NONE, Indices, Numbers
+from mdpcli.linalg.arrays import NONE, Indices, Numbers, members
 from mdpcli.model import Deterministic
 from mdpcli.model.grid import MOVES, PLAIN, GridCells
 from mdpcli.model.variables import Assignments, Variable
@@ -59,7 +59,7 @@ def _map(view: View, grid: GridCells) -> Figure:
     stride = -(-max(grid.shape) // MOST_ARROWS)
     sample = grid.state_at[stride // 2 % rows :: stride, stride // 2 % columns :: stride]
     states = sample[sample != NONE]
-    pairs = [(state, *MOVES[str(model.action_name(row))]) for state in states for row in view.played_at(state)]
+    pairs = [(state, *MOVES[model.actions[action]]) for state in states for action in view.played_at(state)]
     if pairs:
         acting, down, across = np.transpose(pairs)
         y, x = np.array(grid.coordinates(acting)) + np.array([[1.12 if is_labelled else 1], [1]])
@@ -86,9 +86,9 @@ def _curves(view: View, part: Slice) -> Figure:
     above.plot(x[ends], y[ends], "o", color="grey", markersize=4)
     above.set(ylabel=name)
     _note_infinite(above, values[part.states])
-    rows = np.flatnonzero(view.played & np.isin(model.rows.row_state, part.states[~ends]))
-    states = model.rows.row_state[rows]
-    used, level = np.unique(model.row_action[rows], return_inverse=True)
+    rows = members(view.played.first_row, part.states[~ends])[1]
+    states = view.played.row_state[rows]
+    used, level = np.unique(view.played.row_action[rows], return_inverse=True)
     chosen = view.weights[rows] > 0
     for which, colour, label in ((~chosen, ORANGE, "ties with it"), (chosen, BLUE, "the policy")):
         at = x[np.searchsorted(part.states, states[which])]
@@ -128,9 +128,9 @@ def _action_colours(view: View, actions: list[int]) -> Colormap:
     if len(families) >= len(PALETTE) or (len(families) == 1 and len(actions) > 2):
         return colormaps["RdYlBu"].resampled(len(actions))
     shades = {
-        action: 1 - (1 - np.array(to_rgb(hue))) * (1 - 0.8 * rank / len(members))
-        for hue, members in zip(PALETTE, families, strict=False)
-        for rank, action in enumerate(reversed(members))
+        action: 1 - (1 - np.array(to_rgb(hue))) * (1 - 0.8 * rank / len(family))
+        for hue, family in zip(PALETTE, families, strict=False)
+        for rank, action in enumerate(reversed(family))
     }
     return ListedColormap([shades[action] for action in actions] or [BLUE])
 

@@ -7,8 +7,10 @@ from contextlib import suppress
 
 import numpy as np
 
+from mdpcli.diagnostics import SpecError
 from mdpcli.graph.end_components import Members, end_components
 from mdpcli.linalg.arrays import EPSILON, INDEX, NONE, Indices, Mask, Numbers
+from mdpcli.model.dynamics import Backup
 from mdpcli.solvers import strategy
 from mdpcli.solvers.bounds.span import Gains, between, gain_bound
 from mdpcli.solvers.criteria.components import narrowing_gains, staying_in
@@ -34,7 +36,7 @@ def solve_average(problem: Problem, settings: Settings, log: Log) -> Solution:
     settings, reached = strategy.polished(problem, settings), np.inf
     if strategy.tries_span_first(problem, settings):
         enough = np.inf if strategy.graph_is_dear(problem) else max(settings.aim, CLOSE_ENOUGH)
-        with suppress(_Stalled):
+        with suppress(_Stalled, SpecError):  # Getting past rounding takes a table of all pairs.
             found = _despite_rounding(_with_one_gain, problem, settings, log)
             if (reached := found.bound) <= min(settings.tolerance, enough):
                 return found
@@ -66,16 +68,18 @@ def _despite_rounding(solve: Callable[..., Solution], problem: Problem, settings
 
 def _with_one_gain(problem: Problem, settings: Settings, log: Log) -> Solution:
     """Often the bounds on all gains meet, and no graph is needed."""
-    goal = strategy.SpanGoal(
-        wanted=lambda step: settings.aim * max(settings.floor, step.low, -step.high),
-        shortfall=lambda step: settings.bound(*gain_bound(step)) / settings.aim,
-    )
+
+    def shortfall(step: Backup) -> float:
+        log.reached(bound := settings.bound(*gain_bound(step)))
+        return bound / settings.aim
+
+    goal = strategy.SpanGoal(lambda step: settings.aim * max(settings.floor, step.low, -step.high), shortfall)
     step, method = strategy.narrow_span(problem, settings, log, goal, None)
     gain, error = gain_bound(step)
     if (bound := settings.bound(gain, error)) > settings.tolerance and step.high - step.low <= 2 * step.noise < np.inf:
         raise _Stalled(bound, step.values)
-    values, errors = np.full(problem.size, gain[0]), np.full(problem.size, error[0])
-    return Solution(values, errors, bound, method, step.policy, relative=step.values)
+    values, errors = np.full(problem.size, gain[0]), np.broadcast_to(error, problem.size)
+    return Solution(values, errors, bound, method, step.choice, relative=step.values)
 
 
 def _by_components(problem: SparseProblem, settings: Settings, log: Log) -> Solution:
@@ -96,7 +100,8 @@ def _by_components(problem: SparseProblem, settings: Settings, log: Log) -> Solu
     on_course = found.tight & ~stays[pairs.row_state]
     policy, relative = _on_the_way(problem, settings, log, on_course, found, gains.values * stays)
     policy = problem.graph.steer(np.where(stays, gains.policy, policy), stays | pairs.terminal, on_course)
-    return found._replace(method=strategy.with_graph(problem, settings).name, policy=policy, relative=relative)
+    method = strategy.with_graph(problem, settings).name
+    return found._replace(method=method, choice=problem.choosing(policy), relative=relative)
 
 
 def _closest_gains(inside: Reduction, members: Members, settings: Settings, log: Log) -> Gains:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from mdpcli.diagnostics import SpecError
 from mdpcli.linalg.arrays import NONE, TINY, Numbers
 from mdpcli.model.dynamics import Backup
 from mdpcli.solvers import strategy
@@ -27,9 +28,11 @@ def solve_discounted(problem: Problem, settings: Settings, log: Log, start: Numb
     if strategy.graph_is_dear(problem):
         try:
             found = solve_state_by_state(problem, settings, log, strategy.without_graph(settings), found.values)
-            return _with_exact_zeros(problem, found._replace(policy=problem.pairs.first_marked(found.tight)))
+            return _with_exact_zeros(problem, _with_first_tight(problem, found))
         except NotCertified as failure:
             reached = min(reached, failure.bound)
+        except SpecError:
+            raise NotCertified(reached, "a closer bound needs a table of all pairs, which would not fit") from None
     flat = problem.flat_to_improve_on(reached)
     return _with_graph(flat, settings, log, found.values, sweeps_fail=found.method == strategy.ORDERED)
 
@@ -42,12 +45,13 @@ def _by_span(problem: Problem, settings: Settings, log: Log, start: Numbers | No
 
     def shortfall(step: Backup) -> float:
         _, error, scale = value_bound(problem, settings, step)
+        log.reached(error / (scale or TINY))
         return error / (settings.aim * scale or TINY)
 
     step, method = strategy.narrow_span(problem, settings, log, strategy.SpanGoal(wanted, shortfall), start)
     shift, error, scale = value_bound(problem, settings, step)
     bound = error and (error / scale if scale else np.inf)
-    return Solution(step.improved + shift, np.broadcast_to(error, problem.size), bound, method, step.policy), scale
+    return Solution(step.improved + shift, np.broadcast_to(error, problem.size), bound, method, step.choice), scale
 
 
 def _with_graph(
@@ -58,17 +62,21 @@ def _with_graph(
     traced = len(log.trace)
     found = reduction.invert(solve_state_by_state(reduction.problem, settings, log, method, reduction.apply(start)))
     log.trace[traced:] = reduction.invert_trace(log.trace[traced:])
-    return found._replace(policy=problem.pairs.first_marked(found.tight))
+    return _with_first_tight(problem, found)
+
+
+def _with_first_tight(problem: Problem, found: Solution) -> Solution:
+    return found._replace(choice=problem.choosing(problem.pairs.first_marked(found.tight)))
 
 
 def _with_exact_zeros(problem: Problem, found: Solution) -> Solution:
     """A value within its error of 0 may be exactly 0, which only the graph can tell."""
-    values, errors, policy = found.values, found.errors, found.policy
+    values, errors, choice = found.values, found.errors, found.choice
     if not ((np.abs(values) <= errors) & (values != 0)).any():
         return found
-    if strategy.graph_is_dear(problem):
+    if choice is None or strategy.graph_is_dear(problem):
         zero = problem.dynamics.absorbing()
     else:
         idle = problem.pairs.first_marked(rows_worth_zero(problem.flat))
-        zero, policy = problem.pairs.terminal | (idle != NONE), np.where(idle == NONE, policy, idle)
-    return found._replace(values=np.where(zero, 0, values), errors=errors * ~zero, policy=policy)
+        zero, choice = problem.terminal | (idle != NONE), problem.choosing(np.where(idle == NONE, choice.rows, idle))
+    return found._replace(values=np.where(zero, 0, values), errors=errors * ~zero, choice=choice)

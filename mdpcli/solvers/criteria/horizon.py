@@ -2,42 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise, repeat
 
 import numpy as np
 
-from mdpcli.graph.pairs import Choice, Pairs
-from mdpcli.linalg.arrays import EPSILON, Bounded, Indices, Numbers, members, reduce_groups
+from mdpcli.graph.pairs import Choice
+from mdpcli.linalg.arrays import EPSILON, INDEX, Bounded, Indices, Mask, Numbers, look_up, reduce_groups
+from mdpcli.model import Model, Policy
 from mdpcli.model.dynamics import Backup
 from mdpcli.runtime import progress
 from mdpcli.runtime.jit import kernel
-from mdpcli.solvers.problem import Problem
+from mdpcli.solvers.problem import Problem, final_rewards
 from mdpcli.solvers.settings import Log, NotCertified, Settings, Solution
 
-Plan = Callable[[], Iterator[Indices]]
+KEPT_CHOICES = 2**24  # States x steps whose actions may be kept, to spare a second pass that would be dear.
+STEADY_PAIRS = 20_000_000  # Pairs x steps that are worth listing afresh at each step, just to tell ties.
+STEP_PAIRS = 50_000  # What building one step costs at least, in pairs.
 
 
 class Induction:
-    """The best values of each step, or those of the policies that `given` yields from the last step to the first."""
+    """The best values of each step, or those of the `given` policy. It holds the dynamics of one step at a time."""
 
-    def __init__(self, problem: Problem, steps: int, final: Numbers, settings: Settings, given: Plan | None) -> None:
-        self.problem, self.steps, self.final, self.settings, self.given = problem, steps, final, settings, given
-        self.negligible = settings.tolerance / max(steps, 1) / 4  # The share of a value that a step may lose.
+    def __init__(self, model: Model, settings: Settings, given: Policy | None) -> None:
+        self.model, self.settings, self.given = model, settings, given
+        self.problem, self.steps, self.final = Problem.of(model), model.criterion.horizon or 0, final_rewards(model)
+        self.negligible = settings.tolerance / max(self.steps, 1) / 4  # The share of a value that a step may lose.
+        self.action_type = np.min_scalar_type(-len(model.actions) - 1)
+        self.kept: list[Indices] = []  # From the last step to the first.
 
     def solve(self, log: Log) -> Solution:
         """Each step adds its own rounding, and its policy's margin, to the discounted error of the next."""
-        problem, values, policy = self.problem, self.final, self.problem.pairs.first_of_each_state()
+        problem, values, choice = self.problem, self.final, None
         error = 0.0 if problem.is_exact else float(self._final_errors().max())
-        later = values, error
-        for done, step in enumerate(self.backups()):
-            later, values, policy = (step.values, error), step.improved, step.policy
+        later, may_keep = (values, error), self.given is None and self.steps * problem.size <= KEPT_CHOICES
+        for done, (now, step) in enumerate(self._backups()):
+            later, values, choice = (step.values, error), step.improved, step.choice
             error = float(problem.discount) * error * (1 + 4 * EPSILON) + step.noise + step.margin
             if problem.is_exact:
-                log.allowance.spend(2 * problem.work, values)
-            log.record(values, policy)
+                log.allowance.spend(2 * now.work, values)
+            if problem.dynamics.varies:  # A trace must not hold on to each step's table.
+                choice = Choice(lambda: problem.pairs, actions=choice.actions)
+            if may_keep and not choice.has_rows:
+                self.kept.append(choice.actions.astype(self.action_type))
+            log.record(values, choice)
             progress.report("solving", done / self.steps)
-        errors, later_errors = error * ~problem.pairs.terminal, np.full(problem.size, later[1])
+        errors, later_errors = error * ~problem.terminal, np.full(problem.size, later[1])
         bound = self.settings.bound(values, errors) if error else 0.0
         if bound > self.settings.tolerance:
             errors, later_errors = self._errors_state_by_state()
@@ -45,44 +55,57 @@ class Induction:
         if bound > self.settings.tolerance:
             raise NotCertified(bound)
         ahead = Bounded(later[0], later_errors)
-        return Solution(values, errors, bound, "backward-induction", policy, visits_once=True, ahead=ahead)
+        return Solution(values, errors, bound, "backward-induction", choice, visits_once=True, ahead=ahead)
 
-    def backups(self) -> Iterator[Backup]:
-        values, margin = self.final, 0.0
-        if not (self.given or self.problem.is_exact):
-            margin = self._margin(self.problem.backup(values))
-        for policy in self.given() if self.given else repeat(None, self.steps):
-            if policy is None:
-                step = self.problem.backup(values, margin)
-                margin = self._margin(step)
-            else:
-                step = (
-                    self.problem.following(policy)
-                    .backup(values)
-                    ._replace(choice=Choice.of_rows(self.problem.pairs, policy))
-                )
-            values = step.improved
-            yield step
+    def actions(self) -> Iterator[Indices]:
+        """The best ones, from the last step to the first."""
+        return iter(self.kept) if self.kept else (step.choice.actions for _, step in self._backups())
 
     def steady_actions(self, states: Indices) -> Indices:
         """An optimal action for each step in each of `states`, which changes from step to step as seldom as can be.
 
-        Going backward, a state's actions stay in the running for as long as each ties for best.
+        Going backward, a state's actions stay in the running for as long as each ties for best. Where looking for
+        ties would cost more than the solve, the actions are the policy's own.
         """
-        pairs = self.problem.pairs
-        first, rows = members(pairs.first_row, states)
-        running, actions = np.ones(len(rows), bool), pairs.row_action[rows]
-        table = np.full((self.steps + 1, len(states)), -1, np.min_scalar_type(-int(actions.max(initial=0)) - 1))
-        for later, step in zip(table[:0:-1], self.backups(), strict=True):
-            q = self.problem.q(step.values)[rows]
-            margin = np.zeros(len(states), object)
-            if not self.problem.is_exact:
-                margin = np.minimum(2 * step.noise, self.negligible * self.settings.scale(step.improved[states]))
-            _narrow(first, q, margin, actions, running, later, work=len(rows) + 1)
-        table[0] = (own := Pairs(first, actions)).actions_of(own.first_marked(running))
+        model, table = self.model, np.full((self.steps + 1, len(states)), -1, self.action_type)
+        is_dear = model.dynamics.varies and self.steps * (model.dynamics.pair_count + STEP_PAIRS) > STEADY_PAIRS
+        if is_dear or len(model.pieces(states)) > 1:
+            for line, actions in zip(table[-2::-1], self.actions(), strict=True):
+                line[:] = actions[states]
+            return table[:-1]
+        ascending, place = np.unique(states, return_inverse=True)
+        table, listed, leaders = table[:, : len(ascending)], None, np.full(len(ascending), -1)
+        running = np.zeros(0, bool)
+        for later, (now, step) in zip(table[:0:-1], self._backups(), strict=True):
+            if listed is None or model.dynamics.varies:
+                before, listed = listed, now.among(now.dynamics.pairs_of(ascending.astype(INDEX)))
+                pairs = listed.pairs
+                first = np.append(pairs.first_row[ascending], pairs.first_row[-1])
+                running = np.ones(pairs.row_count, bool) if before is None else _carried(before, running, listed)
+            margin = np.zeros(len(ascending), object)
+            if not now.is_exact:
+                margin = np.minimum(2 * step.noise, self.negligible * self.settings.scale(step.improved[ascending]))
+            q = listed.q(step.values)
+            _narrow(first, q, margin, pairs.row_action, running, leaders, later, work=len(q) + 1)
+        table[0] = leaders
         for earlier, line in pairwise(table):
             np.copyto(line, earlier, where=line < 0)
-        return table[:-1]
+        return table[:-1, place]
+
+    def _problems(self) -> Iterator[Problem]:
+        """Those of each step, from the last to the first."""
+        if self.given is not None:
+            return self.model.backward(self.given, lambda model, policy: Problem.of(model.under(policy)))
+        if self.model.dynamics.varies:
+            return (Problem.of(self.model.at(step)) for step in reversed(range(self.steps)))
+        return repeat(self.problem, self.steps)
+
+    def _backups(self) -> Iterator[tuple[Problem, Backup]]:
+        values, step, is_chosen = self.final, None, self.given is None and not self.problem.is_exact
+        for problem in self._problems():
+            step = problem.backup(values, self._margin(step or problem.backup(values)) if is_chosen else 0.0)
+            values = step.improved
+            yield problem, step
 
     def _margin(self, step: Backup) -> float:
         """Rounding must not break ties, but that of a large value must not make them among small ones."""
@@ -93,27 +116,40 @@ class Induction:
 
     def _errors_state_by_state(self) -> tuple[Numbers, Numbers]:
         """Those of step 0 and of step 1. Slower, but a large value in one state is no longer charged to all."""
-        problem, pairs, acts = self.problem, self.problem.pairs, ~self.problem.pairs.terminal
         errors = later = self._final_errors()
-        for step in self.backups():
-            later, doubt, taken = errors, problem.q_error(step.values, errors), step.policy[acts]
-            gap = problem.q(step.values) - step.improved[pairs.row_state]
-            errors = np.zeros(problem.size) if self.given else reduce_groups(np.maximum, gap + doubt, pairs.first_row)
-            errors[acts] = np.maximum(errors[acts], np.abs(gap[taken]) + doubt[taken])
+        for problem, step in self._backups():
+            later, errors = errors, np.zeros(problem.size)
+            for states in self.model.pieces(np.arange(problem.size, dtype=INDEX)) if self.given is None else [None]:
+                listed = problem if states is None else problem.among(problem.dynamics.pairs_of(states))
+                pairs, doubt = listed.pairs, listed.q_error(step.values, later)
+                gap = listed.q(step.values) - step.improved[pairs.row_state]
+                # The policy may be below the value, and any action above it.
+                taken = pairs.row_action == step.choice.actions[pairs.row_state]
+                most = reduce_groups(np.maximum, np.where(taken, np.abs(gap), gap) + doubt, pairs.first_row)
+                np.maximum(errors, most, out=errors)
         return errors, later
 
 
+def _carried(before: Problem, running: Mask, now: Problem) -> Mask:
+    """An action stays in the running only if this step offers it too."""
+    return look_up(running, before.pairs.find(now.pairs.row_state, now.pairs.row_action), False)
+
+
 @kernel
-def _narrow(first: Indices, q: Numbers, margin: Numbers, actions: Indices, running: Indices, later: Indices) -> None:
-    """Keep the rows that tie for best. If none would be left, the first is the `later` action; start anew."""
+def _narrow(
+    first: Indices, q: Numbers, margin: Numbers, actions: Indices, running: Mask, leaders: Indices, later: Indices
+) -> None:
+    """Keep the rows that tie for best. If none would be left, their leader is the `later` action; start anew."""
     for state in range(len(later)):
-        best, leader, goes_on = -np.inf, -1, False
+        best, goes_on = -np.inf, False
         for row in range(first[state], first[state + 1]):
             best = max(best, q[row])
         for row in range(first[state], first[state + 1]):
-            leader = actions[row] if running[row] and leader < 0 else leader
             goes_on |= running[row] and q[row] + margin[state] >= best
+        if not goes_on:
+            later[state] = leaders[state]
+        leaders[state] = -1
         for row in range(first[state], first[state + 1]):
             running[row] = q[row] + margin[state] >= best and (running[row] or not goes_on)
-        if leader >= 0 and not goes_on:
-            later[state] = leader
+            if running[row] and leaders[state] < 0:
+                leaders[state] = actions[row]

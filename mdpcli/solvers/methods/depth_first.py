@@ -36,7 +36,7 @@ def solve_acyclic(problem: SparseProblem, settings: Settings, log: Log) -> Solut
     if (bound := settings.bound(values, errors)) > settings.tolerance:
         return None
     log.record()
-    return Solution(values, errors, bound, "backward-induction", policy, visits_once=True)
+    return Solution(values, errors, bound, "backward-induction", problem.choosing(policy), visits_once=True)
 
 
 @kernel

@@ -14,7 +14,6 @@ import numpy as np
 from mdpcli.linalg.arrays import Numbers
 from mdpcli.linalg.krylov import bicgstab
 from mdpcli.model.dynamics import Backup
-from mdpcli.runtime import progress
 from mdpcli.solvers.methods.ordered import OrderedSearch
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.settings import FULL_PRECISION, Log
@@ -78,7 +77,6 @@ class _Evaluator:
         # Sweeps that are cheap beside a backup may as well go on.
         least = WINDOW if in_order else max(WINDOW, 2 / cost)
         while spans[-1] > goal and (len(spans) <= least or spans[-1] < SLOW**WINDOW * spans[-1 - WINDOW]):
-            progress.report("solving")
             values, q = q, np.empty(problem.size) if values is step.improved else values
             spans.append(operator.sweep(values, q))
         self.spent += 1 + cost * len(spans)

@@ -19,7 +19,7 @@ def damped_sweeps(problem: SparseProblem, members: Members, log: Log, wanted: Nu
         step = problem.backup(values)
         change = step.improved - values
         values = values + change / 2
-        log.record(values, step.policy)
+        log.record(values, step.choice)
         if (members.spans(change) <= wanted + step.noise).all():
             log.end_trace()
             return values
@@ -58,7 +58,7 @@ def communicating_policy_iteration(
         gain[label[anchors[best]]] = gains[best]
         policy = problem.graph.steer(policy, mask_of(anchors[best], problem.size))
         values = until(indices(anchors[best]), problem.reward - gain[label[pairs.row_state]])[0]
-        log.record(values, policy)
+        log.record(values, problem.choosing(policy))
         seen.add(hash(policy.tobytes()))
         step, policy = improve(problem, values, policy, log)
         if hash(policy.tobytes()) in seen:

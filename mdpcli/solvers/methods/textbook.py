@@ -29,7 +29,7 @@ def value_iteration(problem: Problem, log: Log) -> Iterator[Backup]:
     while True:
         step = problem.backup(values)
         values = step.improved
-        log.record(values, step.policy)
+        log.record(values, step.choice)
         yield step
 
 
@@ -44,7 +44,7 @@ def policy_iteration(any_problem: Problem, log: Log) -> Iterator[Backup]:
         policy = problem.graph.steer(policy, problem.pairs.terminal)
     while True:
         values = problem.evaluate_policy(policy, solver)
-        log.record(values, policy)
+        log.record(values, problem.choosing(policy))
         step, improved = improve(problem, values, policy, log)
         yield step
         if problem.gamma == 1 and not problem.is_exact:
@@ -60,9 +60,9 @@ def modified_policy_iteration(problem: Problem, log: Log) -> Iterator[Backup]:
     values = next(policy_iteration(problem, log.aside())).values if problem.gamma == 1 else problem.zeros()
     while True:
         step = problem.backup(values)
-        log.record(step.improved, step.policy)
+        log.record(step.improved, step.choice)
         yield step
-        values, chain = step.improved, problem.following(step.policy)
+        values, chain = step.improved, problem.taking(step.choice)
         for _ in range(POLICY_SWEEPS):
             values = chain.backup(values).improved
 
@@ -71,7 +71,7 @@ def linear_program(problem: Problem, log: Log) -> Iterator[Backup]:
     """The least values that no row improves on (section 6.9)."""
     values = least_upper_values(problem.flat)
     step = problem.backup(values)
-    log.record(values, step.policy)
+    log.record(values, step.choice)
     yield step
 
 

@@ -51,7 +51,10 @@ class Reduction:
         )
 
     def invert_trace(self, trace: list[Iterate]) -> list[Iterate]:
-        return [Iterate(at, self.states_back(values), self.policy_back(rows)) for at, values, rows in trace]
+        return [
+            Iterate(at, self.states_back(values), choice and self.original.choosing(self.policy_back(choice.rows)))
+            for at, values, choice in trace
+        ]
 
     def policy_back(self, policy: Indices) -> Indices:
         """Where it takes no row of a state's own: a neutral one towards such a row, or else any."""

@@ -91,7 +91,7 @@ def read_arrows(reading: Reading, node: Node, model: Model) -> Policy | None:
             actions[symbols == arrow] = action
     if len(model.actions) == 1:
         actions[~np.isin(symbols, list(MEANINGS))] = 0
-    is_wrong = (actions < 0) & ~model.rows.terminal
+    is_wrong = (actions < 0) & ~model.terminal
     help = "the arrows are " + ", ".join(f"{ARROWS[move]} for {move}" for move in model.actions)
     for symbol in list(dict.fromkeys(symbols[is_wrong].tolist()))[: limits.REPEATS]:
         state = int((is_wrong & (symbols == symbol)).argmax())
@@ -101,4 +101,4 @@ def read_arrows(reading: Reading, node: Node, model: Model) -> Policy | None:
             reading.report("unknown-action", message, where, help)
         else:
             reading.report("policy-incomplete", f"{cells[state]} has {symbol}, which is no arrow", where, help)
-    return None if is_wrong.any() else Deterministic(cells, model.actions, np.where(model.rows.terminal, -1, actions))
+    return None if is_wrong.any() else Deterministic(cells, model.actions, np.where(model.terminal, -1, actions))
