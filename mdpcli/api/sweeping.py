@@ -197,7 +197,7 @@ def _parts(text: str) -> list[str]:
     """Split at the commas outside brackets."""
     parts, depth = [""], 0
     for character in text:
-        depth += (character in "([") - (character in ")]")
+        depth += (character in "([{") - (character in ")]}")
         if character == "," and not depth:
             parts.append("")
         else:

@@ -1,1 +1,1 @@
-"""Expressions. `parser` makes a tree, `expressions` resolves and types its names, and `evaluator` works it out."""
+"""Expressions. `parser` makes a tree, `unrolling` makes it one of single values, and `evaluator` works it out."""

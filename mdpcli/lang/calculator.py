@@ -1,18 +1,21 @@
-"""The value of a plain number: a numeral, or an expression over params."""
+"""The value of a plain number or a param: a numeral, or an expression over params."""
 
 from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic
-from mdpcli.lang.evaluator import Notes, Scope
-from mdpcli.lang.expressions import Expression, ExpressionError, Formula, Param, constant, resolve
-from mdpcli.lang.parser import numeral, parse
+from mdpcli.lang.evaluator import Notes
+from mdpcli.lang.expressions import Expression, ExpressionError, Formula, Param
+from mdpcli.lang.folding import Budget
+from mdpcli.lang.parser import free_names, numeral, parse
+from mdpcli.lang.unrolling import Bound, Unroller
 from mdpcli.wording import closest
 
 _MISWRITTEN = re.compile(r"[-+]?[$€£]?[0-9][0-9.,:_ ]*[%$€£]?")
@@ -30,31 +33,47 @@ class Calculator:
     def __init__(self, params: Mapping[str, Param | None]) -> None:
         self.params = params
         self.to_come: Collection[str] | None = ()  # The names of all params; None if they cannot be told.
-        self.notes = Notes()
+        self.notes, self.budget = Notes(), Budget()
 
     def number(self, text: str) -> Fraction:
-        """Raises `ExpressionError`."""
-        if (value := numeral(text)) is None:
-            value = self._evaluated(text)
-        if value and not _LEAST <= abs(value) <= _MOST:
-            raise ExpressionError(Diagnostic("bad-number", f"{text} is beyond the range of double precision"))
-        return value
+        """Raises `ExpressionError`, like the others."""
+        value = numeral(text)
+        return _in_range(value, text) if value is not None else self._evaluated(text, {}, is_number=True)
+
+    def param(self, text: str, bound: Bound) -> Param:
+        value = numeral(text)
+        return _in_range(value, text) if value is not None else self._evaluated(text, bound, is_number=False)
+
+    def unroller(self, source: Formula, parts: Iterable[Expression], bound: Bound) -> Unroller:
+        """For these parts of a formula."""
+        meanings = {name.value: self._meaning(name) for part in parts for name in free_names(part, bound)}
+        return Unroller(source, meanings.__getitem__, self.notes, self.budget)
 
     @np.errstate(all="ignore")
-    def _evaluated(self, text: str) -> Fraction:
+    def _evaluated(self, text: str, bound: Bound, is_number: bool) -> Any:
         if is_infinite(text) and text not in self.params:
             raise ExpressionError(Diagnostic("bad-number", f"{text} is not a finite number"))
         if _MISWRITTEN.fullmatch(text):
             help = "a number has a decimal point, no separators and no unit"
             raise ExpressionError(Diagnostic("bad-number", f"{text} is not a number", None, help))
         tree = parse(text)
-        formula = resolve(Formula(tree, text), {part.value: self._meaning(part) for part in tree.names()})
-        return Scope(self.notes).evaluate(formula).value().item()
+        self.budget.earn("" if bound else text)
+        unroller = self.unroller(Formula(tree, text), [tree], bound)
+        value = unroller.single(tree, bound) if is_number else unroller.value(tree, bound)
 
-    def _meaning(self, part: Expression) -> Expression:
+        def worked_out(item: Any) -> Any:
+            if isinstance(item, Formula):
+                return _in_range(
+                    item.tree.value if item.tree.operator == "constant" else unroller.evaluated(item.tree), text
+                )
+            return item if isinstance(item, dict) else tuple(map(worked_out, item))
+
+        return worked_out(unroller.spread(value, tree))
+
+    def _meaning(self, part: Expression) -> Param:
         name, cause = part.value, None
         if (value := self.params.get(name)) is not None:
-            return constant(value)
+            return value
         if name in self.params or self.to_come is None:
             raise ExpressionError
         if is_infinite(name):
@@ -72,3 +91,9 @@ class Calculator:
                 None if match else name,
             )
         raise ExpressionError(problem, place=part.place, cause=cause)
+
+
+def _in_range(value: Fraction, text: str) -> Fraction:
+    if value and not _LEAST <= abs(value) <= _MOST:
+        raise ExpressionError(Diagnostic("bad-number", f"{text} is beyond the range of double precision"))
+    return value

@@ -317,16 +317,16 @@ class Evaluation(NamedTuple):
         return Number.plain(positions)
 
 
-def elements_of(item: Any) -> tuple[Any, ...]:
+def elements_of(item: Any) -> Sequence[Any]:
     """Of a list or a mapping."""
-    return item if isinstance(item, tuple) else tuple(item.values()) if isinstance(item, dict) else ()
+    return item if isinstance(item, tuple | list) else list(item.values()) if isinstance(item, dict) else ()
 
 
 def no_element(title: str, item: Any) -> tuple[str, str]:
     """The problem of an index that finds nothing in an item, and help."""
     if isinstance(item, dict):
         return f"is {{}}, which is no key of {title}", f"ask first, as in `{title}[x] if x in {title} else 0`"
-    has = f"has length {len(item)}" if isinstance(item, tuple) else "is no list with elements"
+    has = f"has length {len(item)}" if isinstance(item, tuple | list) else "is no list with elements"
     return f"is {{}}, but {title} {has}", "lists are indexed from 0"
 
 

@@ -18,13 +18,12 @@ NEVER_AT_FAULT = frozenset(
 )
 STEP = "<step>"  # The number of the step, under a name that a spec cannot declare.
 Param: TypeAlias = "Fraction | tuple[Param, ...] | dict[int, Param]"
-_COMPARE = "compare names with == or !="
 
 
 class Expression(NamedTuple):
     """The operator is one of + * / % ** neg and or if, a relation, a function, or one of these, which have a value:
 
-    constant   a Fraction, or nested tuples of them. A named value, such as `wet`, is a code of the type "name".
+    constant   a Fraction. A named value, such as `wet`, is a code of the type "name".
     name       the name of what differs between cases. Once resolved, params and named values are constants.
     index      a list or mapping of constants, and how it is written before each index. The operands pick from it.
     pick       how the list is written. The first operand says which of the others is meant.
@@ -33,6 +32,7 @@ class Expression(NamedTuple):
     position   for each code, where that named value stands in the list that declares it
     call       the name of a distribution or action, whose operands may be of the operator "keyword"
 
+    An `if` has a value if it joins entries of `next`. The parser's trees also have lists, which unrolling removes.
     What has no operator is spelled with the others: `a - b` is a sum, and `a < b < c` an `and`.
     """
 
@@ -40,7 +40,7 @@ class Expression(NamedTuple):
     operands: tuple[Expression, ...] = ()
     value: Any = None
     place: Place = (0, 0)
-    type: Literal["number", "name", "list", "any"] = "number"  # What is sure to be at fault fits anywhere.
+    type: Literal["number", "name", "any"] = "number"  # What is sure to be at fault fits anywhere.
 
     def parts(self) -> Iterator[Expression]:
         waiting = [self]
@@ -100,49 +100,8 @@ def lets_behind(tree: Expression, lets: Mapping[str, Formula], *known: Container
     return list(found)
 
 
-def constant(value: Any) -> Expression:
-    return Expression("constant", value=value, type="list" if isinstance(value, tuple) else "number")
-
-
-def resolve(
-    formula: Formula, meanings: Mapping[str, Any], labels: Mapping[str, int | None] = {}, is_number: bool = True
-) -> Formula:
-    """Puts its meaning, an `Expression`, for each name, and checks the types. Raises `ExpressionError`.
-
-    `labels` has the named values in the order of their codes, each with its position in the list that declares it.
-    """
-
-    def single(part: Expression, is_number: bool = False) -> Expression:
-        part = typed(part)
-        if part.type == "list":
-            help = f"pick one, as in {formula.quote(part)}[0]"
-            raise formula.error("wrong-type", "is a list, not a number", part, help)
-        if part.type == "name" and is_number:
-            raise formula.error("wrong-type", "is a name, not a number", part, _COMPARE)
-        return part
-
-    def typed(part: Expression) -> Expression:
-        if part.operator == "name":
-            return meanings[part.value]._replace(place=part.place)
-        if part.operator == "index":
-            if (listed := typed(part.operands[0])).type != "list":
-                raise formula.error("wrong-type", "is not a list", listed, "only lists from params can be indexed")
-            titles = [formula.text[part.place[0] : at.place[0]].rpartition("[")[0] for at in part.operands[1:]]
-            return part._replace(operands=tuple(map(index, part.operands[1:])), value=(listed.value, titles))
-        if part.operator != "if" and part.operator not in RELATIONS:
-            return part._replace(operands=tuple(single(operand, is_number=True) for operand in part.operands))
-        test, (left, right) = [single(test, is_number=True) for test in part.operands[:-2]], part.operands[-2:]
-        left, right = single(left), single(right)
-        if left.type != right.type:
-            problem = "mixes a name and a number" if test else "compares a name with a number"
-            raise formula.error("wrong-type", problem, part)
-        if left.type == "name" and part.operator not in ("if", "==", "!="):
-            raise formula.error("wrong-type", "puts names in order", part, _COMPARE)
-        return part._replace(operands=(*test, left, right), type=left.type if test else "number")
-
-    def index(part: Expression) -> Expression:
-        part = single(part)
-        return Expression("position", (part,), tuple(labels.items()), part.place) if part.type == "name" else part
-
-    tree = single(formula.tree, is_number)
-    return formula._replace(tree=tree, labels=tuple(labels) if tree.type == "name" else ())
+def names_behind(tree: Expression, lets: Mapping[str, Formula]) -> set[str]:
+    """The names that a tree mentions, itself or through lets."""
+    return {
+        part.value for own in [tree, *(lets[name].tree for name in lets_behind(tree, lets))] for part in own.names()
+    }

@@ -6,6 +6,7 @@ import ast
 import keyword
 import re
 import warnings
+from collections.abc import Collection, Iterator
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any
@@ -18,30 +19,33 @@ MOST_CHARACTERS = 2_000
 MOST_DEPTH = 100
 # Each function with the fewest and the most arguments that it takes.
 FUNCTIONS = {
-    **dict.fromkeys(["min", "max"], (2, 99)),
-    **dict.fromkeys(["abs", "floor", "ceil", "exp", "log", "sqrt"], (1, 1)),
+    **dict.fromkeys(["min", "max"], (1, 99)),
+    **dict.fromkeys(["abs", "floor", "ceil", "exp", "log", "sqrt", "round", "len", "sum", "any", "all"], (1, 1)),
+    "range": (1, 3),
     "clamp": (3, 3),
 }
-RESERVED = {"if", "else", "and", "or", "not", "True", "False"}
+_OPERATORS = {"if", "else", "and", "or", "not"}
+RESERVED = {*_OPERATORS, "True", "False"}
 DECIMAL = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?0*\d{1,3})?")
 
 _NUMERAL = re.compile(rf"\s*({DECIMAL.pattern})\s*(?:(%)|/\s*({DECIMAL.pattern}))?\s*")
 _ARITHMETIC = {ast.Add: "+", ast.Mult: "*", ast.Div: "/", ast.Mod: "%", ast.Pow: "**"}
 _RELATIONS = dict(zip((ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE), RELATIONS, strict=True))
 _INSTEAD = {ast.BitXor: ("^", "**"), ast.BitAnd: ("&", "and"), ast.BitOr: ("|", "or")}
+_ELEMENT_KEYWORD = re.compile(r"\b\w+(\[\d+\])+(?= *=(?!=))")  # The `n[0]` of `order(n[0]=1)`.
 _PERCENTAGE_IN_A_SUM = re.compile(r"\b\d+%\s*[-+]|%\s*[-+]\s")  # Python would read `5% + x` as the remainder 5 % +x.
 _LONE_PERCENTAGE = "% is a percentage only after a lone number; write 0.25 for 25%"
 _HINTS = {
-    r"\bin\b": "write `n == 1 or n == 2`, or `1 <= n <= 2`",
     r"\bis\b": "compare with == or !=",
     r"&&": "write `and`",
     r"\|\|": "write `or`",
     r"!(?!=)": "write `not`",
     r"(?<![<>=!])=(?!=)|=[<>]": "compare with ==, <= or >=",
     r"\?|\bthen\b": "write `x if condition else y`",
-    r"\bif\b(?!.*\belse\b)": "an `if` needs its `else`",
+    r"^(?!.*\bfor\b).*\bif\b(?!.*\belse\b)": "an `if` needs its `else`",
     r"%\s*($|[-+*/)])": _LONE_PERCENTAGE,
-    r"\b\d+ ?(?!if|else|and|or|e\d)[^\W\d]|[\d)] ?\(": "write * to multiply",
+    r"\b\d+ ?(?!if|else|and|or|in|for|not|e\d)[^\W\d]|[\d)] ?\(": "write * to multiply",
+    r"\bfor\b": "write such as `sum(x[i] for i in range(3) if i != 1)`, or `[2 * v for v in x]`",
     r"[−–×·÷≤≥]": "write operators in ASCII: - * / <= >=",
 }
 
@@ -77,18 +81,34 @@ def parse(text: str, calls: tuple[str, ...] = ()) -> Expression:
         help = next((hint for pattern, hint in _HINTS.items() if re.search(pattern, text)), None)
         if text.count("(") != text.count(")"):
             help = "its parentheses do not match"
+        elif text.count("[") != text.count("]"):
+            help = "its square brackets do not match"
         raise _error(f"cannot read {lone or 'nothing'} as an expression", help=help) from None
     return _converted(tree, text, calls, depth=0)
 
 
+def free_names(tree: Expression, bound: Collection[str] = ()) -> Iterator[Expression]:
+    """Of a parsed tree: those that are no index of a comprehension, nor among `bound`."""
+    if tree.operator == "name" and tree.value not in bound:
+        yield tree
+    for position, operand in enumerate(tree.operands):
+        yield from free_names(operand, (*bound, tree.value) if tree.operator == "for" and position else bound)
+
+
 def _plain(text: str) -> str:
     """One line of ASCII with the same offsets. Names such as `lambda` and `μ` are masked, and restored later."""
+    is_after_operand = False  # Anywhere else, `in` and `for` are names like any other.
 
     def masked(word: re.Match[str]) -> str:
-        is_plain = word[0].isascii() and (word[0] in RESERVED or not keyword.iskeyword(word[0]))
-        return word[0] if is_plain else "_" * len(word[0])
+        nonlocal is_after_operand
+        is_operator = word[0] in _OPERATORS or (is_after_operand and word[0] in ("in", "for"))
+        if word[0] != "not":  # As in `x not in y`.
+            is_after_operand = not is_operator and bool(re.match(r"""[\w)\]}.'"]""", word[0]))
+        is_plain = word[0].isascii() and (is_operator or word[0] in RESERVED or not keyword.iskeyword(word[0]))
+        return word[0] if is_plain or not word[1] else "_" * len(word[0])
 
-    return re.sub(r"[^ -~]|#", "?", re.sub(r"\s", " ", re.sub(r"[^\W\d]\w*", masked, text)))
+    text = _ELEMENT_KEYWORD.sub(lambda key: "_" * len(key[0]), re.sub(r"([^\W\d]\w*)|\S", masked, text))
+    return re.sub(r"[^ -~]|#", "?", re.sub(r"\s", " ", text))
 
 
 def _converted(part: Any, text: str, calls: tuple[str, ...], depth: int) -> Expression:
@@ -108,6 +128,11 @@ def _converted(part: Any, text: str, calls: tuple[str, ...], depth: int) -> Expr
         half = len(operands) // 2
         halves = (paired(operator, side) for side in (operands[:half], operands[half:]))
         return made(operator, *halves) if half else operands[0]
+
+    def compared(relation: ast.cmpop, left: Expression, right: Expression) -> Expression:
+        if isinstance(relation, ast.NotIn):
+            return made("==", made("in", left, right), made("constant", value=Fraction(0)))
+        return made("in" if isinstance(relation, ast.In) else _RELATIONS[type(relation)], left, right)
 
     match part:
         case ast.Name() | ast.Constant() if written.lower() in ("true", "false"):
@@ -136,20 +161,37 @@ def _converted(part: Any, text: str, calls: tuple[str, ...], depth: int) -> Expr
         case ast.BoolOp():
             return paired(type(part.op).__name__.lower(), list(map(inner, part.values)))
         case ast.Compare():
+            if isinstance(part.ops[-1], ast.In | ast.NotIn) and isinstance(
+                last := part.comparators[-1], ast.Tuple | ast.Set
+            ):
+                part.comparators[-1] = ast.copy_location(ast.List(last.elts, ast.Load()), last)
             # What stands in the middle is used twice, so it counts as deep: nesting must not double the work for ever.
             sides = [
                 inner(part.left),
                 *(inner(side, 20) for side in part.comparators[:-1]),
                 inner(part.comparators[-1]),
             ]
-            return paired("and", [made(_RELATIONS[type(op)], *sides[at : at + 2]) for at, op in enumerate(part.ops)])
+            return paired("and", [compared(op, *sides[at : at + 2]) for at, op in enumerate(part.ops)])
         case ast.IfExp():
             return made("if", inner(part.test), inner(part.body), inner(part.orelse))
         case ast.Subscript(slice=ast.Tuple()):
             raise _error("a list takes one index at a time", place, "write x[i][j]")
-        case ast.Subscript(value=ast.Name() | ast.Subscript()):
-            outer = inner(part.value)
-            return made("index", *(outer.operands or [outer]), inner(part.slice))
+        case ast.Subscript(slice=ast.Slice() as ends):
+            given = (inner(end) if end else made("none") for end in (ends.lower, ends.upper, ends.step))
+            return made("slice", inner(part.value), *given)
+        case ast.Subscript():
+            return made("index", inner(part.value), inner(part.slice))
+        case ast.List():
+            return made("list", *map(inner, part.elts))
+        case ast.ListComp() | ast.GeneratorExp():
+            # Each `for` holds its list, its condition, and the next `for` or else the element.
+            body = inner(part.elt, 1 + len(part.generators))
+            for deeper, loop in reversed(list(enumerate(part.generators, start=2))):
+                if (index := inner(loop.target) if isinstance(loop.target, ast.Name) else None) is None:
+                    raise _error("a `for` takes one name", place, "write `for r in range(2) for c in range(3)`")
+                tests = [inner(test, deeper) for test in loop.ifs] or [made("constant", value=Fraction(1))]
+                body = made("for", inner(loop.iter, deeper), paired("and", tests), body, value=index.value)
+            return made("list", body)
         case ast.keyword(arg=str(key)):
             return made("keyword", inner(part.value), value=written[: len(key)])
         case ast.Call(func=ast.Name()):
@@ -164,7 +206,7 @@ def _converted(part: Any, text: str, calls: tuple[str, ...], depth: int) -> Expr
             if name == "clamp":
                 return made("min", made("max", first, others[0]), others[1])
             return paired(name, [first, *others]) if others else made(name, first)
-    help = "an expression has numbers, names, operators and the functions " + ", ".join(FUNCTIONS)
+    help = "an expression has numbers, names, lists, operators and the functions " + ", ".join(FUNCTIONS)
     if isinstance(part, ast.Tuple):
         help = "a decimal takes a point, and thousands take no separator"
     raise _error(f"{written} is not allowed in an expression", place, help)
@@ -175,8 +217,11 @@ def _check_arguments(name: str, call: ast.Call, place: Place) -> None:
     if call.keywords:
         raise _error(f"{name} takes its arguments by position", place)
     if not fewest <= len(call.args) <= most:
-        count = f"{fewest} argument{'s' * (fewest != 1)}" + (" or more" if most > fewest else "")
-        raise _error(f"{name} takes {count}, not {len(call.args)}", place)
+        count = f"{fewest} argument{'s' * (fewest != 1)}" + (
+            "" if most == fewest else " or more" if most > 3 else f", or up to {most}"
+        )
+        help = f"it takes a list, as in {name}([a, b])" if name in ("sum", "any", "all", "len") else None
+        raise _error(f"{name} takes {count}, not {len(call.args)}", place, help)
 
 
 def _error(

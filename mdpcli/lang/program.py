@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
 from typing import NamedTuple
@@ -12,10 +12,10 @@ import numpy as np
 
 from mdpcli.diagnostics import Span
 from mdpcli.lang.arithmetic import Number
-from mdpcli.lang.evaluator import Case, Evaluation, Notes, Scope
-from mdpcli.lang.expressions import Formula
+from mdpcli.lang.evaluator import ALL, Case, Evaluation, Notes, Scope
+from mdpcli.lang.expressions import STEP, Formula, names_behind
 from mdpcli.linalg.arrays import Indices, Mask, Numbers, indices
-from mdpcli.model import Objective, Start
+from mdpcli.model import Objective
 from mdpcli.model.variables import Assignments, Variable
 from mdpcli.wording import listing
 
@@ -44,11 +44,14 @@ class Domain(NamedTuple):
         nearest = order[np.searchsorted(keys[order][:-1] + np.diff(keys[order]) / 2, value.doubles())]
         return nearest, self.at(nearest).compare(np.equal, value)
 
+    def check_type(self, formula: Formula, name: str) -> None:
+        if formula.tree.type == ("number" if self.has_names else "name"):
+            raise formula.error("wrong-type", f"is a {formula.tree.type}, but {name} takes {self}", formula.tree)
+
     def position(self, evaluation: Evaluation, name: str, code: str = "out-of-range") -> Indices:
         """Where the value of a formula stands, given that `name` must take it."""
         scope, formula = evaluation
-        if formula.tree.type == ("number" if self.has_names else "name"):
-            raise formula.error("wrong-type", f"is a {formula.tree.type}, but {name} takes {self}", formula.tree)
+        self.check_type(formula, name)
         value, help = evaluation.value(), None
         positions, is_there = self.locate(value)
         if self.listed is None:
@@ -76,7 +79,10 @@ class Draw(NamedTuple):
 
 
 class Block(NamedTuple):
-    """An action or a stage."""
+    """An action or a stage, of single values. Each of `choose`, `random` and `let` comes after those that it needs.
+
+    A name that is neither its own, a variable nor `STEP` is that of the latest earlier stage, or else of the action.
+    """
 
     name: str
     span: Span | None = None
@@ -87,12 +93,14 @@ class Block(NamedTuple):
     reward: Formula | None = None
     next: Mapping[str, Formula] = {}
 
-    def names(self) -> set[str]:
-        """Those that it reads or writes."""
+    def formulas(self) -> list[Formula]:
         ends = [end for options in self.choose.values() if isinstance(options, Bounds) for end in options]
         drawn = [formula for draw in self.random.values() for formula in draw.arguments + draw.values]
-        formulas = filter(None, [*ends, self.when, *drawn, *self.let.values(), self.reward, *self.next.values()])
-        return {*self.next, *(part.value for formula in formulas for part in formula.tree.names())}
+        return list(filter(None, [*ends, self.when, *drawn, *self.let.values(), self.reward, *self.next.values()]))
+
+    def names(self) -> set[str]:
+        """Those that it reads or writes."""
+        return {*self.next, *(part.value for formula in self.formulas() for part in formula.tree.names())}
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +108,9 @@ class Space:
     """The variables. Masks and other boxes have an axis for each, of length 1 if they do not depend on it."""
 
     domains: Mapping[str, Domain]
-    is_state: Mask
-    is_acting: Mask  # A state, and not terminal.
+    empty: tuple[str, ...] = ()  # The families that have no elements.
+    is_state: Mask = field(default_factory=lambda: ALL)
+    is_acting: Mask = field(default_factory=lambda: ALL)  # A state, and not terminal.
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -114,7 +123,11 @@ class Space:
     @cached_property
     def states(self) -> Assignments:
         cells = None if self.is_state.all() else indices(np.flatnonzero(self.full(self.is_state)))
-        return Assignments(self.variables, cells)
+        return Assignments(self.variables, cells, self.empty)
+
+    def listed(self, positions: Indices) -> Assignments:
+        """From a row for each state, in ascending order."""
+        return Assignments(self.variables, None, self.empty, positions)
 
     @property
     def everywhere(self) -> Mask:
@@ -143,9 +156,9 @@ class Space:
     def name(self, cell: int) -> str:
         return Assignments(self.variables)[cell]
 
-    def evaluate(self, formula: Formula, live: Mask, notes: Notes) -> Evaluation:
+    def evaluate(self, formula: Formula, live: Mask, notes: Notes, lets: Mapping[str, Formula]) -> Evaluation:
         """For all combinations, with each variable along its own axis."""
-        used = {part.value for part in formula.tree.names()}
+        used = names_behind(formula.tree, lets)
         values = {
             name: domain.at(self.along((axis,), np.arange(self.shape[axis])))
             for axis, (name, domain) in enumerate(self.domains.items())
@@ -155,7 +168,15 @@ class Space:
         def witness(case: Case) -> str:
             return f", in state {self.name(int(np.ravel_multi_index(case[-len(self.shape) :], self.shape)))}"
 
-        return Scope(notes, values, witness, live).evaluate(formula)
+        return Scope(notes, values, witness, live, lets=lets).evaluate(formula)
+
+
+class Starts(NamedTuple):
+    """The first states, each once and in ascending order. `where` may yet leave some out."""
+
+    positions: Indices  # A row for each, with the position of each variable's value.
+    probability: Numbers  # Fractions above 0.
+    explicit: bool = True
 
 
 class Program(NamedTuple):
@@ -164,7 +185,15 @@ class Program(NamedTuple):
     space: Space
     actions: tuple[Block | None, ...]
     stages: tuple[Block | None, ...]
-    start: Start
-    final: Number | None
     objective: Objective
-    spans: Mapping[str, Span | None]  # Of the keys `variables` and `actions` and the value of `where`, if given.
+    spans: Mapping[str, Span | None]  # Of the keys `variables` and `actions`, and the values of `where` and `start`.
+    start: Starts | None = None  # By default the first state. With `reachable` there always is one.
+    where: Formula | None = None
+    terminal: Formula | None = None
+    final: Formula | None = None
+    lets: Mapping[str, Formula] = {}  # For those three. A block has its own copies.
+    reachable: bool = False
+
+    @property
+    def uses_step(self) -> bool:
+        return any(STEP in block.names() for block in filter(None, self.actions + self.stages))

@@ -63,6 +63,7 @@ class Origin(NamedTuple):
     irrational: str | None = None  # A function, such as sqrt, that was taken at double precision.
     inputs: tuple[Path, ...] = ()  # The files that were read.
     allowed: frozenset[str] = frozenset()  # The codes of the warnings that the spec silences.
+    glossary: Any = None  # What the names of a `variables` spec mean, for rules that are read later.
 
     def heeded(self, found: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
         return tuple(problem for problem in found if problem.code not in self.allowed)

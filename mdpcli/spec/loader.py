@@ -12,7 +12,7 @@ import numpy as np
 
 from mdpcli.diagnostics import SpecError
 from mdpcli.model import Model, Objective, Policies, Quantities, assemble
-from mdpcli.spec import common, files
+from mdpcli.spec import common, files, params
 from mdpcli.spec.keys import Key, Schema, meaning, record
 from mdpcli.spec.policy_reader import BUILT_IN, Choice, PolicyReader
 from mdpcli.spec.reading import Fields, Reading
@@ -63,9 +63,9 @@ def _read(reading: Reading, root: Node, settings: Mapping[str, Any], with_expect
         reading.wrong_type(top["mdp"], "mdp, the version of the spec format,", "1")
     if "allow" in top:
         common.read_allow(reading, top["allow"])
-    overrides = common.read_settings(top, settings)
+    overrides = params.read_settings(top, settings)
     if "params" in top:
-        common.read_params(reading, top["params"], overrides)
+        params.read_params(reading, top["params"], overrides)
     common.read_criterion(reading, top, overrides)
     try:
         model = form.read(reading, top) if form and top else None

@@ -81,6 +81,10 @@ def _shortened(text: str) -> str:
     return text if len(text) <= 600 else f"{text[:300]} ... {text[-300:]}"
 
 
+def _spelled(value: object) -> str:
+    return f"[{','.join(map(_spelled, value))}]" if isinstance(value, list) else str(value)
+
+
 class Reading(Problems):
     def __init__(self, file: str, folder: Path = Path(), params: "Mapping[str, Param | None] | None" = None) -> None:
         super().__init__()
@@ -231,7 +235,7 @@ class Reading(Problems):
     def state(self, node: Node, states: Names, what: str) -> int | None:
         """By its name, or as a mapping from variables to their values."""
         if node.is_mapping:
-            position = states.find(",".join(f"{variable}={value}" for variable, value in node.value.items()))
+            position = states.find(",".join(f"{name}={_spelled(value)}" for name, value in node.value.items()))
             if position is not None:
                 return position
         name = self.text(node, what, "a state")

@@ -13,9 +13,11 @@ from mdpcli.api.loading import load_text
 from mdpcli.diagnostics import SpecError
 from mdpcli.lang.arithmetic import UNIT, Number
 from mdpcli.lang.evaluator import Notes, Scope
-from mdpcli.lang.expressions import Expression, ExpressionError, Formula, constant, resolve
+from mdpcli.lang.expressions import Expression, ExpressionError, Formula
+from mdpcli.lang.folding import Budget
 from mdpcli.lang.parser import parse
 from mdpcli.lang.trends import Trend, trend
+from mdpcli.lang.unrolling import Unroller
 
 SEEDS = range(int(os.environ.get("FUZZ_EXAMPLES", 300)))
 PARAMS = {"r": "sqrt(3)", "third": "1/3", "tenth": "exp(log(0.1))", "pay": [0.5, 2, -3]}
@@ -66,7 +68,9 @@ def test_a_param_that_is_a_double_stays_one():
 
 def compiled(text):
     meanings = {name: Expression("name", value=name) for name in "dex"}
-    return resolve(Formula(parse(text), text), {**meanings, "pay": constant(tuple(map(Fraction, PARAMS["pay"])))})
+    meanings["pay"] = tuple(map(Fraction, PARAMS["pay"]))
+    unroller = Unroller(Formula(parse(text), text), meanings.get, Notes(), Budget())
+    return unroller.formula(unroller.single(parse(text), {}))
 
 
 def test_a_formula_can_be_pickled_and_tells_its_names():

@@ -8,14 +8,17 @@ from functools import partial
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, MdpError, SpecError
+from mdpcli.lang.arithmetic import ZERO
 from mdpcli.lang.evaluator import Notes
+from mdpcli.lang.expressions import names_behind
 from mdpcli.lang.program import Program, Space
-from mdpcli.linalg.arrays import Mask, mask_of, reduce_groups
+from mdpcli.linalg.arrays import Mask, Numbers, mask_of, reduce_groups
 from mdpcli.linalg.matrix import Sparse
-from mdpcli.model import Dynamics, Model, Origin, Outcomes, Quantities, SparseDynamics, assemble
+from mdpcli.model import Dynamics, Model, Origin, Outcomes, Quantities, SparseDynamics, Start, assemble
 from mdpcli.model.dynamics.factored import FactoredDynamics
 from mdpcli.model.dynamics.flatten import MAX_EXACT_TRANSITIONS
 from mdpcli.model.dynamics.stages import Stages
+from mdpcli.model.variables import cell_states
 from mdpcli.spec.variables import draws, layout
 from mdpcli.spec.variables.tabulation import Tabulation, TabulationOptions
 from mdpcli.spec.variables.tails import MOST_VALUE
@@ -24,7 +27,10 @@ from mdpcli.spec.variables.witnesses import Step, in_state
 
 def build(program: Program) -> Model:
     """Raises `SpecError` with all that it finds; with nothing, if all has been reported before."""
-    states, (gamma, horizon, average), notes = program.space.states, program.objective.criterion, Notes()
+    notes = Notes()
+    program = _with_states(program, notes)
+    states, (gamma, horizon, average) = program.space.states, program.objective.criterion
+    _ends(program, notes, exact=False)
     steps = horizon or (np.inf if average or gamma == 1 else 1 / (1 - gamma))
     step = _step(program, TabulationOptions(notes, tails="long" if steps < MOST_VALUE else "whole"))
     dynamics, start, final = quantities = _quantities(program, step)
@@ -51,8 +57,40 @@ def _quantities(program: Program, step: Step) -> Quantities:
         dynamics = factored if step.strays else _without_cancelled(program, factored)
     elif space.states.state_cell is not None:
         dynamics = _leading_to_states(step.rows, space)
-    final = None if program.final is None else space.by_state(program.final.real(step.rows.moves.is_exact))
-    return Quantities(dynamics, program.start, final)
+    return Quantities(dynamics, *_ends(program, Notes(), step.rows.moves.is_exact))
+
+
+def _with_states(program: Program, notes: Notes) -> Program:
+    space, lets = program.space, program.lets
+    blocks = list(filter(None, program.actions + program.stages))
+    is_foreign = any(b.names() - {*space.domains, *b.choose, *b.random, *b.let} for b in blocks)
+    drawn = [(b, formula) for b in blocks for draw in b.random.values() for formula in draw.arguments + draw.values]
+    if program.reachable or is_foreign or any(names_behind(f.tree, b.let) & {*b.random} for b, f in drawn):
+        message = "cannot build a model with reachable, step, or draws and stages that need other draws"
+        raise SpecError(Diagnostic("too-large", message, program.spans["variables"]))
+    is_state = space.everywhere
+    if program.where:
+        is_state = space.evaluate(program.where, is_state, notes, lets).truth() & is_state
+    if not is_state.any():
+        message = "`where` holds for no combination of the variables"
+        raise SpecError(Diagnostic("out-of-range", message, program.spans["where"]))
+    ends = space.evaluate(program.terminal, is_state, notes, lets).truth() if program.terminal else ~is_state
+    return program._replace(space=replace(space, is_state=is_state, is_acting=is_state & ~ends))
+
+
+@np.errstate(all="ignore")
+def _ends(program: Program, notes: Notes, exact: bool) -> tuple[Start, Numbers | None]:
+    space, start, final = program.space, Start(), None
+    if program.final:
+        paid = space.evaluate(program.final, space.is_acting, notes, program.lets).finite()
+        final = space.by_state(paid.where(space.is_acting, ZERO).real(exact))
+    if program.start:
+        found = [space.states.having(dict(enumerate(row))) for row in program.start.positions.tolist()]
+        for row in program.start.positions[[not len(state) for state in found]][:1]:
+            message = f"the start is {space.listed(row[None])[0]}, which `where` leaves out"
+            raise SpecError(Diagnostic("unknown-state", message, program.spans["start"]))
+        start = Start(np.concatenate(found), program.start.probability, explicit=True)
+    return start, final
 
 
 @np.errstate(all="ignore")
@@ -141,7 +179,7 @@ def _dead_ends(program: Program, step: Step) -> Iterator[Diagnostic]:
 
 def _leading_to_states(rows: SparseDynamics, space: Space) -> SparseDynamics:
     def renumbered(moves: Sparse) -> Sparse:
-        return moves._replace(target=space.states.state_at.ravel()[moves.target])
+        return moves._replace(target=cell_states(space.shape, space.states.state_cell)[moves.target])
 
     joint = rows.joint and (lambda: Outcomes(renumbered(rows.all_outcomes.moves), rows.all_outcomes.reward))
     return replace(rows, moves=renumbered(rows.moves), joint=joint)

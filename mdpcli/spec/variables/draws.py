@@ -10,7 +10,8 @@ import numpy as np
 from mdpcli.formats.sums import EXACT_SUM, is_far_off, is_off, sum_problem
 from mdpcli.lang.arithmetic import UNIT, ZERO, Number
 from mdpcli.lang.evaluator import ALL, Scope
-from mdpcli.lang.expressions import Expression, ExpressionError, Formula, constant
+from mdpcli.lang.expressions import Expression, ExpressionError, Formula
+from mdpcli.lang.folding import number
 from mdpcli.lang.program import Draw
 from mdpcli.linalg.arrays import EPSILON, Mask
 from mdpcli.spec.variables import counts, rounded_laws
@@ -84,7 +85,7 @@ def two_sided(name: str, normal: Draw) -> tuple[dict[str, Draw], Formula]:
         return Expression(operator, operands, value, mean.tree.place)
 
     def fixed(value: Fraction | int) -> Formula:
-        return mean._replace(tree=constant(Fraction(value))._replace(place=mean.tree.place))
+        return mean._replace(tree=number(value, mean.tree.place))
 
     half, middle, sign = fixed(Fraction(1, 2)), made("round", mean.tree), made("name", value=side)
     room = made("+", half.tree, made("*", sign, made("+", middle, made("neg", mean.tree))))

@@ -2,79 +2,80 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from fractions import Fraction
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.lang.program import Domain, Space
-from mdpcli.linalg.arrays import NONE, Indices, Mask, Numbers, indices
-from mdpcli.model import Model, Policy
-from mdpcli.model.variables import Assignments
+from mdpcli.diagnostics import Diagnostic, Span, SpecError
+from mdpcli.lang.arithmetic import Number
+from mdpcli.lang.evaluator import Case, Notes, Scope
+from mdpcli.lang.expressions import STEP, Expression, ExpressionError, Formula, names_behind
+from mdpcli.lang.program import Domain
+from mdpcli.linalg.arrays import Indices, Mask, Numbers, indices, offsets
+from mdpcli.linalg.matrix import Sparse
+from mdpcli.model import Deterministic, Model, Policy, Schedule, Stochastic
+from mdpcli.model.variables import Assignments, family_lengths
 from mdpcli.spec.keys import DISTRIBUTION, TEXT, Key
-from mdpcli.spec.reading import Fields, Reading
+from mdpcli.spec.reading import Reading
 from mdpcli.spec.tree import Node
+from mdpcli.spec.variables.updates import paired
 from mdpcli.spec.variables.vocabulary import Vocabulary
 from mdpcli.wording import choices
 
+PIECE = 250_000  # States that are evaluated at a time.
+CHECKED = 2_000  # Pieces. If all the steps make more, the later ones are checked only when they are used.
 RULE_KEYS = {
     "when": Key("The rule applies where this holds. Default: everywhere.", TEXT, guesses=("if", "condition")),
     "do": Key("An action, such as `move(n=a - b)`.", DISTRIBUTION, required=True, guesses=("action", "then", "else")),
 }
 
 
+class _Action(NamedTuple):
+    """What `do` names: one action, or a family of them with a formula for each parameter."""
+
+    share: Fraction
+    text: str
+    span: Span | None
+    name: str
+    arguments: Mapping[str, tuple[Formula, Domain]] = {}
+
+
+class _Rule(NamedTuple):
+    what: str
+    when: Formula | None
+    actions: list[_Action]
+
+
+class _Taken(NamedTuple):
+    states: Indices
+    actions: Indices
+    share: Fraction
+
+
 @np.errstate(all="ignore")
 def read_rules(reading: Reading, node: Node, model: Model) -> Policy | None:
-    rules = _Rules(reading, model)
-    taken: list[tuple[Indices, Fraction]] = []
-    is_sound = True
-    for number, rule in enumerate(node.elements(), start=1):
-        fields, rows = reading.fields(rule, RULE_KEYS, f"rule {number}"), None
-        with rules.words.reporting():
-            rows = rules.apply(fields, f"rule {number}")
-        is_sound &= rows is not None
-        taken += rows or []
-    if not is_sound:
+    reader = _Reader(reading, model)
+    read = [reader.rule(rule, f"rule {number}") for number, rule in enumerate(node.elements(), start=1)]
+    rules = _Rules(model, list(filter(None, read[: [*read, None].index(None)])), node.span, is_whole=None not in read)
+    shared = [action for rule in rules.rules for action in rule.actions if action.share != 1]
+    if shared and STEP in rules.names:
+        message = "rules that use step must give one action, not a distribution"
+        reading.report("wrong-type", message, shared[0].span, "drop the step, or the distribution")
         return None
-    left = np.flatnonzero(rules.space.by_state(rules.unmatched))
-    if len(open_ := left[np.diff(model.rows.first_row)[left] > 1]):
-        others = f", nor to {len(open_) - 1:,} more" * (len(open_) > 1)
-        message = f"no rule applies to state {model.states[open_[0]]}{others}"
-        reading.report("policy-incomplete", message, node, "end with a rule that has no `when`")
-        return None
-    return _policy(model, [*taken, (model.rows.first_row[left], Fraction(1))])
+    with reader.words.reporting():
+        if STEP in rules.names:
+            return rules.schedule()
+        return rules.stochastic() if shared else rules.deterministic(0)
+    return None
 
 
-def _policy(model: Model, taken: list[tuple[Indices, Fraction]]) -> Policy:
-    if all(share == 1 for _, share in taken):
-        chosen = np.full(len(model.states), NONE)
-        for rows, _ in taken:
-            chosen[model.rows.row_state[rows]] = rows
-        return model.policy_taking(indices(chosen))
-
-    def weights(kind: type[float | Fraction]) -> Numbers:
-        total = np.full(model.rows.row_count, kind(0))
-        for rows, share in taken:
-            total[rows] += kind(share)
-        return total
-
-    return model.policy_mixing(weights(float), lambda: weights(Fraction))
-
-
-class _Rules:
-    """Works from the model's names alone, as a policy file is read without the spec."""
-
+class _Reader:
     def __init__(self, reading: Reading, model: Model) -> None:
-        assert isinstance(model.states, Assignments)
-        self.reading, self.model, self.words = reading, model, Vocabulary(reading)
-        words, variables = self.words, model.states.variables
-        domains = {name: Domain(v) if isinstance(v, range) else words.listed(dict.fromkeys(v)) for name, v in variables}
-        for name, domain in domains.items():
-            words.declare(name, None, "a variable", domain)
-        is_state = model.states.state_at != NONE
-        self.unmatched = is_state.copy()
-        self.unmatched[is_state] = ~model.rows.terminal
-        self.space = Space(domains, is_state, self.unmatched)
+        self.reading, self.actions, self.words = reading, model.actions, Vocabulary(reading, model.origin.glossary)
+        reading.criterion = model.criterion
         found: dict[str, dict[str, dict[str, None]]] = {}  # Each action with the values of its parameters.
         for action in model.actions:
             name, _, given = action.partition("(")
@@ -82,73 +83,157 @@ class _Rules:
             for pair in filter(None, given.removesuffix(")").split(",")):
                 parameter, _, value = pair.partition("=")
                 family[parameter][value] = None
-        self.families = {name: {key: words.listed(v) for key, v in family.items()} for name, family in found.items()}
+        self.families = {name: {key: self.words.listed(v) for key, v in own.items()} for name, own in found.items()}
 
-    def apply(self, fields: Fields | None, what: str) -> list[tuple[Indices, Fraction]] | None:
-        """The rows that a rule takes, with their probability. After a wrong rule, later ones apply nowhere."""
-        unmatched, self.unmatched = self.unmatched, np.zeros_like(self.unmatched)
+    def rule(self, node: Node, what: str) -> _Rule | None:
+        fields, words = self.reading.fields(node, RULE_KEYS, what), self.words.inner()
         if fields is None:
             return None
-        words, applies = self.words.inner(), unmatched
-        if "when" in fields:
-            when = words.formula(fields["when"], f"the `when` of {what}")
-            applies = unmatched & (self.space.evaluate(when, unmatched, words.notes).truth() if when else False)
-        if words.is_sound:
-            self.unmatched = unmatched & ~applies
-        shares = self.reading.distribution(fields["do"], f"the actions of {what}") or []
-        taken = [(self._rows(node, what, applies & (share > 0)), share) for node, share in shares]
-        if not words.is_sound or not taken or any(rows is None for rows, _ in taken):
-            return None
-        return [(rows, share) for rows, share in taken if rows is not None and share]
+        when = words.formula(fields["when"], f"the `when` of {what}") if "when" in fields else None
+        actions = []
+        for do, share in self.reading.distribution(fields["do"], f"the actions of {what}") or []:
+            with words.reporting():
+                actions.append(self._action(words, do, what, share))
+        return _Rule(what, when, [action for action in actions if action.share]) if words.is_sound and actions else None
 
-    def _rows(self, node: Node, what: str, applies: Mask) -> Indices | None:
-        actions = self._actions(node, what, applies)
-        if actions is None:
-            return None
-        rows, wanted = self.model.rows, self.space.by_state(np.where(applies, actions, NONE))
-        found = np.flatnonzero(self.model.row_action == wanted[rows.row_state])
-        is_missing = self.space.by_state(applies).copy()
-        is_missing[rows.row_state[found]] = False
-        if is_missing.any():
-            state = int(is_missing.argmax())
-            action = node.value if wanted[state] == NONE else self.model.actions[wanted[state]]
-            available = [self.model.actions[self.model.row_action[row]] for row in rows.of_state(state)]
-            message = f"in {what}: {action} is not available in state {self.model.states[state]}"
-            raise SpecError(Diagnostic("unknown-action", message, node.span, choices("", available)))
-        return found
-
-    def _actions(self, node: Node, what: str, applies: Mask) -> Indices | None:
-        """The action that `do` names in each cell, or NONE."""
-        name = node.value.partition("(")[0].strip()
+    def _action(self, words: Vocabulary, node: Node, what: str, share: Fraction) -> _Action:
+        text, name = str(node.value), node.value.partition("(")[0].strip()
         if name not in self.families:
             message = f"in {what}: there is no action {name}"
             raise SpecError(Diagnostic("unknown-action", message, node.span, choices(name, self.families)))
-        if (action := self.model.actions.find(node.value.removesuffix("()"))) is not None:
-            return np.array([action])
+        if (action := self.actions.find(text.removesuffix("()"))) is not None:
+            return _Action(share, text, node.span, self.actions[action])
         # An action's name need not be one that an expression could hold.
         stand_in, family = re.sub(r"\W|^\d", "_", name), self.families[name]
-        words = self.words.inner()
-        if (call := words.parsed(node, what, node.value.replace(name, stand_in, 1), (stand_in,))) is None:
-            return None
-        given = {word.value: word.operands[0] for word in call.operands if word.operator == "keyword"}
-        if call.value != stand_in or len(given) < len(call.operands) or set(given) != set(family):
-            help = f"write {name}({', '.join(f'{key}=...' for key in family)})" if family else f"write {name}"
-            message = f"in {what}: there is no action {node.value}"
-            raise SpecError(Diagnostic("unknown-action", message, node.span, help))
-        formulas = [words.resolved(given[key], node, what, is_number=False) for key in family]
-        if not words.is_sound:
-            return None
-        evaluations = (self.space.evaluate(formula, applies, words.notes) for formula in filter(None, formulas))
-        pairs = zip(evaluations, family.items(), strict=True)
-        return self._find(name, [domain.position(value, key, "unknown-action") for value, (key, domain) in pairs])
+        if (call := words.parsed(node, what, text.replace(name, stand_in, 1), (stand_in,))) is None:
+            raise ExpressionError
+        lengths, given = family_lengths(family), list[tuple[str, Formula]]()
 
-    def _find(self, name: str, positions: list[Indices]) -> Indices:
-        family = self.families[name]
-        shape = [len(domain.values) for domain in family.values()]
-        codes, which = np.unique(np.ravel_multi_index(positions, shape), return_inverse=True)
+        def elements(key: str) -> Any:
+            return [elements(f"{key}[{at}]") for at in range(lengths[key])] if key in lengths else key
+
+        is_call = call.value == stand_in and all(word.operator == "keyword" for word in call.operands)
+        for word in call.operands if is_call else ():
+            source = words.checked(word.operands[0], node, what)
+            if source is None or (value := words.spread(source)) is None:
+                raise ExpressionError
+            if value != []:  # A family without elements leaves no trace in the names of actions.
+                given += paired(elements(word.value), word.value, value, source)
+        if not is_call or sorted(key for key, _ in given) != sorted(family):
+            keys = dict.fromkeys(key.partition("[")[0] for key in family)
+            help = f"write {name}({', '.join(f'{key}=...' for key in keys)})" if family else f"write {name}"
+            raise SpecError(Diagnostic("unknown-action", f"in {what}: there is no action {text}", node.span, help))
+        formulas = dict(given)
+        return _Action(share, text, node.span, name, {key: (formulas[key], family[key]) for key in family})
+
+
+class _Rules:
+    """Applies rules to the states, a piece at a time. `is_whole` unless they stop short of one that is wrong."""
+
+    def __init__(self, model: Model, rules: list[_Rule], span: Span | None, is_whole: bool) -> None:
+        assert isinstance(model.states, Assignments)
+        self.model, self.states, self.rules, self.span, self.is_whole = model, model.states, rules, span, is_whole
+        self.glossary, self.acting = model.origin.glossary, indices(np.flatnonzero(~model.terminal))
+        self._offers_vary = model.dynamics.varies
+        given = [formula for rule in rules for action in rule.actions for formula, _ in action.arguments.values()]
+        trees = tuple(formula.tree for formula in [*given, *filter(None, (rule.when for rule in rules))])
+        self.names = names_behind(Expression("", trees), self.glossary.lets)
+
+    def deterministic(self, step: int) -> Deterministic:
+        chosen = np.full(len(self.states), -1, np.int32)
+        for states, actions, _ in self._taken(step):
+            chosen[states] = actions
+        return Deterministic(self.states, self.model.actions, chosen)
+
+    def schedule(self) -> Schedule:
+        first, steps = self.deterministic(0), self.model.criterion.horizon or 1
+        for step in range(1, min(steps, CHECKED * PIECE // max(50 * len(self.states), PIECE))):
+            self.deterministic(step)
+        return Schedule(first, steps, lambda: (self.deterministic(step).actions for step in reversed(range(steps))))
+
+    def stochastic(self) -> Stochastic:
+        taken, count = list(self._taken(0)), len(self.model.actions)
+        pairs = np.concatenate([states.astype(np.int64) * count + actions for states, actions, _ in taken])
+        pairs, entry = np.unique(pairs, return_inverse=True)
+        shares, lengths = [share for *_, share in taken], [len(states) for states, *_ in taken]
+
+        def weights(kind: type[float | Fraction]) -> Numbers:
+            total = np.full(len(pairs), kind(0))
+            np.add.at(total, entry, np.repeat(np.array(list(map(kind, shares))), lengths))
+            return total
+
+        first = offsets(np.bincount(pairs // count, minlength=len(self.states)))
+        choices = Sparse(first, indices(pairs % count), weights(float))
+        return Stochastic(self.states, self.model.actions, choices, cache(lambda: weights(Fraction)))
+
+    @np.errstate(all="ignore")
+    def _taken(self, step: int) -> list[_Taken]:
+        """Raises `SpecError`; with nothing, if a rule was reported before."""
+        taken, unmatched, problems = [], [], dict[str, list[Diagnostic]]()
+        at_step = f" at step {step}" * (STEP in self.names)
+        self._dynamics = self.model.dynamics.at(step) if step and self._offers_vary else self.model.dynamics
+        for states in np.split(self.acting, range(PIECE, len(self.acting), PIECE)) if len(self.acting) else ():
+            scope, left = self._scope(states, step, at_step), np.ones(len(states), bool)
+            for rule in self.rules:
+                applies, was_left, left = left, left, np.zeros_like(left)  # After a wrong `when`, no rule applies.
+                try:
+                    if rule.when:
+                        applies = was_left & scope._replace(live=was_left).evaluate(rule.when).truth()
+                    left = was_left & ~applies
+                    for action in rule.actions if applies.any() else ():
+                        actions = self._actions(action, scope._replace(live=applies))
+                        self._check(rule, action, states[applies], actions, at_step)
+                        taken.append(_Taken(states[applies], actions, action.share))
+                except SpecError as error:
+                    problems.setdefault(rule.what, error.diagnostics)
+            unmatched.append(states[left])
+        if problems or not self.is_whole:
+            raise SpecError(*(problem for found in problems.values() for problem in found))
+        return [*taken, self._without_choice(np.concatenate([self.acting[:0], *unmatched]), at_step)]
+
+    def _scope(self, states: Indices, step: int, at_step: str) -> Scope:
+        values = {STEP: Number.of(step)}
+        for axis, (name, domain) in enumerate(self.glossary.domains.items()):
+            if name in self.names:
+                values[name] = domain.at(self.states.coordinate(axis, states))
+
+        def witness(case: Case) -> str:
+            return f", in state {self.states[states[case[-1]]]}{at_step}"
+
+        return Scope(Notes(), values, witness, lets=self.glossary.lets)
+
+    def _actions(self, action: _Action, scope: Scope) -> Indices:
+        """The one that `do` names in each live case, or -1."""
+        live, columns = scope.live, []
+        which = np.zeros(np.count_nonzero(live), np.int64)
+        for key, (formula, domain) in action.arguments.items():
+            columns.append(
+                np.broadcast_to(domain.position(scope.evaluate(formula), key, "unknown-action"), live.shape)[live]
+            )
+            which = np.unique(which * len(domain.values) + columns[-1], return_inverse=True)[1]
+        examples = np.zeros(which.max() + 1, np.intp)
+        examples[which] = np.arange(len(which))
         found = []
-        for chosen in zip(*np.unravel_index(codes, shape), strict=True):
-            given = (f"{key}={domain.values[at]}" for (key, domain), at in zip(family.items(), chosen, strict=True))
-            action = self.model.actions.find(f"{name}({','.join(given)})")
-            found.append(NONE if action is None else action)
-        return np.array(found)[which]
+        for case in examples:
+            pairs = zip(action.arguments.items(), columns, strict=True)
+            given = ",".join(f"{key}={domain.values[column[case]]}" for (key, (_, domain)), column in pairs)
+            found.append(self.model.actions.find(f"{action.name}({given})" if given else action.name))
+        return np.array([-1 if position is None else position for position in found])[which]
+
+    def _check(self, rule: _Rule, action: _Action, states: Indices, actions: Indices, at_step: str) -> None:
+        is_offered: Mask = (actions >= 0) & self._dynamics.offers(states, indices(np.maximum(actions, 0)))
+        for at in np.flatnonzero(~is_offered)[:1]:
+            name = action.text if actions[at] < 0 else self.model.actions[actions[at]]
+            available = self.model.actions.take(self._dynamics.pairs_of(states[at : at + 1]).row_action)
+            message = f"in {rule.what}: {name} is not available in state {self.states[states[at]]}{at_step}"
+            raise SpecError(Diagnostic("unknown-action", message, action.span, choices("", available)))
+
+    def _without_choice(self, states: Indices, at_step: str) -> _Taken:
+        """A state that no rule applies to must have just one action."""
+        if not len(states):
+            return _Taken(states, states, Fraction(1))
+        if len(open_ := states[self._dynamics.action_counts()[states] > 1]):
+            others = f", nor to {len(open_) - 1:,} more" * (len(open_) > 1)
+            message = f"no rule applies to state {self.states[open_[0]]}{at_step}{others}"
+            raise SpecError(Diagnostic("policy-incomplete", message, self.span, "end with a rule that has no `when`"))
+        return _Taken(states, self._dynamics.first_actions()[states], Fraction(1))

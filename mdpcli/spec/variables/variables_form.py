@@ -6,26 +6,29 @@ from math import prod
 
 import numpy as np
 
-from mdpcli.lang.arithmetic import ZERO, Number
 from mdpcli.lang.evaluator import Scope
+from mdpcli.lang.expressions import STEP, Formula
 from mdpcli.lang.parser import DECIMAL
 from mdpcli.lang.program import Block, Bounds, Domain, Program, Space
-from mdpcli.linalg.arrays import Mask, indices
-from mdpcli.model import Model, Objective, Start
+from mdpcli.model import Model, Objective
 from mdpcli.spec import common, limits
-from mdpcli.spec.keys import TEXT, Key, either, list_of, map_of, payoff_keys, record
+from mdpcli.spec.families import ELEMENT, declared_name, read_family
+from mdpcli.spec.keys import BOOLEAN, DISTRIBUTION, TEXT, Key, either, list_of, map_of, payoff_keys, record
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.tree import Node
-from mdpcli.spec.variables.blocks import ACTION_KEYS, STAGE_KEYS, VALUES, read_block, read_values
+from mdpcli.spec.variables.blocks import ACTION_KEYS, STAGE_KEYS, Blocks
 from mdpcli.spec.variables.cases import range_end
 from mdpcli.spec.variables.construction import build
-from mdpcli.spec.variables.vocabulary import Vocabulary
-from mdpcli.wording import choices
+from mdpcli.spec.variables.definitions import Definitions, forbid
+from mdpcli.spec.variables.ranges import VALUES, read_values
+from mdpcli.spec.variables.starts import first_combination, read_start
+from mdpcli.spec.variables.updates import Variables
+from mdpcli.spec.variables.vocabulary import Glossary, Vocabulary, reference
 
 FINAL_KEYS = payoff_keys("An expression for what is paid at the horizon.", TEXT)
 KEYS = {
     "variables": Key(
-        "Each variable with its range, such as `0..20`, or its list of names.",
+        "Each variable with its range, such as `0..20`, or its list of names. `stock[i < 3]` declares a family.",
         VALUES,
         guesses=("states", "state", "vars"),
     ),
@@ -33,7 +36,16 @@ KEYS = {
     "actions": Key("Each action with what it does.", map_of(either(record(ACTION_KEYS), {"type": "null"}))),
     "then": Key("Stages that follow any action, in order.", list_of(record(STAGE_KEYS)), guesses=("stages", "after")),
     "terminal": common.KEYS["terminal"]._replace(about="The states for which this holds end an episode.", schema=TEXT),
-    "start": common.KEYS["start"]._replace(about="A value for each variable.", schema=either(TEXT, map_of(TEXT))),
+    "start": common.KEYS["start"]._replace(
+        about="A value or a draw for each variable. A family takes a list, or one for all.",
+        schema=either(TEXT, map_of(either(DISTRIBUTION, {"type": "array"}))),
+    ),
+    "let": Key(
+        "Names for formulas of the variables, which can stand wherever a variable can.",
+        map_of(TEXT),
+        guesses=("define", "formulas"),
+    ),
+    "reachable": Key("Keeps only the states that the start can lead to.", BOOLEAN),
     "final": common.KEYS["final"]._replace(schema=record(FINAL_KEYS)),
 }
 
@@ -41,57 +53,108 @@ KEYS = {
 def read(reading: Reading, top: Fields) -> Model | None:
     words = Vocabulary(reading)
     with np.errstate(all="ignore"), words.reporting():
-        return build(program) if (program := _read_program(words, top)) else None
+        if program := _read_program(words, top):
+            model = build(program)
+            glossary = Glossary(
+                program.space.domains, program.lets, words.kinds, words.meanings, words.codes, words.labels
+            )
+            return replace(model, origin=model.origin._replace(glossary=glossary))
     return None
 
 
 def _read_program(words: Vocabulary, top: Fields) -> Program | None:
-    reading, domains = words.reading, _read_domains(words, top["variables"])
-    if domains is None:
+    reading, variables = words.reading, _read_variables(words, top["variables"])
+    if variables is None:
         return None
-    actions, stages = _read_actions(words, top, domains), _read_stages(words, top, domains)
-    space = _read_space(words, top, domains) if words.is_sound else None
-    if space is None:
+    reachable = reading.boolean(top["reachable"], "reachable") if "reachable" in top else False
+    if reachable is False:
+        _check_combinations(words, variables.domains, top["variables"])
+    lets = _read_lets(words, top["let"]) if "let" in top else {}
+    blocks = Blocks(words, variables, lets)
+    actions, stages = _read_actions(blocks, reading, top), _read_stages(blocks, reading, top)
+    if not words.is_sound or reachable is None:
         return None
-    final = _read_final(words.inner(), top["final"], space) if "final" in top else None
-    start = _read_start(words, top["start"], space) if "start" in top else None
-    spans = {
-        key: (top[key] if key == "where" else top[key].key).span for key in {"variables", "actions", "where"} & {*top}
-    }
+    space = Space(variables.domains, tuple(name for name, family in variables.families.items() if 0 in family.shape))
+    where, terminal = (
+        _read_condition(words, top[key], space, lets) if key in top else None for key in ("where", "terminal")
+    )
+    if not words.is_sound:
+        return None
+    final = _read_final(words.inner(), top["final"], lets) if "final" in top else None
+    start = read_start(words, top["start"], space, variables.families) if "start" in top else None
+    if reachable and start is None:
+        if "start" in top:
+            return None
+        start = first_combination(space)
+    spans = {str(key): top[key].key.span for key in ("variables", "actions") if key in top}
+    spans |= {key: top[key].span for key in ("where", "start") if key in top}
     objective = Objective(reading.criterion, reading.minimize, is_stated=False)
-    return Program(space, actions, stages, start or Start(), final, objective, spans)
+    return Program(space, actions, stages, objective, spans, start, where, terminal, final, lets, reachable)
 
 
-def _read_domains(words: Vocabulary, node: Node) -> dict[str, Domain] | None:
-    """Those that are right. Declares the variables and their named values."""
+def _read_variables(words: Vocabulary, node: Node) -> Variables | None:
+    """Those that are right. Declares them and their named values."""
     given = words.reading.mapping(node, "variables", "such as {n: 0..20, weather: [dry, wet]}")
-    if not given:
-        if given is not None:
-            words.report("wrong-type", "there are no variables", node, "such as {n: 0..20}")
+    if given is None:
         return None
-    words.unseen = dict.fromkeys(given, "a range depends on params alone; leave out combinations with `where`")
-    found = {name: read_values(words, value, name) for name, value in given.items()}
-    domains = {name: values for name, values in found.items() if isinstance(values, Domain)}
-    for name, values in found.items():
-        words.declare(name, given[name].key, "a variable", values)
-        if isinstance(values, Bounds):
-            with words.reporting():
-                low, high = (range_end(Scope(words.notes).evaluate(end)).item() for end in values)
-                if low > high:
-                    words.report("out-of-range", f"the range of {name} is empty: {low}..{high}", given[name])
-                domains[name] = Domain(range(low, high + 1))
-    sizes = [len(domains[name].values) for name in given if name in domains]
+    help = "a range depends on params alone; leave out combinations with `where`"
+    words.unseen, variables = dict.fromkeys([*map(declared_name, given), "step"], help), Variables({}, {})
+    found = {}
+    for key, value in given.items():
+        family, domains = read_family(words.reading, value.key, 2 * ELEMENT), {}
+        for name, words.bound in family.elements() if family else ():
+            if (domain := _read_domain(words, value, name)) is None:
+                family = None
+                break
+            domains[name] = domain
+        found[key] = family, domains
+    words.bound = {}
+    words.unseen = {}
+    for key, (family, domains) in found.items():
+        words.is_sound &= family is not None
+        if words.declare(declared_name(key), given[key].key, "a variable") and family:
+            variables.families[family.name] = family
+            variables.domains.update(domains)
+            words.meanings[family.name] = family.nested(lambda name: reference(name, variables.domains[name].has_names))
     if len(given) > limits.AXES:
-        words.report("too-large", f"there are {len(given)} variables; the limit is {limits.AXES}", node)
-    elif prod(sizes) > limits.COMBINATIONS:
-        count = " x ".join(f"{size:,}" for size in sizes) + f" = {prod(sizes):,}" * (len(sizes) > 1)
-        message = f"the variables have {count} combinations; the limit is {limits.COMBINATIONS:,}"
-        words.report("too-large", message, node)
-    return {name: domains[name] for name in given if name in domains}
+        message, help = f"there are {len(given)} variables; the limit is {limits.AXES}", "a family counts once"
+        words.report("too-large", message, node, help)
+    if not variables.domains and words.is_sound:
+        words.report("wrong-type", "there are no variables", node, "such as {n: 0..20}")
+        return None
+    return variables
 
 
-def _read_actions(words: Vocabulary, top: Fields, domains: Mapping[str, Domain]) -> tuple[Block | None, ...]:
-    reading, example = words.reading, "such as `wait: {}` or `add: {when: n < 9, next: {n: n + 1}}`"
+def _read_domain(words: Vocabulary, node: Node, name: str) -> Domain | None:
+    values = read_values(words, node, name)
+    if not isinstance(values, Bounds):
+        return values
+    with words.reporting():
+        low, high = (range_end(Scope(words.notes).evaluate(end)).item() for end in values)
+        if low <= high:
+            return Domain(range(low, high + 1))
+        words.report("out-of-range", f"the range of {name} is empty: {low}..{high}", node)
+    return None
+
+
+def _check_combinations(words: Vocabulary, domains: Mapping[str, Domain], node: Node) -> None:
+    sizes = [len(domain.values) for domain in domains.values()]
+    if words.is_sound and (total := prod(sizes)) > limits.COMBINATIONS:
+        count = f"{total:,}" if total < 10**30 else "more than 1e+30"
+        factors = " x ".join(f"{size:,}" for size in sizes) + " = " if 1 < len(sizes) <= 10 else ""
+        message = f"the variables have {factors}{count} combinations; the limit is {limits.COMBINATIONS:,}"
+        words.report("too-large", message, node, "if the start leads to only a few of them, add `reachable: true`")
+
+
+def _read_lets(words: Vocabulary, node: Node) -> dict[str, Formula]:
+    given, own = words.reading.mapping(node, "let", "such as {total: a + b}"), Definitions(words, "")
+    words.is_sound &= given is not None
+    own.read({}, {}, given or {})
+    return own.let
+
+
+def _read_actions(blocks: Blocks, reading: Reading, top: Fields) -> tuple[Block | None, ...]:
+    example = "such as `wait: {}` or `add: {when: n < 9, next: {n: n + 1}}`"
     if "actions" not in top and "then" in top:  # A Markov chain.
         return (Block("", top["then"].key.span),)
     given = reading.mapping(top["actions"], "actions", example) if "actions" in top else {}
@@ -103,41 +166,28 @@ def _read_actions(words: Vocabulary, top: Fields, domains: Mapping[str, Domain])
             help = "list its parameters under choose"
             reading.report("wrong-type", f"{name} cannot be the name of an action", node.key, help)
             return ()
-    return tuple(read_block(words, node, name, domains, is_action=True) for name, node in (given or {}).items())
+    return blocks.actions(given or {})
 
 
-def _read_stages(words: Vocabulary, top: Fields, domains: Mapping[str, Domain]) -> tuple[Block | None, ...]:
-    given = words.reading.sequence(top["then"], "then", "start each stage with a dash") if "then" in top else []
+def _read_stages(blocks: Blocks, reading: Reading, top: Fields) -> tuple[Block | None, ...]:
+    given = reading.sequence(top["then"], "then", "start each stage with a dash") if "then" in top else []
     if given is None:
         return (None,)
-    return tuple(read_block(words, node, f"stage {at}", domains, is_action=False) for at, node in enumerate(given, 1))
+    return tuple(blocks.stage(node, f"stage {at}") for at, node in enumerate(given, 1))
 
 
-def _read_space(words: Vocabulary, top: Fields, domains: Mapping[str, Domain]) -> Space | None:
-    space = Space(domains, *np.ones((2,) + (1,) * len(domains), bool))
-    is_state = _read_condition(words, top["where"], space) if "where" in top else space.is_state
-    if is_state is None:
-        return None
-    if not is_state.any():
-        words.report("out-of-range", "`where` holds for no combination of the variables", top["where"])
-        return None
-    space = replace(space, is_state=is_state)
-    is_terminal = _read_condition(words, top["terminal"], space) if "terminal" in top else ~is_state
-    return None if is_terminal is None else replace(space, is_acting=is_state & ~is_terminal)
-
-
-def _read_condition(words: Vocabulary, node: Node, space: Space) -> Mask | None:
+def _read_condition(words: Vocabulary, node: Node, space: Space, lets: Mapping[str, Formula]) -> Formula | None:
     if not node.is_text or DECIMAL.fullmatch(node.value):  # A number would hold everywhere, not name a state.
-        first = space.name(0).replace("=", " == ").replace(",", " and ")
+        first = " and ".join(f"{name} == {values[0]}" for name, values in space.variables[:5])
         words.reading.wrong_type(node, node.place, "a condition", f"such as `{first}`")
-    elif formula := words.formula(node, f"`{node.place}`"):
-        with words.reporting():
-            return space.evaluate(formula, space.is_state, words.notes).truth() & space.everywhere
-    return None
+        words.is_sound = False
+        return None
+    formula = words.formula(node, f"`{node.place}`")
+    forbid(words, [formula], lets, {STEP}, "the step is no part of the state")
+    return formula
 
 
-def _read_final(words: Vocabulary, node: Node, space: Space) -> Number | None:
-    """0 at terminals."""
+def _read_final(words: Vocabulary, node: Node, lets: Mapping[str, Formula]) -> Formula | None:
     reading = words.reading
     if reading.criterion_given and reading.criterion.horizon is None:
         reading.report("missing-key", "final needs a horizon", node.key, "add `horizon: N`, or remove final")
@@ -145,29 +195,6 @@ def _read_final(words: Vocabulary, node: Node, space: Space) -> Number | None:
         reading.wrong_type(node, "final", "a mapping", f'write {{reward: "{node.value.strip()}"}}, or cost')
         return None
     payoff = reading.payoff(reading.fields(node, FINAL_KEYS, "final") or {})
-    if payoff and (formula := words.formula(payoff, f"the final {payoff.place}")):
-        with words.reporting():
-            return space.evaluate(formula, space.is_acting, words.notes).finite().where(space.is_acting, ZERO)
-    return None
-
-
-def _read_start(outer: Vocabulary, node: Node, space: Space) -> Start | None:
-    """A value for each variable, as in {a: 0, b: cap}, or else states by name."""
-    if not node.is_mapping or any("=" in name for name in node.value):
-        return common.read_start(outer.reading, node, space.states)
-    words, domains, values = outer.inner(space.domains, "a state is given by numbers and params"), space.domains, []
-    words.kinds = {name: kind for name, kind in outer.kinds.items() if name not in domains}
-    for name, value in node.items():
-        if (domain := domains.get(name)) is None:
-            words.report("unknown-name", f"in the start: {name} is not a variable", value.key, choices(name, domains))
-        elif formula := words.formula(value, "the start", False, domain.values if domain.has_names else ()):
-            with words.reporting():
-                position = domain.position(Scope(words.notes).evaluate(formula), name, "unknown-state")
-                values.append(f"{name}={domain.values[position.item()]}")
-    if (missing := [name for name in domains if name not in node.value]) and set(node.value) <= set(domains):
-        words.report("missing-key", f"the start needs a value for {' and '.join(missing)}", node)
-    if words.is_sound and (state := space.states.find(",".join(values))) is not None:
-        return Start(indices([state]), explicit=True)
-    if words.is_sound:
-        words.report("unknown-state", f"the start is {','.join(values)}, which `where` leaves out", node)
-    return None
+    formula = words.formula(payoff, f"the final {payoff.place}") if payoff else None
+    forbid(words, [formula], lets, {STEP}, "it is paid after the last step")
+    return formula if words.is_sound else None

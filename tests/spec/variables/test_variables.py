@@ -167,7 +167,7 @@ def test_too_much_to_multiply_out_is_refused_with_its_size():
         (TWO + "start: {a: 0, b: 1}\nwhere: a >= b", "unknown-state", "{a: 0, b: 1}", "leaves out"),
         (TWO + "final: {reward: a}", "missing-key", "final", "needs a horizon"),
         (TWO + "then: [{next: {b: b + a}}]", "out-of-range", "b + a", "is 3, but b takes 0..2, after state a=1,b=2"),
-        (TWO + "then: [{let: {x: 1}}, {reward: x}]", "unknown-name", "x", "not defined here"),
+        (TWO + "then: [{reward: x}, {let: {x: 1}}]", "unknown-name", "x", "not defined"),
         (TWO + "where: a <= b\nthen: [{next: {a: 1}}]", "out-of-range", "a <= b", "under wait can lead to a=1,b=0"),
     ],
 )
@@ -189,7 +189,7 @@ def test_a_wrong_spec(text, code, part, saying):
         ("{next: {a: {0: 0.5, 1: 0.5}}}", "wrong-type", "{0: 0.5, 1: 0.5}", "an expression"),
         ("{when: a > 0}", "dead-end", "actions", "state a=0,b=0, nor in 2 more"),
         ("{let: {a: 1}}", "duplicate-name", "a", "already a variable"),
-        ("{let: {p: 0.5}, random: {d: bernoulli(p)}}", "unknown-name", "p", "not defined here"),
+        ("{let: {p: d / 2}, random: {d: bernoulli(p)}}", "bad-expression", "d", "itself: d -> p -> d"),
         ("{choose: {k: [up, down]}, reward: k}", "wrong-type", "k", "a name, not a number"),
         ("{choose: {k: [up, down]}, when: k < up}", "wrong-type", "k < up", "puts names in order"),
         ("{choose: {i: 1..9999, j: 1..9999}}", "too-large", "go", "choices"),
