@@ -15,9 +15,9 @@ from mdpcli.graph.chain_graph import ChainGraph, Classes
 from mdpcli.linalg.arrays import INDEX, NONE, Bounded, Mask, Numbers, filled, indices, mask_of, owners, reduce_groups
 from mdpcli.linalg.matrix import Sparse
 from mdpcli.linalg.residuals import ProvingSolver, Solved
+from mdpcli.solvers.anchors import fullest_of_each, rough_shares
 
-SETTLING_SWEEPS = 30
-MOST_REFERENCES = 3
+MOST_ANCHORS = 3
 ROUGH = 0.5  # The relative error that will do for times which only enter a bound.
 
 
@@ -92,15 +92,16 @@ def absorption_probabilities(chain: JumpChain, classes: Classes, start: Numbers,
 def stationary_distribution(chain: JumpChain, classes: Classes, recurrent: Mask) -> Bounded:
     """That of each closed class among the `recurrent` states.
 
-    It is in proportion to the time in each state between two visits to a reference state (Norris, Markov Chains,
+    It is in proportion to the time in each state between two visits to an anchor (Norris, Markov Chains,
     section 1.7). Inflow that is misplaced in a state goes on for that state's hitting time t, so those times are off
-    by at most E = sum |r| t in all, and a share by at most 2 E over their sum. That is only small if the reference is
+    by at most E = sum |r| t in all, and a share by at most 2 E over their sum. That is only small if the anchor is
     visited often, so a poor one is replaced by what it revealed.
     """
-    visits = np.zeros(len(recurrent)) if chain.moves.is_exact else _rough_visits(chain.moves, recurrent)
-    for _ in range(MOST_REFERENCES):
-        references = mask_of(np.lexsort((-np.abs(visits), classes.of_state))[classes.first[:-1]], len(visits))
-        visits, errors, rounding = _visits_in_a_cycle(chain, classes, recurrent, references)
+    moves, size = chain.moves, len(recurrent)
+    visits = np.zeros(size) if moves.is_exact else rough_shares(lambda mass: moves.forward(mass, size), recurrent)
+    for _ in range(MOST_ANCHORS):
+        anchors = mask_of(fullest_of_each(np.abs(visits), classes.of_state, classes.first), size)
+        visits, errors, rounding = _visits_in_a_cycle(chain, classes, recurrent, anchors)
         if errors.max() <= 10 * chain.aim or np.abs(visits).max() <= 10:
             break
     times = visits * chain.holding
@@ -109,10 +110,10 @@ def stationary_distribution(chain: JumpChain, classes: Classes, recurrent: Mask)
 
 
 def _visits_in_a_cycle(
-    chain: JumpChain, classes: Classes, recurrent: Mask, references: Mask
+    chain: JumpChain, classes: Classes, recurrent: Mask, anchors: Mask
 ) -> tuple[Numbers, Numbers, float]:
-    """From a reference until it comes back; for each class E over the time of that; and the visits' own rounding."""
-    stopped, is_exact = StoppedChain(chain, recurrent & ~references), chain.moves.is_exact
+    """From an anchor until it comes back; for each class E over the time of that; and the visits' own rounding."""
+    stopped, is_exact = StoppedChain(chain, recurrent & ~anchors), chain.moves.is_exact
     longest = None if is_exact else np.add(*stopped.hitting_times(ROUGH))
 
     def errors(visits: Numbers, residual: Numbers) -> Numbers:
@@ -120,18 +121,10 @@ def _visits_in_a_cycle(
             return np.zeros(len(classes))
         return _by_class(classes, residual * longest) / np.abs(_by_class(classes, (visits + own) * chain.holding))
 
-    own = filled(len(references), 1, chain.holding) * references
+    own = filled(len(anchors), 1, chain.holding) * anchors
     inflow = chain.moves.forward(own * recurrent, len(own))
     visits, residual, rounding = stopped.solve(inflow, True, lambda *x: errors(*x).max(), chain.aim)
     return visits + own, errors(visits, residual), rounding
-
-
-def _rough_visits(moves: Sparse, states: Mask) -> Numbers:
-    """Where the chain gathers after some half steps from equal shares."""
-    shares = states.astype(float)
-    for _ in range(SETTLING_SWEEPS):
-        shares += moves.forward(shares, len(shares))
-    return shares
 
 
 def _by_class(classes: Classes, values: Numbers) -> Numbers:

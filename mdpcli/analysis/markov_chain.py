@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
+from mdpcli.analysis.factored_chain import FactoredChain
 from mdpcli.analysis.hitting import JumpChain, StoppedChain, absorption_probabilities, stationary_distribution
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.graph.chain_graph import ChainGraph, Classes
+from mdpcli.graph.closed_classes import SearchTooLong
 from mdpcli.linalg.allowance import AllowanceSpent
 from mdpcli.linalg.arrays import EPSILON, Bounded, Mask, Numbers, filled, mask_of
-from mdpcli.model import Model, Policy, Schedule, Start
+from mdpcli.model import Dynamics, Model, Policy, Schedule, SparseDynamics, Start
 from mdpcli.runtime import progress
+from mdpcli.solvers.settings import NotCertified
+from mdpcli.solvers.strategy import DEAR
 
 AIM = 1e-3  # The share of the tolerance at which refining may stop.
+CHEAP_MOVES, MOST_MOVES = 2_000_000, 30_000_000  # To multiply out at once, and as a last resort.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,53 +56,68 @@ class Analysis:
         return dict(zip(self.model.states.take(ends), self.long_run.values[ends].tolist(), strict=True))
 
     def __repr__(self) -> str:
-        return f"<Analysis: {len(self.classes):,} classes, {self.classes.closed.sum():,} of them closed>"
+        count = f"{len(self.classes):,}" + " or more" * self.classes.lumped
+        return f"<Analysis: {count} classes, {self.classes.closed.sum():,} of them closed>"
 
 
 @np.errstate(all="ignore")
 def analyze_chain(model: Model, policy: Policy, start: Start, tolerance: float) -> Analysis:
     progress.report("finding the classes")
-    chain, ends = MarkovChain(model.under(policy), start, AIM * tolerance), model.dynamics.absorbing()
-    problems: list[Diagnostic] = []
+    first, *others = _ways(model.under(policy).dynamics, start, AIM * tolerance)
+    ends, problems = model.dynamics.absorbing(), list[Diagnostic]()
 
-    def proven(subject: str, find: Callable[[], Bounded]) -> Bounded | None:
+    def proven(subject: str, find: Callable[[Chain], Bounded]) -> Bounded | None:
         progress.report(f"finding the {subject}")
-        if (bound := _bound(found := find())) <= tolerance:
-            return found
-        reached = f"the bound reached is {bound:.0e}" if bound < 1 else "the chain takes too long to cross"
+        closest = np.inf
+        for way in (first, *others):
+            with suppress(NotCertified, SearchTooLong, SpecError):
+                if (bound := _bound(found := find(way()))) <= tolerance:
+                    return found
+                closest = min(closest, bound)
+        reached = f"the bound reached is {closest:.0e}" if closest < 1 else "the chain takes too long to cross"
         problems.append(Diagnostic("precision-not-reached", f"the {subject} are not within {tolerance:g}: {reached}"))
         return None
 
     try:
-        long_run = proven("long-run shares", chain.long_run)
-        steps = proven("steps to the end", lambda: chain.steps_to(ends))
+        chain = first()
+    except SearchTooLong:
+        if not others:
+            message = "this chain is too large to multiply out, and has too many closed classes or too long paths"
+            raise SpecError(
+                Diagnostic("too-large", message, help="make the ranges smaller, or sample it with rollout")
+            ) from None
+        chain = (first := others.pop())()
+    try:
+        long_run = proven("long-run shares", lambda chain: chain.long_run())
+        steps = proven("steps to the end", lambda chain: chain.steps_to(ends))
     except AllowanceSpent:
         message = "this chain is too large for exact arithmetic"
         raise SpecError(Diagnostic("too-large", message, help="leave out --exact")) from None
-    classes, reached = chain.own_classes(), chain.reached[: chain.own]
-    return Analysis(
-        model, start, ends, classes, reached, long_run, steps, tuple(problems), isinstance(policy, Schedule)
-    )
+    varies = isinstance(policy, Schedule)
+    return Analysis(model, start, ends, chain.classes, chain.reached, long_run, steps, tuple(problems), varies)
 
 
-class MarkovChain:
-    """The first `own` states are the model's. One of its steps is `pace` moves, through the others."""
+def _ways(chain: Dynamics, start: Start, aim: float) -> list[Callable[[], Chain]]:
+    """The best first. With its moves listed, a chain shows its transient classes, and may be as slow as it likes."""
+    listed, factored = cache(lambda: FlatChain(chain.flat, start, aim)), cache(lambda: FactoredChain(chain, start, aim))
+    if chain.flat_size <= DEAR * chain.size:
+        return [listed]
+    if chain.flat_size <= CHEAP_MOVES:
+        return [listed, factored]
+    return [factored, listed] if chain.flat_size <= MOST_MOVES else [factored]
 
-    def __init__(self, model: Model, start: Start, aim: float) -> None:
-        self.own = len(model.states)
-        self.rows, self.pace = model.dynamics.unrolled(model.dynamics.absorbing())
-        moves = self.rows.moves
-        self.graph = ChainGraph(moves._replace(first=moves.first[self.rows.pairs.first_row]))
+
+class FlatChain:
+    """One whose moves are all listed."""
+
+    def __init__(self, rows: SparseDynamics, start: Start, aim: float) -> None:
+        self.rows, moves = rows, rows.moves
+        self.graph = ChainGraph(moves._replace(first=moves.first[rows.pairs.first_row]))
         self.classes, self.jumps = self.graph.classes(), JumpChain.of(self.graph, aim)
         self.recurrent = self.classes.closed[self.classes.of_state]
         self.start = filled(self.graph.size, 0, moves.probability)
         np.add.at(self.start, start.states, start.probability.astype(self.start.dtype))
         self.reached = self.graph.reachable(mask_of(start.states, self.graph.size))
-
-    def own_classes(self) -> Classes:
-        classes, kept = self.classes, np.count_nonzero(self.classes.leaders < self.own)
-        # Periods are rounded up for terminals, whose loop is one move.
-        return Classes(classes.of_state[: self.own], classes.closed[:kept], -(-classes.periods[:kept] // self.pace))
 
     def long_run(self) -> Bounded:
         """The chance of entering each closed class, spread by the class's stationary distribution."""
@@ -104,31 +126,31 @@ class MarkovChain:
         entered, missed = (part[classes.of_state] for part in absorbed)
         shares, errors = stationary_distribution(self.jumps, classes, settled)
         errors = np.where(settled, missed * (np.abs(shares) + errors) + np.abs(entered) * errors, 0)
-        pace = np.where(self.rows.pairs.terminal, 1, self.pace)
-        return self._as_written(np.clip(entered * shares * pace, 0, 1), errors * pace)
+        return self._as_written(np.clip(entered * shares, 0, 1), errors)
 
     def steps_to(self, ends: Mask) -> Bounded:
         """The mean steps to closed states: infinite where the chain may settle elsewhere."""
-        ends = mask_of(np.flatnonzero(ends), self.graph.size)
         endless = self.graph.search_back(self.recurrent & ~ends).reached
-        moves, errors = StoppedChain(self.jumps, ~endless & ~ends).hitting_times(self.jumps.aim)
-        steps = self._as_written(moves / self.pace, errors / self.pace)
-        steps.values[endless[: self.own]] = np.inf
+        steps = self._as_written(*StoppedChain(self.jumps, ~endless & ~ends).hitting_times(self.jumps.aim))
+        steps.values[endless] = np.inf
         return steps
 
     def _as_written(self, values: Numbers, errors: Numbers) -> Bounded:
-        """For the model's own states, allowing for the rounding of its probabilities.
+        """Allowing for the rounding of the model's probabilities.
 
         A time, a chance of absorption or a share is a ratio of two sums of products, which take at most one move from
         each of the n states (the matrix tree theorem; O'Cinneide 1993). So a relative error d in each probability
         changes it by at most 2 n d, and a product of two by 4 n d, to first order. Dividing into jumps adds EPSILON
         to d. The sums that follow a solve have at most a term for each move and two for each state.
         """
-        values, errors, size = values[: self.own], errors[: self.own], self.graph.size
+        size = self.graph.size
         if self.rows.moves.is_exact:
-            return Bounded(values + filled(self.own, 0, values), np.zeros(self.own))
+            return Bounded(values + filled(size, 0, values), np.zeros(size))
         share = 4 * size * (self.rows.rounding + EPSILON) + (len(self.rows.moves.target) + 2 * size) * EPSILON
         return Bounded(values, errors + np.expm1(share) * (np.abs(values) + errors))
+
+
+Chain = FlatChain | FactoredChain
 
 
 def _bound(found: Bounded) -> float:

@@ -15,10 +15,14 @@ HUB_DEGREE = 1_000
 
 
 class Classes:
-    """Communicating classes, in the order of their first states. A period is 0 for a state that never returns."""
+    """Communicating classes, in the order of their first states. A period is 0 for a state that never returns.
 
-    def __init__(self, of_state: Indices, closed: Mask, periods: Indices) -> None:
-        self.of_state, self.closed, self.periods = of_state, closed, periods
+    If `lumped`, the transient classes were not told apart: the one entry that is not closed holds all their states,
+    and has the period 0.
+    """
+
+    def __init__(self, of_state: Indices, closed: Mask, periods: Indices, lumped: bool = False) -> None:
+        self.of_state, self.closed, self.periods, self.lumped = of_state, closed, periods, lumped
         self.first = offsets(np.bincount(of_state))
         self.members = np.argsort(of_state, kind="stable")
         self.leaders = self.members[self.first[:-1]]

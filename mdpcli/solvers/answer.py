@@ -103,7 +103,7 @@ class Answer:
         def attempt(used: Model) -> None:
             nonlocal found
             allowance = Allowance(asked=chain.is_exact, share=1 if chain.is_exact else BIAS_ALLOWANCE)
-            found = bias_of(Problem.of(used), self.settings.tolerance, Log(allowance))
+            found = bias_of(Problem.of(used), self.settings.tolerance, Log(allowance), self.found.relative)
             found = found if chain.is_exact else rounded(found)
             if not width(found) <= self._bias_tolerance:
                 raise NotCertified

@@ -53,11 +53,14 @@ def as_json(analysis: Analysis, states: Indices) -> dict[str, Any]:
         return Keyed.numbers(model.states, some, part.values) if part else None
 
     facts = pairwise(classes.first.tolist()), classes.closed.tolist(), classes.periods.tolist()
+    lump = classes.closed.argmin()
     return {
         "classes": (
             {"states": names[begin:end], "closed": closed, "period": period or None}
             for (begin, end), closed, period in zip(*facts, strict=True)
+            if closed or not classes.lumped
         ),
+        **({"transient": names[classes.first[lump] : classes.first[lump + 1]]} if classes.lumped else {}),
         "long_run": by_state(analysis.long_run, states),
         "ends_in": by_state(analysis.long_run, states[analysis.ends[states]]),
         "steps_to_end": by_state(analysis.steps_to_end, states),
@@ -70,7 +73,9 @@ def as_csv(analysis: Analysis, states: Indices) -> Columns:
     parts = {"long_run": analysis.long_run, "steps_to_end": analysis.steps_to_end}
     return {
         "state": analysis.model.states.take(states),
-        "class": own + 1,
+        "class": np.where(classes.closed, classes.closed.cumsum().astype(str), "")[own].tolist()
+        if classes.lumped
+        else own + 1,
         "closed": classes.closed[own],
         "period": [str(period or "") for period in classes.periods[own].tolist()],
         **{name: part.values[states] if part else [None] * len(states) for name, part in parts.items()},
@@ -82,6 +87,8 @@ def _classes(analysis: Analysis) -> Parts:
     model, classes = analysis.model, analysis.classes
     sizes, closed = np.diff(classes.first).astype(int), int(classes.closed.sum())
     summary = f"{closed:,} closed, {len(classes) - closed:,} transient" if len(classes) > 1 else "one: irreducible"
+    if classes.lumped:
+        summary = f"{closed:,} closed; the transient ones are not told apart"
     yield titled("Classes", summary)
     made = table("kind", "period", "size", "states", right=[1, 2])
     for kind, among in (("closed", classes.closed), ("transient", ~classes.closed)):
@@ -93,7 +100,7 @@ def _classes(analysis: Analysis) -> Parts:
             separator = "; " if any("," in name for name in names) else ", "
             made.add_row(
                 Text("end" if analysis.ends[states[0]] else kind, "cyan" if kind == "closed" else ""),
-                str(classes.periods[own] or "-"),
+                str(classes.periods[own] or ("" if classes.lumped else "-")),
                 f"{len(states):,}",
                 separator.join(names + ["..."] * (len(states) > MOST_NAMED)),
             )

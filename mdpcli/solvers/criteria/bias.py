@@ -9,30 +9,119 @@ times the state's time plus the longest time of a recurrent state.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from mdpcli.linalg.arrays import EPSILON, Bounded, Mask, Numbers, mask_of
-from mdpcli.solvers import strategy
+from mdpcli.graph.closed_classes import SearchTooLong
+from mdpcli.linalg.arrays import EPSILON, Bounded, Numbers, indices, mask_of
+from mdpcli.model import Dynamics
+from mdpcli.solvers import anchors, strategy
+from mdpcli.solvers.bounds.span import between
 from mdpcli.solvers.criteria.average import solve_average
-from mdpcli.solvers.problem import Problem
+from mdpcli.solvers.problem import Problem, SparseProblem
 from mdpcli.solvers.settings import FULL_PRECISION, Log, NotCertified, Settings
+from mdpcli.solvers.subchain import Subchain
 
-SETTLING_SWEEPS = 32, 256  # At least, and at most.
 ROUNDS = 3
-AIM = 1e-9  # For the bias, so that it has digits to show and can tell ties.
+AIM = 1e-9  # Where that is cheap: it gives digits to show, and leaves fewer ties to be settled by further solves.
+LARGE = 1_000_000  # States. From here on, nothing closer than the tolerance is tried for.
+TIE_SHARE = 1 / 16  # Of the gain's tolerance: a delta that leaves room to prove ties.
 
 
-def bias_of(chain: Problem, tolerance: float, log: Log) -> Bounded:
-    """With errors whose `width` is within the tolerance, if doubles allow."""
-    state = chain.pairs.row_state
+def bias_of(chain: Problem, tolerance: float, log: Log, relative: Numbers | None = None) -> Bounded:
+    """With errors whose `width` is within the tolerance, if doubles allow. `relative` values are a start."""
     if chain.is_exact:
         values = solve_average(chain, Settings(), log).relative
         assert values is not None
-        mean = solve_average(chain.with_reward(values[state]), Settings(), log)
+        mean = solve_average(chain.with_reward(values[chain.pairs.row_state]), Settings(), log)
         return Bounded(values - mean.values, np.zeros(chain.size))
-    times, longest = _times_to_anchors(chain, log)
+    found = None
+    if strategy.tries_span_first(chain, Settings()) and len(chain.reward):
+        aim = min(tolerance, max(AIM, tolerance * chain.size / LARGE))
+        with suppress(NotCertified, SearchTooLong):
+            found = _by_passes(chain, aim, chain.zeros() if relative is None else relative)
+            if width(found) <= max(tolerance, AIM):
+                return found
+    try:
+        return _with_graph(chain.flat_to_improve_on(np.inf), tolerance, log)
+    except NotCertified:
+        if found is None:
+            raise
+        return found
+
+
+def width(bias: Bounded) -> float:
+    """The largest error as a share of max(1, the largest bias), as only differences between biases matter."""
+    return float(bias.errors.max() / max(1, np.abs(bias.values).max())) if bias.errors.any() else 0.0
+
+
+def _by_passes(chain: Problem, aim: float, start: Numbers) -> Bounded:
+    """For a chain that surely ends, or has a single closed class."""
+    whole, anchor, times = _anchored(chain.dynamics, int(start.argmax()))
+    if whole.leaves:
+        values, delta = _relative_values(whole, whole.of(start - start[anchor]), aim, times.max())
+        return Bounded(whole.spread(values), whole.spread(delta * times))
+    recurrent = replace(whole, states=chain.dynamics.reachable(mask_of(indices([anchor]), chain.size)))
+    times += recurrent.of(times).max()
+    values, delta = _relative_values(whole, start - start[anchor], aim, times.max())
+    # Their long-run mean is the gain of a chain that pays them.
+    paid = recurrent.of(values)
+    change, error = recurrent.change(recurrent.totals(paid, aim * _scale(values)))
+    change += paid
+    mean, doubt = between(change.min() - error, change.max() + error)
+    return Bounded(values - mean, delta * times + (doubt + 4 * EPSILON * (np.abs(values).max() + abs(mean) + doubt)))
+
+
+def _anchored(chain: Dynamics, best: int) -> tuple[Subchain, int, Numbers]:
+    """The states that act, an anchor, and the times to it. Any terminal stands for all."""
+    ends = bool(chain.terminal.any())
+    whole = Subchain(chain, ~chain.terminal, leaves=ends)
+
+    def timed(part: Subchain, shares: Callable[[], Numbers]) -> tuple[int, Numbers]:
+        if ends:
+            return int(chain.terminal.argmax()), anchors.times_to_leave(part)
+        return int((found := shares()).argmax()), anchors.times_to_fullest(part, found)
+
+    # Times that are proven show that there is no other closed class. Where play is best, it is seldom far from one.
+    with suppress(NotCertified):
+        hasty, start = replace(whole, hasty=True), 1.0 * mask_of(indices([best]), whole.size)
+        return whole, *timed(hasty, lambda: anchors.closer_shares(hasty, anchors.ROUGH, start))
+    stuck, classes = anchors.closed_classes(chain)
+    if len(classes) + (stuck & whole.states).sum() + ends > 1:
+        raise NotCertified
+    if not classes:
+        return whole, *timed(whole, lambda: 1.0 * stuck)
+    whole = replace(whole, period=classes[0].period)
+    closed = replace(whole, states=mask_of(classes[0].states, whole.size))
+    return whole, *timed(whole, lambda: closed.spread(anchors.closer_shares(closed, anchors.SETTLED)))
+
+
+def _relative_values(whole: Subchain, values: Numbers, aim: float, time: float) -> tuple[Numbers, float]:
+    """An h, and its delta. Every gain lies between the least and the greatest d, and is 0 if the chain ends."""
+    chain, before = whole.chain, np.inf
+    while True:
+        change, error = whole.change(values)
+        change += chain.reward
+        low, high = (pick(change, initial=0 if whole.leaves else change[0]) for pick in (np.min, np.max))
+        error += chain.rounding * chain.largest_reward + 2 * EPSILON * max(high, -low)
+        goal = max(aim * min(_scale(values) / time / 3, TIE_SHARE * max(1, low, -high)), error)
+        if not goal < high - low < before / 2:
+            return values, (high - low + 2 * error) * (1 + 4 * EPSILON)
+        change -= between(low, high).values
+        values += whole.totals(change, goal / (2.2 if whole.leaves else 1.1))
+        before = high - low
+
+
+def _scale(values: Numbers) -> float:
+    """About the least that the tolerance may multiply, whatever constant these values lack."""
+    return max(1.0, np.ptp(values) / 2)
+
+
+def _with_graph(chain: SparseProblem, tolerance: float, log: Log) -> Bounded:
+    state, (times, longest) = chain.pairs.row_state, _times_with_graph(chain, log)
     settings = Settings(1e-3, closer=max(min(tolerance, AIM) / (times.max() + 1), FULL_PRECISION))
     values, shaped, error = chain.zeros(), chain, chain.dynamics.rounding * chain.dynamics.reward_size
     delta, rounding = np.inf, 0.0
@@ -45,8 +134,7 @@ def bias_of(chain: Problem, tolerance: float, log: Log) -> Bounded:
         rounding += EPSILON * np.abs(values).max()
         deviation = np.abs(shaped.reward - found.values[state]) + error + found.errors[state]
         before, delta = delta, deviation.max(initial=0) + doubt
-        scale = max(1.0, np.ptp(values) / 2)
-        if delta * (times.max() + longest) <= tolerance * scale / 8 or delta > before / 2:
+        if delta * (times.max() + longest) <= tolerance * _scale(values) / 8 or delta > before / 2:
             break
     values -= 0 if chain.pairs.terminal.any() else np.median(values)  # Its mean is found to a share of itself.
     scale = max(1.0, np.abs(values).max())
@@ -56,51 +144,14 @@ def bias_of(chain: Problem, tolerance: float, log: Log) -> Bounded:
     return Bounded(values - scale * mean.values, errors * ~chain.pairs.terminal)
 
 
-def width(bias: Bounded) -> float:
-    """The largest error as a share of max(1, the largest bias), as only differences between biases matter."""
-    return float(bias.errors.max() / max(1, np.abs(bias.values).max())) if bias.errors.any() else 0.0
-
-
-def _times_to_anchors(chain: Problem, log: Log) -> tuple[Numbers, float]:
-    """Upper bounds on the mean times to the anchors, and on the longest from a recurrent state.
-
-    The times are short if the anchors are visited often.
-    """
-    pairs, shares = chain.pairs, _settled(chain)
-    if strategy.tries_span_first(chain, Settings()):
-        # With a single closed class, the relative values of a cost at its anchor grow with the time to it.
-        ends = bool(pairs.terminal.any())
-        anchors = pairs.terminal if ends else np.arange(chain.size) == shares.argmax()
-        fall = 1.0 if ends else shares.max() / shares.sum()
-        goal = strategy.SpanGoal(lambda step: fall / 16, lambda step: (step.high - step.low) / (fall / 8))
-        timed = chain.with_reward(ends - 1.0 * anchors[pairs.row_state])
-        with suppress(NotCertified):
-            times = _checked(chain, anchors, strategy.narrow_span(timed, Settings(), log, goal, None).step.values)
-            return times, 0.0 if ends else times.max()
-    flat = chain.flat_to_improve_on(np.inf)
-    label, _, first = flat.graph.components
-    anchors = mask_of(np.lexsort((-shares, label))[first[:-1][flat.graph.closed]], chain.size)
-    walk = flat.keeping(~anchors[pairs.row_state])
+def _times_with_graph(chain: SparseProblem, log: Log) -> tuple[Numbers, float]:
+    """Upper bounds on the mean times to the anchors, and on the longest from a recurrent state."""
+    state, closed, (label, _, first) = chain.pairs.row_state, chain.graph.closed, chain.graph.components
+    shares = anchors.rough_shares(lambda mass: chain.dynamics.forward(mass[state]), closed[label])
+    anchored = mask_of(anchors.fullest_of_each(shares, label, first)[closed], chain.size)
+    walk = chain.keeping(going := ~anchored[state])
     search = strategy.with_graph(walk, Settings(), sweeps_fail=True, always_ends=True).search
     guess = search(walk.with_reward(np.ones(len(walk.reward))), log, np.full(chain.size, 0.1), FULL_PRECISION, None)
-    times = _checked(chain, anchors, guess)
-    return times, times[flat.graph.closed[label]].max()
-
-
-def _checked(chain: Problem, anchors: Mask, guess: Numbers) -> Numbers:
-    """If the guess falls by at least m a step until an anchor is reached, that takes at most its height over m."""
-    error = np.zeros(len(chain.reward))
-    rise = chain.without_reward().advantages(guess, error) + error
-    if not (fall := -rise[~anchors[chain.pairs.row_state]].max(initial=-1.0)) > 0:
-        raise NotCertified
-    return (guess - guess[anchors].min()) / fall * (1 + 4 * EPSILON)
-
-
-def _settled(chain: Problem) -> Numbers:
-    """A rough idea of where the chain gathers: half steps from equal shares, until the fullest state stays the same."""
-    shares, fullest, state = np.ones(chain.size), -1, chain.pairs.row_state
-    for done in range(1, SETTLING_SWEEPS[1] + 1):
-        shares = (shares + chain.dynamics.forward(shares[state])) / 2
-        if done % SETTLING_SWEEPS[0] == 0 and fullest == (fullest := int(shares.argmax())):
-            break
-    return shares
+    rise = chain.without_reward().advantages(guess, error := np.zeros(len(state))) + error
+    times = anchors.times_by_fall(guess - guess[anchored].min(), rise[going])
+    return times, times[closed[label]].max()
