@@ -45,6 +45,7 @@ _HINTS = {
     r"^(?!.*\bfor\b).*\bif\b(?!.*\belse\b)": "an `if` needs its `else`",
     r"%\s*($|[-+*/)])": _LONE_PERCENTAGE,
     r"\b\d+ ?(?!if|else|and|or|in|for|not|e\d)[^\W\d]|[\d)] ?\(": "write * to multiply",
+    r"^[^(\[]*\sfor \w+ in\b": 'a comprehension needs brackets, and quotes around them: "[2 * v for v in x]"',
     r"\bfor\b": "write such as `sum(x[i] for i in range(3) if i != 1)`, or `[2 * v for v in x]`",
     r"[−–×·÷≤≥]": "write operators in ASCII: - * / <= >=",
 }

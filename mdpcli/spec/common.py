@@ -10,6 +10,7 @@ from mdpcli.diagnostics import WARNINGS
 from mdpcli.linalg.arrays import indices
 from mdpcli.model import Criterion, Model, Names, Start
 from mdpcli.spec import limits
+from mdpcli.spec.data_tables import TABLE_KEYS
 from mdpcli.spec.keys import DISTRIBUTION, NUMBER, TEXT, Key, either, list_of, map_of, record
 from mdpcli.spec.policy_reader import POLICY, Choice, PolicyReader
 from mdpcli.spec.reading import Fields, Reading
@@ -42,6 +43,7 @@ KEYS = {
         map_of(either(NUMBER, {"type": ["array", "object", "boolean"]})),
         guesses=("parameters", "constants"),
     ),
+    "data": Key("Tables in CSV files, which act as params.", map_of(record(TABLE_KEYS)), guesses=("tables",)),
     "start": Key(
         "The first state, or a distribution over states.",
         DISTRIBUTION,

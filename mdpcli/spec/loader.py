@@ -64,6 +64,8 @@ def _read(reading: Reading, root: Node, settings: Mapping[str, Any], with_expect
     if "allow" in top:
         common.read_allow(reading, top["allow"])
     overrides = params.read_settings(top, settings)
+    if "data" in top:
+        params.read_data(reading, top["data"], overrides)
     if "params" in top:
         params.read_params(reading, top["params"], overrides)
     common.read_criterion(reading, top, overrides)

@@ -11,6 +11,7 @@ from mdpcli.lang.expressions import ExpressionError, Param
 from mdpcli.lang.parser import is_name
 from mdpcli.lang.unrolling import Bound
 from mdpcli.spec import files, limits
+from mdpcli.spec.data_tables import read_table
 from mdpcli.spec.families import Family, declared_name, read_family
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.tree import Node, from_python
@@ -22,6 +23,7 @@ _INDEX = r"\[ *(-?[0-9]{1,18}) *\]"
 def read_settings(top: Fields, settings: Mapping[str, Any]) -> Fields:
     """Each setting as a node that stands in for the spec's own. Raises `UsageError`."""
     params = list(map(declared_name, top["params"].value)) if "params" in top and top["params"].is_mapping else []
+    params += top["data"].value if "data" in top and top["data"].is_mapping else []
     known = [*params, "gamma", "horizon"]
     overrides = {}
     for key, value in settings.items():
@@ -49,19 +51,32 @@ def read_params(reading: Reading, node: Node, overrides: Mapping[str, Node]) -> 
     reading.calculator.to_come = None if given is None else set(map(declared_name, given))
     for key, value in (given or {}).items():
         name, family = declared_name(key), read_family(reading, value.key, cost=2)
-        if not is_name(name):
-            help = "use letters, digits and _, and start with a letter"
-            reading.report("bad-expression", f"{name} cannot be the name of a param", value.key, help)
-            reading.params.update({word: None for word in re.findall(r"\w+", name) if word not in reading.params})
-        elif reading.params.get(name) is not None:
-            reading.report("duplicate-name", f"{name} is already a param", value.key, "give it another name")
         param = family and _family(reading, family, overrides.get(name, value), is_set=name in overrides)
-        for setting, override in overrides.items():
-            if setting != name == declared_name(setting) and param is not None:
-                element = _param(reading, override, f"the param {setting}", {})
-                at = list(map(int, re.findall(_INDEX, setting)))
-                param = None if element is None else _with_element(param, name, at, element)
-        reading.params[name] = param
+        _declare(reading, name, value.key, param, overrides)
+
+
+def read_data(reading: Reading, node: Node, overrides: Mapping[str, Node]) -> None:
+    """Tables come before the params, which may use them. The file of one that is set is not read."""
+    given = reading.mapping(node, "data", "such as {price: {file: prices.csv, column: price}}")
+    for name, value in (given or {}).items():
+        table = _param(reading, overrides[name], name, {}) if name in overrides else read_table(reading, value, name)
+        _declare(reading, name, value.key, table, overrides)
+
+
+def _declare(reading: Reading, name: str, key: Node, param: "Param | None", overrides: Mapping[str, Node]) -> None:
+    """With the elements that are set."""
+    if not is_name(name):
+        help = "use letters, digits and _, and start with a letter"
+        reading.report("bad-expression", f"{name} cannot be the name of a param", key, help)
+        reading.params.update({word: None for word in re.findall(r"\w+", name) if word not in reading.params})
+    elif reading.params.get(name) is not None:
+        reading.report("duplicate-name", f"{name} is already a param", key, "give it another name")
+    for setting, override in overrides.items():
+        if setting != name == declared_name(setting) and param is not None:
+            element = _param(reading, override, f"the param {setting}", {})
+            at = list(map(int, re.findall(_INDEX, setting)))
+            param = None if element is None else _with_element(param, name, at, element)
+    reading.params[name] = param
 
 
 def _family(reading: Reading, family: Family, node: Node, is_set: bool) -> "Param | None":

@@ -2,6 +2,7 @@
 
 import pytest
 
+from mdpcli.api.loading import load_text
 from mdpcli.diagnostics import SpecError
 from mdpcli.spec.files import parse
 
@@ -63,3 +64,18 @@ def test_what_needs_no_quotes_is_left_alone(text):
 def test_other_slips_are_not_blamed_on_quotes(text):
     [fault] = faults(text)
     assert "put it in quotes" not in (fault.help or "")
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "  v: [p for x in xs]",
+        "  v: 0..1\nlet:\n  w: [p for x in xs]",
+        "  v: 0..1\nactions:\n  a:\n    choose:\n      n: [p for x in xs]",
+    ],
+)
+def test_a_comprehension_that_reads_like_a_name_is_found_where_formulas_stand(rest):
+    with pytest.raises(SpecError) as refusal:
+        load_text(f"params: {{p: 1, xs: [1]}}\nthen: [{{}}]\nvariables:\n{rest}")
+    [problem] = refusal.value.diagnostics
+    assert "quotes" in problem.help

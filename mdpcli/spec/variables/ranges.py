@@ -10,6 +10,7 @@ from mdpcli.lang.expressions import Formula
 from mdpcli.lang.program import Bounds, Domain
 from mdpcli.spec.keys import TEXT, either, list_of, map_of
 from mdpcli.spec.tree import Node
+from mdpcli.spec.tree.quoting import COMPREHENSION
 from mdpcli.spec.variables.vocabulary import Vocabulary
 from mdpcli.wording import shown
 
@@ -51,6 +52,8 @@ def _read_list(words: Vocabulary, node: Node, what: str) -> Domain | None:
         text = words.reading.text(element, f"a value of {what}")
         if text is not None and ".." in text:
             words.report("wrong-type", f"{text} stands in a list", element, "a range takes no brackets")
+        elif text is not None and len(node.value) == 1 and COMPREHENSION.search(text):
+            words.report("syntax", "YAML takes this for a list of one name", node, f'put it in quotes: "[{text}]"')
         elif text is not None and re.search(r"[,=()]|^\s|\s$", text):
             words.report("wrong-type", f"{text} cannot be a value of {what}", element, "leave out , = ( and )")
         elif text in values:
