@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from mdpcli.linalg.arrays import Indices
 from mdpcli.model import Model
 from mdpcli.render.numbers import bound, number
-from mdpcli.render.text import count, formula, safe
+from mdpcli.render.text import compact, count, formula, safe
 
 
 def model_title(model: Model) -> str:
@@ -49,7 +49,7 @@ def value_name(average: bool, minimize: bool) -> str:
 
 
 def from_start(model: Model, starts: Indices) -> str:
-    return "from " + (safe(model.states[starts[0]]) if len(starts) == 1 else f"{len(starts):,} start states")
+    return "from " + (compact(model.states[starts[0]]) if len(starts) == 1 else f"{len(starts):,} start states")
 
 
 def proof(model: Model, error_bound: float) -> str:

@@ -9,7 +9,7 @@ from rich.text import Text
 from mdpcli.linalg.arrays import Indices
 from mdpcli.model import Model, Schedule
 from mdpcli.render.tables import cut_note, cut_table, kept
-from mdpcli.render.text import Parts, glued, listing
+from mdpcli.render.text import Parts, compact, glued, listing
 from mdpcli.render.view import View
 
 MOST_CHOICES = 20_000_000  # States x steps that are searched for a change of action.
@@ -28,7 +28,7 @@ def span(first: object, last: object) -> str:
 
 def step_ranges(model: Model, actions: Indices) -> Iterator[list[str]]:
     """For each state, `0..2: invest`, `3: harvest`, given its column of a table of actions by step."""
-    names = list(model.actions)
+    names = list(map(compact, model.actions))
     for own in actions.T:
         yield [f"{span(first, last)}: {names[own[first]]}" for first, last in runs(own)]
 

@@ -11,7 +11,7 @@ from mdpcli.linalg.arrays import Indices, indices, members, owners
 from mdpcli.model import Model, Pairs
 from mdpcli.render.numbers import aligned
 from mdpcli.render.tables import cut_note, cut_table, fits, kept, starred_cells
-from mdpcli.render.text import Parts, fitted, glued, safe, titled
+from mdpcli.render.text import Parts, compact, fitted, glued, titled
 from mdpcli.render.view import View
 
 MOST_COLUMNS = 12
@@ -29,7 +29,7 @@ def q_text(console: Console, view: View) -> Parts:
         yield from (made, *cut_note(len(kept(len(acting))), len(acting)))
         return
     pairs, rows, count = kept_pairs(model, acting, lambda count: kept(count, MOST_PAIRS))
-    actions = map(safe, model.actions.take(pairs.row_action[rows]))
+    actions = map(compact, model.actions.take(pairs.row_action[rows]))
     columns = view.names(pairs.row_state[rows]), actions, _cells(view, pairs, rows)
     yield cut_table(["state", "action", glued("q ")], columns, count, right=[2])
     yield from cut_note(len(rows), count, "pairs")
@@ -51,7 +51,7 @@ def _by_state(view: View) -> Table:
     columns = [[Text()] * len(shown) for _ in model.actions]
     for action, line, cell in zip(pairs.row_action[rows], owners(first), _cells(view, pairs, rows), strict=True):
         columns[action][line] = cell
-    headers = [glued(safe(action) + " ") for action in model.actions]
+    headers = [glued(compact(action) + " ") for action in model.actions]
     return cut_table(["state", *headers], [view.names(shown), *columns], len(view.acting), range(1, len(headers) + 1))
 
 

@@ -1,13 +1,15 @@
 """Values and policies for the terminal."""
 
 from dataclasses import replace
+from functools import partial
 
 from rich.text import Text
 
+from mdpcli.linalg.arrays import Indices
 from mdpcli.model import Listed, Schedule
 from mdpcli.render.numbers import are_long, doubles, number
 from mdpcli.render.phrases import from_start, heading, proof
-from mdpcli.render.tables import cut_note, cut_table, kept, value_cells
+from mdpcli.render.tables import THE_REST, cut_note, cut_table, kept, value_cells
 from mdpcli.render.text import Parts, count
 from mdpcli.render.view import View
 
@@ -45,13 +47,14 @@ def _in_its_own_shape(view: View) -> Parts:
     if isinstance(names, Assignments):
         from mdpcli.render.variable_sheets import variables_text
 
-        return variables_text(view, names, _value_table(view))
+        return variables_text(view, names, partial(_value_table, view))
     return _value_table(view)
 
 
-def _value_table(view: View) -> Parts:
+def _value_table(view: View, telling: Indices | None = None) -> Parts:
+    """Of the `telling` states, or else of the first and the last few."""
     model, result = view.model, view.result
-    shown = view.states[kept(len(view.states))]
+    shown = view.states[kept(len(view.states))] if telling is None else telling
     values = value_cells(result.values[shown], result.errors[shown], view.digits, model.objective.minimize)
     columns: dict[str, list] = {"state": view.names(shown), view.value_name: values}
     if are_long(result.values[shown]):
@@ -62,8 +65,11 @@ def _value_table(view: View) -> Parts:
     if not model.is_chain:
         header = ("best action" if result.is_optimal else "action") + view.at_step
         columns[header] = list(map(replace(view, states=shown).action_cell, shown))  # Ties are settled only for these.
-    yield cut_table(columns, columns.values(), len(view.states), right=numeric)
-    yield from cut_note(len(shown), len(view.states))
+    yield cut_table(columns, columns.values(), len(view.states if telling is None else shown), right=numeric)
+    is_ranked = telling is not None and view.visits[shown[0]] > 0
+    yield from cut_note(
+        len(shown), len(view.states), advice="The most visited come first. " * bool(is_ranked) + THE_REST
+    )
 
 
 def _summary(view: View) -> Parts:

@@ -21,7 +21,7 @@ from mdpcli.render.phrases import heading, pays_anything
 from mdpcli.render.policies import runs
 from mdpcli.render.returns import bins, return_name, without_noise, worked_sum
 from mdpcli.render.tables import Bar, facts_table, table
-from mdpcli.render.text import GLUE, Parts, count, formula, glued, safe, titled
+from mdpcli.render.text import GLUE, Parts, compact, count, formula, glued, safe, titled
 from mdpcli.simulate.episodes import RISK, Rollout, Trajectory
 from mdpcli.simulate.exact_return import Proven
 
@@ -179,15 +179,15 @@ def _chain(model: Model, trajectory: Trajectory, pays: bool) -> Text:
         times = last - first + 1
         links += [(first, times)] if times >= FEWEST_REPEATS else [(first, 1)] * times
     del links[MOST_LINKS:]
-    chain = Text.assemble((glued(safe(model.states[trajectory.states[0]])), "bold"))
+    chain = Text.assemble((glued(compact(model.states[trajectory.states[0]])), "bold"))
     for step, times in links:
-        label = [] if model.is_chain else [Text(glued(safe(model.name_of(trajectory.actions[step]))), "cyan")]
+        label = [] if model.is_chain else [Text(glued(compact(model.name_of(trajectory.actions[step]))), "cyan")]
         if pays:
             label.append(Text(number(trajectory.rewards[step], digits=4)))
         chain.append(" ")
         if label:
             chain += Text.assemble(("─", "dim"), GLUE, Text(f",{GLUE}").join(label), GLUE)
-        chain += Text.assemble(("→", "dim"), GLUE, (glued(safe(model.states[trajectory.states[step + 1]])), "bold"))
+        chain += Text.assemble(("→", "dim"), GLUE, (glued(compact(model.states[trajectory.states[step + 1]])), "bold"))
         if times > 1:
             chain.append(glued(f" ({times:,} times)"), "dim")
     if rest := trajectory.length - sum(times for _, times in links):

@@ -10,7 +10,7 @@ from mdpcli.model.grid import GridCells
 from mdpcli.render.maps import arrows, grid_sheet, paired_maps
 from mdpcli.render.numbers import aligned, are_long, doubles, number
 from mdpcli.render.tables import cut_note, cut_table, heat_cells, kept
-from mdpcli.render.text import Parts, fitted, glued, safe, titled
+from mdpcli.render.text import Parts, compact, fitted, glued, titled
 from mdpcli.render.view import View
 from mdpcli.solvers.settings import Iterate
 
@@ -71,7 +71,7 @@ def _trace_table(console: Console, view: View) -> Parts:
     columns = [("k", [f"{sweep.number:,}" for sweep in sweeps]), ("change", moved)]
     acting = view.acting if view.is_whole else view.states
     for state in acting[:MOST_STATES]:
-        columns.insert(-1, (safe(view.model.states[state]), _column(view, state, sweeps)))
+        columns.insert(-1, (compact(view.model.states[state]), _column(view, state, sweeps)))
         width = sum(max(map(cell_len, [header, *cells])) + 2 for header, cells in columns) - 2
         if width > console.width and len(columns) > 3:
             del columns[-2]
@@ -87,7 +87,7 @@ def _column(view: View, state: int, sweeps: list[Iterate]) -> list[str]:
     cells = aligned(_brief(np.array([sweep.values[state] for sweep in sweeps])), digits=view.digits - 1)
     if view.result.is_optimal and not model.is_chain:
         actions = [-1 if sweep.choice is None else sweep.choice.actions[state] for sweep in sweeps]
-        names = ["" if action < 0 else safe(model.actions[action]) for action in actions]
+        names = ["" if action < 0 else compact(model.actions[action]) for action in actions]
         width = max(map(len, names))
         cells = [f"{cell} {name:{width}}" for cell, name in zip(cells, names, strict=True)] if width else cells
     return list(map(glued, cells))

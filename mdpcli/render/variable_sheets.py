@@ -1,7 +1,9 @@
 """Values and policies over variables: as ranges, sheets or shares, by how many of the variables vary."""
 
 import re
+import shlex
 import string
+from collections.abc import Callable
 from functools import partial
 from math import prod
 from typing import Any
@@ -12,77 +14,47 @@ from rich.text import Text
 
 from mdpcli.linalg.arrays import NONE, Indices
 from mdpcli.model import Deterministic
-from mdpcli.model.variables import Assignments, Variable
+from mdpcli.model.variables import Assignments
 from mdpcli.render.policies import runs, span
 from mdpcli.render.sheets import MOST_LINES, Sheet, row_step
-from mdpcli.render.tables import MOST_ROWS, Bar, colour, cut_note, kept, table
+from mdpcli.render.slices import FEWEST_STATES, Slice, busiest_plane, flat_slice
+from mdpcli.render.tables import END_ROWS, MOST_ROWS, Bar, colour, cut_note, kept, table
 from mdpcli.render.text import Parts, fitted, glued, listing, safe, titled
 from mdpcli.render.view import View
 
-FEWEST_STATES = 7  # Fewer are read best as a plain table.
 MOST_POLICY_COLUMNS = 25
 MOST_RANGES = 5
 FOLD = 10  # The values of a single variable in each row of its sheet.
 
 COLOURS = ["#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#0072b2", "#b8a900"]  # Okabe and Ito's hues.
-_ARGUMENT = re.compile(r"(?<==)[^,)]+")
+_ARGUMENT = re.compile(r"(?<==)(?:\[[^=]*\]|[^,)]+)")
 
 
-class Slice:
-    """Some states that are combinations of variables, laid out by the variables that vary among them."""
-
-    def __init__(self, names: Assignments, states: Indices) -> None:
-        self.states = np.sort(states)
-        self.variables: list[Variable] = []
-        self.places: list[Indices] = []
-        self.fixed: list[str] = []
-        for variable, place in zip(names.variables, names.coordinates(self.states), strict=True):
-            if place.min() == place.max():
-                self.fixed.append(f"{variable.name}={variable.values[place[0]]}")
-            else:
-                self.variables.append(variable)
-                self.places.append(place)
-
-    @property
-    def where(self) -> str:
-        return f" at {safe(','.join(self.fixed))}" if self.fixed else ""
-
-    @property
-    def shape(self) -> list[int]:
-        return [len(variable.values) for variable in self.variables]
-
-    @property
-    def state_at(self) -> Indices:
-        box = np.full(self.shape, NONE)
-        box[tuple(self.places)] = self.states
-        return box
-
-    @property
-    def plane(self) -> str:
-        """A pattern for `--state` that leaves the first two variables, through a state near the middle."""
-        middle = np.argmin(sum(np.abs(place - size // 2) for place, size in zip(self.places, self.shape, strict=True)))
-        others = zip(self.variables[2:], self.places[2:], strict=True)
-        return ",".join([*self.fixed, *(f"{name}={values[place[middle]]}" for (name, values), place in others)])
-
-
-def variables_text(view: View, names: Assignments, plain: Parts) -> Parts:
+def variables_text(view: View, names: Assignments, plain: Callable[..., Parts]) -> Parts:
     """Ranges for one variable, sheets for two, shares for more. The `plain` table serves where sheets do not."""
-    part = Slice(names, view.states)
+    part = flat_slice(names, view.states) if len(view.states) >= FEWEST_STATES else None
     with_policy = isinstance(view.policy, Deterministic) and not view.model.is_chain
-    if len(view.states) < FEWEST_STATES:
-        yield from plain
-    elif len(part.variables) == 2 and 4 * len(part.states) >= prod(part.shape):
+    is_long = len(view.states) > MOST_ROWS
+    if part and len(part.variables) == 2 and _fills_a_sheet(view, part):
         yield from _two_variables(view, part, with_policy)
-    elif len(part.variables) == 1 and with_policy:
-        yield from _one_variable(view, part)
-        yield from plain
-    elif len(part.variables) > 2 and len(view.states) > MOST_ROWS:
-        if with_policy:
-            yield from _action_shares(view)
-        yield from plain
-        yield Text(f"To see two variables as a table, fix the others: --state {safe(part.plane)}", "dim")
+    elif part and len(part.variables) == 1:
+        yield from _one_variable(view, part) if with_policy else ()
+        is_telling = not is_long or view.is_finite[view.states[kept(len(view.states))]].mean() > 1 / 2
+        yield from plain() if is_telling else plain(view.telling(2 * END_ROWS))
+    elif is_long:
+        yield from _action_shares(view) if with_policy else ()
+        yield from plain(view.telling(2 * END_ROWS))
+        if not part and (plane := busiest_plane(view, names)):
+            hint = f"To see two variables as a table, fix the others: --state {shlex.quote(plane.pattern)}"
+            yield Text(hint, "dim")
     else:
-        yield from plain
+        yield from plain()
+
+
+def _fills_a_sheet(view: View, part: Slice) -> bool:
+    """Infinite values count while the sheet is small enough to be shown whole."""
+    is_small = max(part.shape) <= MOST_LINES
+    return 4 * len(part.states) >= prod(part.shape) if is_small else part.fill(view) >= 1 / 4
 
 
 def _one_variable(view: View, part: Slice) -> Parts:
@@ -92,7 +64,7 @@ def _one_variable(view: View, part: Slice) -> Parts:
         return
     if ranges := _variable_ranges(view, part):
         yield from (*ranges, "")
-    elif len(part.states) > MOST_ROWS:
+    elif len(part.states) > max(MOST_ROWS, len(values) / 4):
         box = np.pad(part.state_at, (values[0] % FOLD, -(values[-1] + 1) % FOLD), constant_values=NONE)
         tens = range(values[0] - values[0] % FOLD, values[-1] + 1, FOLD)
         units = [f"+{unit}" for unit in range(FOLD)]
@@ -201,7 +173,7 @@ def _short_cells(view: View, actions: list[int]) -> tuple[dict[int, Text], str]:
     calls = sum("..." in family for family in families)
     cells, key, free = {-1: Text("·", "dim")}, [], list(string.ascii_letters)
     for position, (family, members) in enumerate(families.items()):
-        chosen = {action: ",".join(_ARGUMENT.findall(name)) for action, name in members.items()}
+        chosen = {action: re.sub(r"[][]", "", ",".join(_ARGUMENT.findall(name))) for action, name in members.items()}
         if calls == 1 and "..." in family:
             # Choices ascend, so their order can be a scale of colours.
             for rank, (action, text) in enumerate(chosen.items()):

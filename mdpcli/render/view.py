@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 from rich.text import Text
 
-from mdpcli.linalg.arrays import Indices, Numbers
+from mdpcli.linalg.arrays import Indices, Mask, Numbers
 from mdpcli.model import Deterministic, Model, Pairs, Schedule, Stationary, Stochastic, at_first_step
-from mdpcli.render.numbers import DIGITS, number
+from mdpcli.render.numbers import DIGITS, doubles, number
 from mdpcli.render.phrases import value_name
 from mdpcli.render.tables import heat_cells
-from mdpcli.render.text import listing, safe
+from mdpcli.render.text import compact, listing
+from mdpcli.render.visits import most_visited, visits
 from mdpcli.solvers.result import Result
 
 
@@ -65,7 +66,7 @@ class View:
         return np.where(self.model.ends, -1, self.policy.actions)
 
     def action_name(self, action: int) -> str:
-        return "(end)" if action < 0 else safe(self.model.actions[action])
+        return "(end)" if action < 0 else compact(self.model.actions[action])
 
     @cached_property
     def gain_varies(self) -> bool:
@@ -99,9 +100,9 @@ class View:
     def action_cell(self, state: int) -> Text:
         if self.model.ends[state]:
             return Text("(end)", "dim")
-        names = list(map(self.model.name_of, self.played_at(state)))
+        names = [compact(self.model.name_of(action)) for action in self.played_at(state)]
         if isinstance(self.policy, Deterministic) or len(names) == 1:
-            return Text.assemble(safe(names[0]), f" or {listing(names[1:], 3)}" if names[1:] else "")
+            return Text.assemble(names[0], f" or {listing(names[1:], 3)}" if names[1:] else "")
         weights = self.weights[self.played.of_state(state)]
         if len(names) > 3 and weights.min() == weights.max() and len(names) == self._action_counts[state]:
             return Text(f"any of {len(names):,}, equally")
@@ -117,5 +118,24 @@ class View:
         digits, model = self.digits - (2 if columns <= 7 else 3), self.model
         return heat_cells(values[states], errors[states], digits, model.objective.minimize, model.ends[states])
 
+    @cached_property
+    def is_finite(self) -> Mask:
+        return np.isfinite(doubles(self.result.values))
+
+    @cached_property
+    def visits(self) -> Numbers:
+        return visits(self.model, self.policy)
+
+    def telling(self, count: int) -> Indices:
+        """That many states in view: those that play visits most, then others, and infinite ones only to fill up."""
+        is_finite, chosen = self.is_finite[self.states], self.states[:0]
+        for states in (self.states[is_finite], self.states[~is_finite]):
+            chosen = np.append(chosen, most_visited(self.visits, states, count))
+            if (room := count - len(chosen)) <= 0:
+                break
+            others = states[self.visits[states] == 0]
+            chosen = np.append(chosen, others[:: max(len(others) // room, 1)])
+        return chosen[:count]
+
     def names(self, states: Indices) -> list[str]:
-        return list(map(safe, self.model.states.take(states)))
+        return list(map(compact, self.model.states.take(states)))

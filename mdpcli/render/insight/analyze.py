@@ -15,7 +15,7 @@ from mdpcli.render.maps import grid_sheet
 from mdpcli.render.numbers import aligned, number
 from mdpcli.render.phrases import from_start, heading
 from mdpcli.render.tables import MOST_ROWS, THE_REST, Bar, cut_note, cut_table, heat_cells, kept, table, value_cells
-from mdpcli.render.text import Parts, count, fitted, glued, safe, titled
+from mdpcli.render.text import Parts, compact, count, fitted, glued, titled
 
 MOST_CLASSES = 8
 MOST_NAMED = 6
@@ -96,7 +96,7 @@ def _classes(analysis: Analysis) -> Parts:
         shown = len(ranked) if len(ranked) <= MOST_CLASSES else MOST_CLASSES // 2
         for own in ranked[:shown]:
             states = classes.states(own)
-            names = [glued(safe(name)) for name in model.states.take(states[:MOST_NAMED])]
+            names = [glued(compact(name)) for name in model.states.take(states[:MOST_NAMED])]
             separator = "; " if any("," in name for name in names) else ", "
             made.add_row(
                 Text("end" if analysis.ends[states[0]] else kind, "cyan" if kind == "closed" else ""),
@@ -118,7 +118,7 @@ def _shares(analysis: Analysis, shares: Bounded, states: Indices, header: str, d
     made = table("state", header, *[""] * (len(shown) > 1), right=[1])
     texts = aligned(values, shares.errors[shown], digits)
     for name, text, value in zip(analysis.model.states.take(shown), texts, values, strict=True):
-        made.add_row(safe(name), glued(text), *[Bar(float(value / (values.max() or 1)), 30)] * (len(shown) > 1))
+        made.add_row(compact(name), glued(text), *[Bar(float(value / (values.max() or 1)), 30)] * (len(shown) > 1))
     yield from (made, *cut_note(len(shown), len(states), "states", f"These are the largest. {THE_REST}"))
 
 
@@ -136,7 +136,7 @@ def _steps(console: Console, analysis: Analysis, steps: Bounded, states: Indices
         yield sheet
     elif len(going):
         shown = going[kept(len(going))]
-        cells = map(safe, model.states.take(shown)), value_cells(values[shown], errors[shown], digits, True)
+        cells = map(compact, model.states.take(shown)), value_cells(values[shown], errors[shown], digits, True)
         made = cut_table(["state", "steps"], cells, len(going), right=[1])
         yield from (Text(title, "bold"), made, *cut_note(len(shown), len(going)))
     if (values[states] == np.inf).any():

@@ -13,7 +13,7 @@ from mdpcli.render.data import Columns, Keyed, question_json
 from mdpcli.render.numbers import aligned, number
 from mdpcli.render.phrases import from_start, heading, proof, value_name
 from mdpcli.render.tables import cut_note, cut_table, kept, starred_cells, table, value_cells
-from mdpcli.render.text import Parts, count, fitted, glued, safe, titled
+from mdpcli.render.text import Parts, compact, count, fitted, glued, safe, titled
 
 WORST_SHOWN = 3
 WORST_IN_JSON = 10
@@ -70,7 +70,7 @@ def _ranking(comparison: Comparison, digits: int) -> Table:
     made = table("policy", from_start(model, model.start.states), "gap", "loses most in", right=[1, 2])
     for name, own, value, gap in zip(names, ranked, values, gaps, strict=True):
         losses = [
-            glued(f"{safe(model.states[state])} ({number(own.gaps[state], own.gap_errors[state], 3)})")
+            glued(f"{compact(model.states[state])} ({number(own.gaps[state], own.gap_errors[state], 3)})")
             for state in own.loses_most(WORST_SHOWN)
         ]
         if losses and _is_level(own.gaps, own.gap_errors):
@@ -88,7 +88,7 @@ def _is_level(values: Numbers, errors: Numbers) -> bool:
 def _by_state(console: Console, comparison: Comparison, states: Indices, digits: int) -> Parts:
     """A column for each policy, in as many tables as the terminal's width needs."""
     model, shown = comparison.optimum.model, states[kept(len(states))]
-    names = [Text(safe(name)) for name in model.states.take(shown)]
+    names = [Text(compact(name)) for name in model.states.take(shown)]
     columns = []
     for name, own in sorted(comparison.policies.items(), key=lambda policy: policy[1].gap):
         texts = aligned(own.result.values[shown], own.result.errors[shown], digits)

@@ -12,7 +12,7 @@ from mdpcli.render.data import Columns, question_json
 from mdpcli.render.numbers import number
 from mdpcli.render.phrases import heading, proof
 from mdpcli.render.tables import cut_note
-from mdpcli.render.text import Parts, fitted, formula, glued, safe
+from mdpcli.render.text import Parts, compact, fitted, formula, glued
 
 MOST_ACTIONS = 12
 MOST_TERMS = 48  # Shared among the actions.
@@ -23,7 +23,7 @@ def as_text(equation: Equation, policy_name: str, digits: int) -> Parts:
     model, result, writer = equation.model, equation.result, _Writer(equation, digits)
     kind = "optimality " if result.is_optimal else "" if model.is_chain else "expectation "
     under = f" under {policy_name}" if kind == "expectation " else ""
-    where = model.states[equation.state] + ", step 0" * model.dynamics.varies
+    where = compact(model.states[equation.state]) + ", step 0" * model.dynamics.varies
     yield from (heading(model, f"the Bellman {kind}equation at {where}{under}"), "")
     if not equation.backups:
         yield Text(f"The episode has ended, so v({writer.name}) = {number(equation.value)}.")
@@ -72,7 +72,7 @@ def as_csv(equation: Equation) -> Columns:
 class _Writer:
     def __init__(self, equation: Equation, digits: int) -> None:
         self.equation, self.model, self.result, self.digits = equation, equation.model, equation.result, digits
-        self.name = safe(self.model.states[equation.state])
+        self.name = compact(self.model.states[equation.state])
         self.is_average = self.model.criterion.average
         self.own = "h" if self.is_average else "v"
         self.later = "v'" if self.model.criterion.horizon else self.own
@@ -102,7 +102,7 @@ class _Writer:
         whole = f"{self.own}({name})"
         for backup in backups:
             marked = not self.model.is_chain and (backup.best if self.result.is_optimal else bool(backup.weight))
-            left = whole if self.model.is_chain else f"q({name}, {safe(backup.action)})"
+            left = whole if self.model.is_chain else f"q({name}, {compact(backup.action)})"
             right = Text.assemble(self._backup(backup), glued(" = "), (self._q(backup), "bold"))
             made.add_row(Text("▸" * marked, "cyan"), Text(glued(left), "bold cyan" * marked), "=", right)
         if not self.model.is_chain:
@@ -114,7 +114,9 @@ class _Writer:
     def legend(self, backups: list[ActionValue]) -> Iterator[Text]:
         listed = [backup for backup in backups if len(backup.next) <= self.most_terms]
         if named := list(dict.fromkeys(state for backup in listed for state in backup.next.tolist())):
-            values = [f"{self.later}({safe(self.model.states[s])}) = {self._next_value(s)}" for s in named[:MOST_NAMED]]
+            values = [
+                f"{self.later}({compact(self.model.states[s])}) = {self._next_value(s)}" for s in named[:MOST_NAMED]
+            ]
             yield Text("where " + ", ".join(map(glued, values)) + (", ..." if len(named) > MOST_NAMED else ""))
         if len(listed) < len(backups):
             most = max(len(backup.next) for backup in backups)

@@ -12,7 +12,7 @@ from mdpcli.render.numbers import aligned, number
 from mdpcli.render.phrases import heading
 from mdpcli.render.returns import worked_sum
 from mdpcli.render.tables import cut_note, cut_table, facts_table, kept
-from mdpcli.render.text import Parts, count, formula, glued, safe
+from mdpcli.render.text import Parts, compact, count, formula, glued
 
 FIELDS = ("state", "action", "reward", "next", "probability")
 
@@ -25,9 +25,9 @@ def as_text(score: Score) -> Parts:
     star = ["*" if step.is_random else " " for step in steps] if any(s.is_random for s in steps) else [""] * len(steps)
     columns = {
         "step": list(map(str, positions + 1)),
-        "state": [safe(step.state) for step in steps],
-        **({} if model.is_chain else {"action": [safe(step.action) for step in steps]}),
-        "next": [safe(step.next) for step in steps],
+        "state": [compact(step.state) for step in steps],
+        **({} if model.is_chain else {"action": [compact(step.action) for step in steps]}),
+        "next": [compact(step.next) for step in steps],
         paid: [glued(text + mark) for text, mark in zip(aligned(step.reward for step in steps), star, strict=True)],
         "probability": list(map(glued, aligned(step.probability for step in steps))),
     }

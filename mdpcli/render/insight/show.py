@@ -22,7 +22,7 @@ from mdpcli.render.numbers import aligned, doubles, number
 from mdpcli.render.phrases import heading
 from mdpcli.render.q_values import kept_pairs
 from mdpcli.render.tables import cut_note, cut_table, fits, kept, table
-from mdpcli.render.text import Parts, fitted, glued, listing, safe, titled
+from mdpcli.render.text import Parts, compact, fitted, glued, listing, safe, titled
 from mdpcli.wording import fraction_text
 
 MOST_PAIRS = 50
@@ -108,7 +108,7 @@ def _transitions(
     """A matrix if the terminal is wide enough, else a list of next states for each line."""
 
     def around(middle: dict[str, list[Text]], numeric: bool) -> Table:
-        headers = [*labels, *map(safe, middle)]
+        headers = [*labels, *map(compact, middle)]
         columns: list[list[Any]] = [*labels.values(), *middle.values()]
         right = list(range(len(labels), len(headers))) if numeric else []
         if model.dynamics.largest_reward:
@@ -141,7 +141,7 @@ def _facts(model: Model) -> Iterator[Text]:
     yield Text.assemble("\nStart: ", _spread(starts))
     if len(terminals):
         more = f" and {len(terminals) - MOST_TERMINALS:,} more" * (len(terminals) > MOST_TERMINALS)
-        yield Text(f"Terminal: {listing(model.states.take(terminals[:MOST_TERMINALS]))}{more}")
+        yield Text(f"Terminal: {listing(list(map(compact, model.states.take(terminals[:MOST_TERMINALS]))))}{more}")
     if lines := model.dynamics.description():
         yield from (Text(), *(Text(safe(line)) for line in lines))
 
@@ -156,7 +156,7 @@ def _policy(tables: Tables, policy_name: str) -> Parts:
     if not lines:
         return
     labels = {
-        "state": [safe(line.state) for line in lines],
+        "state": [compact(line.state) for line in lines],
         "π(a|s)": [_spread({pair.action: pair.weight for pair in line.pairs}).plain for line in lines],
     }
     at_step = " at step 0" if tables.varies_by_step else ""
@@ -175,7 +175,7 @@ def _joint(model: Model, pairs: list[PairTable]) -> Parts:
         names = [column[0] for column in _labels(model, [pair]).values()]
         outcomes, rest = _likeliest(pair.joint or {}, 2 * MOST_OUTCOMES if len(pairs) <= 2 else MOST_OUTCOMES)
         for (name, reward), p in outcomes:
-            made.add_row(*names, safe(name), number(reward), number(p, digits=DIGITS))
+            made.add_row(*names, compact(name), number(reward), number(p, digits=DIGITS))
             names = [""] * len(names)
         if rest:
             chance = number(1 - sum(p for _, p in outcomes), 1e-12, DIGITS)
@@ -185,24 +185,24 @@ def _joint(model: Model, pairs: list[PairTable]) -> Parts:
 
 def _final(tables: Tables, final: Any) -> Parts:
     shown = tables.states[_kept(len(tables.states))]
-    columns = map(safe, tables.model.states.take(shown)), map(glued, aligned(final[shown]))
+    columns = map(compact, tables.model.states.take(shown)), map(glued, aligned(final[shown]))
     yield titled("Paid at the horizon")
     yield cut_table(["state", tables.model.objective.amount], columns, len(tables.states), right=[1])
 
 
 def _labels(model: Model, pairs: list[PairTable]) -> dict[str, list[str]]:
     """A state is named once for all of its actions."""
-    states = [safe(pair.state) for pair in pairs]
+    states = [compact(pair.state) for pair in pairs]
     labels = {"state": [state if state != above else "" for above, state in pairwise(["", *states])]}
-    return labels if model.is_chain else labels | {"action": [safe(pair.action) for pair in pairs]}
+    return labels if model.is_chain else labels | {"action": [compact(pair.action) for pair in pairs]}
 
 
 def _spread(chances: dict[Any, Any]) -> Text:
     """`C1: 0.2, C2: 0.8`, or a sure outcome alone."""
     if len(chances) == 1:
-        return Text(safe(next(iter(chances))))
+        return Text(compact(next(iter(chances))))
     shown, rest = _likeliest(chances, MOST_OUTCOMES)
-    parts = [Text(glued(f"{safe(name)}: {number(p, digits=DIGITS if not rest else 2)}")) for name, p in shown]
+    parts = [Text(glued(f"{compact(name)}: {number(p, digits=DIGITS if not rest else 2)}")) for name, p in shown]
     return Text(", ").join(parts + ([Text(glued(f"{rest:,} more"), "dim")] if rest else []))
 
 

@@ -12,7 +12,7 @@ from mdpcli.render.diagnostic_views import diagnostics_json
 from mdpcli.render.numbers import aligned
 from mdpcli.render.phrases import value_name
 from mdpcli.render.tables import END_ROWS, MOST_ROWS, cut_note, cut_table, kept, value_cells
-from mdpcli.render.text import GLUE, Parts, count, glued, safe
+from mdpcli.render.text import GLUE, Parts, compact, count, glued, safe
 
 MOST_SWITCHES = 2
 
@@ -116,7 +116,9 @@ def _change(point: Point) -> Text:
     if not point.switches:
         return Text.assemble(("▸ ", "cyan"), "changes at later steps, or among ties")
     shown = point.switches[: MOST_SWITCHES if point.switch_count <= MOST_SWITCHES else 1]
-    switches = ", ".join(f"{safe(state)}: {safe(before)} →{GLUE}{safe(after)}" for state, before, after in shown)
+    switches = ", ".join(
+        f"{compact(state)}: {compact(before)} →{GLUE}{compact(after)}" for state, before, after in shown
+    )
     rest = point.switch_count - len(shown)
     return Text.assemble((glued("▸ "), "cyan"), switches, (" " + glued(f"and {rest:,} more") if rest else "", "dim"))
 

@@ -1,6 +1,7 @@
 """Values and policies: on a grid's map, over one or two variables, or state by state."""
 
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,16 @@ from mdpcli.model.variables import Assignments, Variable
 from mdpcli.render.numbers import number
 from mdpcli.render.plots.series import trace_figure
 from mdpcli.render.plots.style import BLUE, ORANGE, PALETTE, drawable, new_figure, styled, title_for
-from mdpcli.render.text import safe
-from mdpcli.render.variable_sheets import Slice, families_of
+from mdpcli.render.slices import Slice, busiest_plane, flat_slice
+from mdpcli.render.text import compact, safe
+from mdpcli.render.variable_sheets import families_of
 from mdpcli.render.view import View
 
 MOST_BARS = 40
 MOST_LABELLED = 16  # Cells along a side.
 MOST_ARROWS = 30
+SMALL_IMAGE = 2_500  # Cells.
+LEAST_FILL = 1 / 50  # Of a larger one.
 
 
 @styled()
@@ -34,13 +38,17 @@ def result_figure(view: View) -> Figure:
     if isinstance(names, GridCells) and view.is_whole:
         return _map(view, names)
     if isinstance(names, Assignments):
-        part = Slice(names, view.states)
-        if len(part.variables) == 1:
+        part, is_long = flat_slice(names, view.states), len(view.states) > MOST_BARS
+        if part and len(part.variables) == 1:
             return _curves(view, part)
-        if len(part.variables) == 2:
+        if part and len(part.variables) == 2 and (prod(part.shape) <= SMALL_IMAGE or part.fill(view) >= LEAST_FILL):
             return _images(view, part)
-        if len(view.states) > MOST_BARS:
-            return result_figure(replace(view, states=np.intersect1d(view.states, names.select(part.plane))))
+        if is_long and not part and (plane := busiest_plane(view, names)):
+            return result_figure(replace(view, states=plane.states))
+        if is_long:
+            is_ranked = view.visits[(states := view.telling(MOST_BARS // 2))[0]] > 0
+            note = f"{len(states)} of {len(view.states):,} states" + ", the most visited first" * bool(is_ranked)
+            return _bars(replace(view, states=states), note)
     return _bars(view) if len(view.states) <= MOST_BARS else _profile(view)
 
 
@@ -79,7 +87,7 @@ def _curves(view: View, part: Slice) -> Figure:
     model, variable, places = view.model, part.variables[0], part.places[0]
     figure = new_figure(title_for(model, view.subject + part.where), height=6)
     above, below = figure.subplots(2, sharex=True, height_ratios=[3, 2])
-    x = _positions(below.xaxis, variable)[places]
+    x = _positions(below.xaxis, variable)[0] + places
     name, values, _ = view.landscape
     ends, y = model.ends[part.states], drawable(values[part.states])
     above.plot(x, np.where(ends, np.nan, y), marker="o" if len(x) <= MOST_BARS else "", markersize=4)
@@ -95,7 +103,7 @@ def _curves(view: View, part: Slice) -> Figure:
         below.plot(at, level[which], "o", color=colour, markersize=3.5, label=label, rasterized=len(at) > 5000)
     if not chosen.all():
         below.legend(reverse=True)
-    _name_ticks(below.yaxis, model.actions.take(used))
+    _name_ticks(below.yaxis, list(map(compact, model.actions.take(used))))
     below.set(xlabel=safe(variable.name), ylabel="action" + view.at_step, ymargin=0.1)
     return figure
 
@@ -114,7 +122,7 @@ def _images(view: View, part: Slice) -> Figure:
         actions = view.actions
         used = np.setdiff1d(actions[part.states], [-1])
         levels = _laid_out(np.where(actions < 0, np.nan, np.searchsorted(used, actions)), part.state_at)
-        names = view.model.actions.take(used)
+        names = list(map(compact, view.model.actions.take(used)))
         colours = _action_colours(view, used.tolist())
         limits = {"vmin": -0.5, "vmax": len(used) - 0.5, "interpolation": "nearest"}
         image = panels[1].imshow(levels, cmap=colours.with_extremes(bad="lightgrey"), **limits, **layout)
@@ -135,7 +143,7 @@ def _action_colours(view: View, actions: list[int]) -> Colormap:
     return ListedColormap([shades[action] for action in actions] or [BLUE])
 
 
-def _bars(view: View) -> Figure:
+def _bars(view: View, note: str = "") -> Figure:
     states, model = view.states, view.model
     figure = new_figure(title_for(model, view.subject), height=1.6 + 0.32 * len(states))
     axes = figure.subplots()
@@ -144,7 +152,7 @@ def _bars(view: View) -> Figure:
     labels = [number(value, error, 4) for value, error in zip(values[states], errors[states], strict=True)]
     axes.bar_label(bars, [label if len(label) < 16 else "" for label in labels], padding=3)
     axes.set_yticks(range(len(states)), view.names(states))
-    axes.set(xlabel=name, ylabel="state", xmargin=0.15, ylim=(len(states) - 0.4, -0.6))
+    axes.set(xlabel=name, ylabel="state", title=note, xmargin=0.15, ylim=(len(states) - 0.4, -0.6))
     axes.axvline(0, color="black", linewidth=0.8)
     if not model.is_chain:
         beside = axes.secondary_yaxis("right")
@@ -183,13 +191,13 @@ def _note_infinite(axes: Axes, values: Numbers) -> None:
         axes.set_title(f"infinite, and so left out: {missing:,} of the states")
 
 
-def _positions(axis: Any, variable: Variable) -> Indices:
+def _positions(axis: Any, variable: Variable) -> range:
     """Where a variable's values lie along an axis, which gets ticks to match."""
     if isinstance(variable.values, range):
         axis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-        return np.array(variable.values)
+        return variable.values
     _name_ticks(axis, list(variable.values))
-    return np.arange(len(variable.values))
+    return range(len(variable.values))
 
 
 def _name_ticks(axis: Any, names: list[str]) -> None:
