@@ -1,7 +1,6 @@
 """Reads exact numbers from CSV: a column as a list, a column by another as a mapping, or a whole file as a matrix."""
 
 import re
-from collections.abc import Sequence
 from fractions import Fraction
 from itertools import chain, islice, pairwise
 from pathlib import Path
@@ -18,6 +17,7 @@ from mdpcli.linalg.arrays import Numbers
 from mdpcli.wording import listing
 
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*(%|/\s*\d+)?")  # As any spreadsheet may write it.
+_TOTALS = {"total", "totals", "total:", "grandtotal", "sum"}
 
 
 def read_list(path: Path, column: str) -> tuple[Fraction, ...]:
@@ -44,16 +44,17 @@ def read_matrix(path: Path) -> tuple[tuple[Fraction, ...], ...]:
     with csv_cells.opened(path) as (text, widths):
         head = list(islice(text, csv_cells.MOST_TITLE_LINES))
         ways = [[csv_cells.split(line, delimiter) for line in head] for delimiter in csv_cells.DELIMITERS]
-        # Decimal commas make a row look wider, but what they split off is then no number.
-        scores = [sum(len(row) > 1 and all(map(_is_number, filter(None, row[1:]))) for row in way) for way in ways]
+        # Split at its decimal commas, a row has more cells, but less of it stands in numbers.
+        scores = [sum(len(cell) for row in way if row[1:] for cell in row if _is_number(cell)) for way in ways]
         best = scores.index(max(scores))
         names = list(map(str, range(max(map(len, ways[best]), default=0))))
         header = Header(csv_cells.DELIMITERS[best], names, [*names], line_span(str(path), 0))
         if not any(cell.strip() for row in ways[best] for cell in row):
             refuse("missing-key", "the file has no numbers", line_span(str(path), 1))
         columns, lines = csv_cells.read_columns(chain(head, text), header, widths)
-    cells = _table(list(columns.values())).T
-    rows, side = _without_names(cells := cells[:, (cells != "").any(axis=0)], lines)
+    cells = _table(columns, lines, names).T
+    used = np.flatnonzero((cells != "").any(axis=0))
+    rows, side = _without_names(cells := cells[:, used[0] : used[-1] + 1], lines)
     return tuple(map(tuple, _numbers(cells[rows, side:].T, header.delimiter, lines.take(rows)).T))
 
 
@@ -94,7 +95,7 @@ def _columns(path: Path, wanted: list[str]) -> tuple[Numbers, str, Lines]:
         places = [_place(header, name) for name in wanted]
         header = header._replace(names=list(map(str, range(len(header.cells)))))
         columns, lines = csv_cells.read_columns(text, header, widths)
-    cells = _table([columns[str(place)] for place in places])
+    cells = _table(columns, lines, list(map(str, places)))
     if not cells[0].any():
         refuse("missing-key", f"the column {wanted[0]} is empty", header.span)
     return cells, header.delimiter, lines
@@ -109,8 +110,10 @@ def _place(header: Header, name: str) -> int:
     return places[0]
 
 
-def _table(columns: Sequence[Column]) -> Numbers:
-    return np.stack([np.array(column.texts, object)[column.codes] for column in columns])
+def _table(columns: dict[str, Column], lines: Lines, wanted: list[str]) -> Numbers:
+    if any(folded(column.texts[column.codes[-1]]) in _TOTALS for column in columns.values()):
+        refuse("syntax", "a row of totals would be read as one more row of data", lines(-1), "remove it")
+    return np.stack([np.array(columns[name].texts, object)[columns[name].codes] for name in wanted])
 
 
 def _length(column: Numbers) -> int:
