@@ -77,12 +77,13 @@ def busiest_plane(view: View, names: Assignments) -> Slice | None:
     places = np.column_stack(names.coordinates(states))
     weight = np.sqrt(view.visits[states]) + 1e-6  # The root favours many states over one.
     sizes, planes = np.array(names.shape, float), []
+    is_roomy = np.triu(np.outer(sizes, sizes) >= FEWEST_STATES, 1) & np.outer(sizes > 1, sizes > 1)
     for hub in places[:HUBS]:
         differs = places != hub
         apart = differs.sum(axis=1)
         along = (weight * (apart == 1)) @ differs
         scores = (differs.T * (weight * (apart == 2))) @ differs + along + along[:, None] + weight[apart == 0]
-        scores *= np.triu(np.outer(sizes, sizes) >= FEWEST_STATES, 1) * np.outer(sizes > 1, sizes > 1)
+        scores = scores.round(9) * is_roomy
         planes.append((scores.max(), np.unravel_index(scores.argmax(), scores.shape), hub.tolist()))
     score, free, hub = max(planes, key=lambda plane: plane[0])
     if not score:

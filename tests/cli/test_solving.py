@@ -106,7 +106,7 @@ def test_a_grid_is_its_own_map(mdp):
 
 def test_variables_are_shown_by_how_many_vary(mdp):
     assert {"x 0..2: climb", "x 3..9: rest"} <= set(words(mdp("solve", spec(WALK % (9, 0, 0)))))
-    assert "--state z=2" in mdp("solve", spec(WALK % (4, 3, 3))).out
+    assert "--state z=0" in mdp("solve", spec(WALK % (4, 3, 3))).out
     lines = words(mdp("solve", "spec.yaml", "--state", "z=0"))
     assert {"Policy at z=0", "x\\y 0 1 2 3", "2 climb climb climb climb", "3 rest rest rest rest"} <= set(lines)
 
@@ -226,7 +226,7 @@ def test_names_are_kept_in_json_and_disarmed_in_csv(mdp):
         ("solve specs/battery.yaml", "sell(n=3)"),
         ("solve specs/jacks-car-rental.yaml", "move(n=0)"),
         ("solve spec.yaml --state z=1", "climb"),
-        ("solve spec.yaml", "spec.yaml: optimal values and policy at z=2"),
+        ("solve spec.yaml", "spec.yaml: optimal values and policy at z=0"),
         ("evaluate specs/student.yaml --trace", "iteration"),
         ("rollout specs/student.yaml", "exact value -1.308"),
         ("sweep specs/forest.yaml --set gamma=0.1..0.9:3", "gamma"),

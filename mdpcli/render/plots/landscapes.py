@@ -145,18 +145,20 @@ def _action_colours(view: View, actions: list[int]) -> Colormap:
 
 def _bars(view: View, note: str = "") -> Figure:
     states, model = view.states, view.model
-    figure = new_figure(title_for(model, view.subject), height=1.6 + 0.32 * len(states))
+    names, actions = view.names(states), [view.action_cell(state).plain for state in states]
+    width = np.clip(4.5 + 0.08 * (max(map(len, names)) + max(map(len, actions))), 7.5, 20)
+    figure = new_figure(title_for(model, view.subject), width, 1.6 + 0.32 * len(states))
     axes = figure.subplots()
     name, values, errors = view.landscape
     bars = axes.barh(range(len(states)), np.nan_to_num(drawable(values[states])))
     labels = [number(value, error, 4) for value, error in zip(values[states], errors[states], strict=True)]
     axes.bar_label(bars, [label if len(label) < 16 else "" for label in labels], padding=3)
-    axes.set_yticks(range(len(states)), view.names(states))
+    axes.set_yticks(range(len(states)), names)
     axes.set(xlabel=name, ylabel="state", title=note, xmargin=0.15, ylim=(len(states) - 0.4, -0.6))
     axes.axvline(0, color="black", linewidth=0.8)
     if not model.is_chain:
         beside = axes.secondary_yaxis("right")
-        beside.set_ticks(range(len(states)), [view.action_cell(state).plain for state in states])
+        beside.set_ticks(range(len(states)), actions)
         beside.set_ylabel("action" + view.at_step)
     return figure
 
