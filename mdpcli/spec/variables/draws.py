@@ -18,7 +18,6 @@ from mdpcli.spec.variables import counts, rounded_laws
 from mdpcli.spec.variables.drawn import Drawn
 
 ROUNDED = "rounded "  # Before the name of a law, it makes that of a family.
-MOST_SHAPE = 1_000_000  # The work on a gamma grows with the root of its shape.
 
 
 class Requirement(NamedTuple):
@@ -158,6 +157,11 @@ def _positive(position: int, code: str = "out-of-range") -> Requirement:
     return Requirement(position, code, "above 0", lambda *all: all[position].top > 0)
 
 
+def _is_modest(shape: Number, scale: Number) -> Mask:
+    """The upper tail of a gamma loses digits as its shape falls, and its work grows with the root of the shape."""
+    return (shape.top == 0) | ((shape.doubles() >= 1e-6) & (shape.doubles() <= 1e6))
+
+
 def _never(*arguments: Number) -> bool:
     return False
 
@@ -168,7 +172,7 @@ def _rounded(law: rounded_laws.Law, harmless: dict[str, int], *requirements: Req
 
 _IN_ORDER = Requirement(1, "out-of-range", "at least lo", lambda low, high: low.compare(np.less_equal, high))
 _ENOUGH = Requirement(2, "out-of-range", "at most good + bad", lambda good, bad, n: (good + bad - n).top >= 0)
-_MODEST = Requirement(0, "out-of-range", f"at most {MOST_SHAPE:,}", lambda shape, _: shape.doubles() <= MOST_SHAPE)
+_MODEST = Requirement(0, "out-of-range", "from 1e-6 to 1e6, or 0", _is_modest)
 
 FAMILIES = {
     "bernoulli": Family({"p": 0}, (_chance(0),), lambda chance: 2, counts.bernoulli, reach=()),

@@ -72,7 +72,8 @@ def _after(first: int, columns: Numbers) -> Numbers:
 
 
 def _fraction(weight: np.longdouble) -> Fraction:
-    return Fraction(*np.maximum(weight, TINY).as_integer_ratio())
+    """Not 0, but it may be too small for any double."""
+    return max(Fraction(*weight.as_integer_ratio()), Fraction(1, 2**1200))
 
 
 def _gamma(points: Numbers, shape: Numbers, scale: Numbers) -> Edges:
