@@ -1,4 +1,4 @@
-"""Each race yields a name, the peer's time and ours, for every model that it runs."""
+"""Each race yields a name, the peer's time and ours, for every model that it runs, and some their peak memory."""
 
 import gzip
 import json
@@ -11,7 +11,17 @@ from scipy.sparse import csr_matrix
 
 import mdpcli
 from benchmarks import families, workloads
-from benchmarks.timing import MDP, SPECS, TOLERANCE, agree, process, timed
+from benchmarks.timing import MDP, SPECS, TOLERANCE, agree, measured, process, timed
+
+# A few states of each model, so that printing is not what is timed.
+SLICES = {
+    "perishable": "stock=0",
+    "lost-sales": "due=0",
+    "platelets": "stock=0",
+    "substitutes": "a=0",
+    "network": "up=1",
+    "eight-puzzle": "tile[0]=8,tile[1]=6,tile[2]=7",
+}
 
 
 def _quantecon(model):
@@ -140,6 +150,38 @@ def staged(_):
     yield "staged", peer, ours
 
 
+def _against_script(python, script, *jobs):
+    for job in jobs:
+        model, *settings = job.split()
+        options = [word for setting in settings for word in ("--set", setting)]
+        options += ["--state", SLICES[model], "--format", "json"]
+        ours, our_peak, got = measured(MDP, "solve", SPECS / f"{model}.yaml", *options)
+        peer, peer_peak, want = measured(python, Path(__file__).with_name(script), model, *settings)
+        agree(job, json.loads(got)["start_value"], float(want.split()[0]))
+        yield job, peer, ours, peer_peak, our_peak
+
+
+def field(_):
+    """`mdp solve` on models from the literature, against Numba written for each of them alone."""
+    jobs = "perishable life=5 lead=2", "lost-sales lead=5", "platelets life=4", "substitutes life=2", "network count=16"
+    return _against_script(sys.executable, "field_by_hand.py", *jobs)
+
+
+def heavy(_):
+    """The same on the largest published cases. Takes half an hour."""
+    return _against_script(sys.executable, "field_by_hand.py", "platelets life=5", "substitutes life=3 most=15")
+
+
+def mdpax(args):
+    """The same against mdpax, on the cases that it finishes on a CPU. See --mdpax."""
+    return _against_script(args.mdpax, "mdpax_peer.py", "perishable life=4 lead=2", "substitutes life=2")
+
+
+def puzzle(_):
+    """`mdp solve` on the eight puzzle, against a breadth-first search in plain Python."""
+    return _against_script(sys.executable, "puzzle_by_hand.py", "eight-puzzle")
+
+
 # Each race with the geometric mean and the lowest ratio that it aims for.
 TARGETS = {
     solve: (5, 2),
@@ -151,4 +193,9 @@ TARGETS = {
     startup: (0.67, 0.67),
     load: (4, 4),
     staged: (0.5, 0.5),
+    field: (1.5, 0.7),
+    heavy: (1.5, 1),
+    mdpax: (30, 20),
+    puzzle: (0.8, 0.8),
 }
+ONLY_WHEN_NAMED = ("heavy", "mdpax")
