@@ -168,6 +168,8 @@ def analyze(
         chosen, label = options.chosen_policy(model, policy)
         states = options.selected_states(model, state)
         analysis = insight.analyze(model, chosen, start=start, tolerance=tolerance, exact=exact)
+        if model.dynamics.varies:
+            job.note("The model changes with the step. This is the chain in which every step is like step 0.")
         job.write(
             table=lambda: views.as_text(analysis, label, states, digits_for(tolerance)),
             json=lambda: views.as_json(analysis, states),

@@ -165,7 +165,8 @@ def _policy_json(view: View, acting: Indices) -> dict[str, Any]:
     model, actions = view.model, Actions(view, json.dumps)
     data: dict[str, Any] = {"policy": Keyed(model.states, acting, lambda some: actions.of_policy(view.policy, some))}
     if isinstance(schedule := view.result.policy, Schedule):
-        steps = (Keyed(model.states, acting, partial(actions.of_step, acting, line)) for line in schedule.table(acting))
+        table = schedule.table(ascending := np.sort(acting))
+        steps = (Keyed(model.states, acting, partial(actions.of_step, ascending, line)) for line in table)
         data["policy_by_step"] = steps
     return data
 

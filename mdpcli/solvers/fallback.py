@@ -38,7 +38,8 @@ def in_doubles_or_fractions(model: Model, work: Callable[[Model], Found]) -> Fou
 
 def _fits(model: Model) -> bool:
     """The estimate spares multiplying out a model only to learn that it is too large."""
+    first = model.dynamics.at(0)
     try:
-        return model.dynamics.flat_size < 20 * EXACT_ENTRIES and len(model.dynamics.flat.moves.target) <= EXACT_ENTRIES
+        return first.flat_size < 20 * EXACT_ENTRIES and len(first.flat.moves.target) <= EXACT_ENTRIES
     except SpecError:
         return False

@@ -16,7 +16,7 @@ from mdpcli.model.dynamics import Backup
 from mdpcli.solvers.bounds.span import value_bound
 from mdpcli.solvers.methods.modified import iterate_while_quick
 from mdpcli.solvers.methods.ordered import OrderedSearch
-from mdpcli.solvers.methods.relative import communicating_policy_iteration, damped_sweeps
+from mdpcli.solvers.methods.relative import communicating_policy_iteration, damped_backups, damped_sweeps
 from mdpcli.solvers.methods.textbook import METHODS, POLICY_SWEEPS, TOO_SLOW, iterate, least_upper_values
 from mdpcli.solvers.problem import Problem, SparseProblem
 from mdpcli.solvers.settings import FULL_PRECISION, Log, NotCertified, Settings
@@ -95,6 +95,9 @@ def narrow_span(problem: Problem, settings: Settings, log: Log, goal: SpanGoal, 
     steps = iterate_while_quick(problem, log, goal.wanted, _budget(problem), start)
     step, _ = iterate(steps, problem.size, goal.shortfall)
     wanted = goal.wanted(step)
+    if problem.gamma == 1 and graph_is_dear(problem) and step.high - step.low > max(4 * wanted, 16 * step.noise):
+        # Without a discount its policies can take turns for ever. Plain backups never widen the span.
+        step, _ = iterate(damped_backups(problem, log, step.values, _budget(problem)), problem.size, goal.shortfall)
     if goal.shortfall(step) <= 1 or problem.gamma == 1 or graph_is_dear(problem) or wanted < 16 * step.noise:
         return Narrowed(step, MODIFIED)
     # Sweeps from below carry good news outward at once, whereas bad news would have to go round every cycle.

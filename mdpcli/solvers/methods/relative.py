@@ -2,14 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from mdpcli.graph.end_components import Members
 from mdpcli.linalg.arrays import NONE, Indices, Numbers, filled, indices, mask_of
 from mdpcli.linalg.equations import LinearSolver
+from mdpcli.model.dynamics import Backup
 from mdpcli.solvers.methods.textbook import MOST_SWEEPS, TOO_SLOW, improve
-from mdpcli.solvers.problem import SparseProblem
+from mdpcli.solvers.problem import Problem, SparseProblem
 from mdpcli.solvers.settings import Log, NotCertified
+
+
+PATIENCE = 128  # Backups before the span has to shrink.
+DAMPING = 0.25
+
+
+def damped_backups(problem: Problem, log: Log, values: Numbers, budget: float) -> Iterator[Backup]:
+    """Relative value iteration that keeps a share of the old values, so that no period survives (section 8.5.4).
+
+    Unlike modified policy iteration it cannot cycle. It ends once the span stands still, as it does where gains differ.
+    """
+    checked_at, before = PATIENCE // 2, np.inf
+    for number in range(1, int(budget) + 1):
+        step = problem.backup(values)
+        log.record()
+        yield step
+        if number == checked_at:
+            if not (span := step.high - step.low) < 0.99 * before:
+                return
+            checked_at, before = 2 * number, span
+        values = DAMPING * values + (1 - DAMPING) * step.improved
+        values -= 0 if problem.terminal.any() else values.mean()
 
 
 def damped_sweeps(problem: SparseProblem, members: Members, log: Log, wanted: Numbers, policy_sweeps: int) -> Numbers:
