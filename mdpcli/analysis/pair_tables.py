@@ -18,6 +18,7 @@ from mdpcli.model import Dynamics, Model, Outcomes, Pairs, Policy, Schedule, at_
 
 MOST_STAGED_OUTCOMES = 2_000_000
 STATES_AT_A_TIME = 5_000
+SMALL_TABLE = 100_000
 MOST_PUSHED = 64  # Rows that are pushed forward one by one, at about a backup each.
 
 Key = TypeVar("Key")
@@ -123,7 +124,7 @@ class Tables:
 
 def transitions(listed: Dynamics, rows: Indices) -> Sparse:
     """p(next state) of some rows, with ascending targets. A few rows are found without multiplying out any draws."""
-    if listed.flat_size <= listed.size or not 0 < len(rows) <= MOST_PUSHED:
+    if not 0 < len(rows) <= MOST_PUSHED or listed.flat_size <= min(listed.size, SMALL_TABLE):
         return listed.flat.moves.take(rows).merged()[0]
     found = []
     for row in rows:

@@ -17,6 +17,8 @@ from mdpcli.diagnostics import Diagnostic, MdpError, SpecError, UsageError
 from mdpcli.model import Model, Names, Schedule, Stationary
 from mdpcli.wording import among
 
+UNIFORM_PAIRS = 50_000_000  # The most that are listed unasked, to compare the uniform policy.
+
 
 @checked
 def show(model: Model, policy: Any = None, *, states: Iterable[int | str] | None = None, exact: bool = False) -> Tables:
@@ -116,7 +118,7 @@ def _is_optimal(model: Model, policy: Any) -> bool:
 def _all_policies(model: Model, refused: dict[str, MdpError]) -> dict[str, Any]:
     """The spec's own policy is listed as `spec`, unless it is there under another name."""
     policies: dict[str, Any] = {"optimal": "optimal", **model.policies.named}
-    if model.has_few_pairs:
+    if model.has_few_pairs or model.dynamics.pair_count <= UNIFORM_PAIRS:
         policies["uniform"] = model.uniform_policy()
     else:
         message = f"it takes all {model.dynamics.pair_count:,} pairs, so it is compared only with --policy uniform"

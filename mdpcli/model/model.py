@@ -16,7 +16,7 @@ from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.graph.pairs import Pairs
 from mdpcli.linalg.arrays import INDEX, Indices, Mask, Numbers, indices, mask_of, offsets
 from mdpcli.linalg.matrix import Sparse
-from mdpcli.model.dynamics import Dynamics
+from mdpcli.model.dynamics import Dynamics, SparseDynamics
 from mdpcli.model.names import Names, NoActions
 from mdpcli.model.objective import Criterion, Objective
 from mdpcli.model.policy import (
@@ -125,8 +125,8 @@ class Model:
 
     @property
     def has_few_pairs(self) -> bool:
-        """Whether listing them all costs little, or no more than what the model holds already."""
-        return self.dynamics.pair_count <= max(self.dynamics.size, FEW_PAIRS)
+        """Whether listing them all costs little, or nothing as they are listed already."""
+        return self.dynamics.pair_count <= FEW_PAIRS or isinstance(self.dynamics, SparseDynamics)
 
     def at(self, step: int) -> Model:
         """The model whose every step is like this one."""

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import mdpcli
+from mdpcli.api import insight
 from mdpcli.api.loading import load_text
 from mdpcli.model import model as models
 from mdpcli.runtime.progress import listening
@@ -73,6 +74,7 @@ def hide(monkeypatch, mdp):
         monkeypatch.setattr(loader, "assemble", hidden)
         monkeypatch.setattr(models, "FEW_PAIRS", 320)
         monkeypatch.setattr(models, "MOST_PAIRS", 320)
+        monkeypatch.setattr(insight, "UNIFORM_PAIRS", 320)
 
     return hiding
 

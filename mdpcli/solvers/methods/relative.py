@@ -14,7 +14,6 @@ from mdpcli.solvers.methods.textbook import MOST_SWEEPS, TOO_SLOW, improve
 from mdpcli.solvers.problem import Problem, SparseProblem
 from mdpcli.solvers.settings import Log, NotCertified
 
-
 PATIENCE = 128  # Backups before the span has to shrink.
 DAMPING = 0.25
 
