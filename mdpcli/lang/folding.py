@@ -12,7 +12,7 @@ from mdpcli.diagnostics import Diagnostic
 from mdpcli.lang.evaluator import Notes, Scope
 from mdpcli.lang.expressions import NEVER_AT_FAULT, RELATIONS, Expression, ExpressionError, Formula, Place
 
-MOST_PARTS = 300_000  # That unrolling may add to a spec.
+MOST_PARTS = 400_000  # That unrolling may add to a spec.
 MOST_LEVELS = 300  # Of an unrolled tree, over which the evaluator recurses.
 
 # The evaluator gives the same, but takes ten times as long over one case.

@@ -195,5 +195,10 @@ class Program(NamedTuple):
     reachable: bool = False
 
     @property
+    def offers_vary(self) -> bool:
+        """Whether the actions that are available depend on the step."""
+        return any(STEP in names_behind(b.when.tree, b.let) for b in filter(None, self.actions) if b.when)
+
+    @property
     def uses_step(self) -> bool:
         return any(STEP in block.names() for block in filter(None, self.actions + self.stages))

@@ -62,12 +62,13 @@ class Unroller(Folder):
     def spread(self, value: Value, part: Expression, depth: int = 0) -> Any:
         """A `Formula`, or nested lists of them. A mapping stays as it is."""
         value = self._looked_up(value)
-        if not is_list(value):
-            return value if isinstance(value, dict) else self.formula(self.as_single(value, part))
+        if not is_list(value) and not isinstance(value, dict):
+            return self.formula(self.as_single(value, part))
         if depth == MOST_NESTING:
             raise self.source.error("too-large", f"has lists more than {MOST_NESTING} deep", part)
         self.spend(3 * len(value))
-        return [self.spread(item, part, depth + 1) for item in value]
+        items = [self.spread(item, part, depth + 1) for item in elements_of(value)]
+        return value if isinstance(value, dict) else items
 
     def filled(self, template: str, place: Place, **values: Value) -> Expression:
         """A formula of ours about these values, which messages show as the user's text at `place`."""

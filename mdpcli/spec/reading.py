@@ -234,11 +234,10 @@ class Reading(Problems):
 
     def state(self, node: Node, states: Names, what: str) -> int | None:
         """By its name, or as a mapping from variables to their values."""
-        if node.is_mapping:
-            position = states.find(",".join(f"{name}={_spelled(value)}" for name, value in node.value.items()))
-            if position is not None:
-                return position
-        name = self.text(node, what, "a state")
+        if node.is_mapping and node.value and len(states) and "=" in states[0]:
+            name: str | None = ",".join(f"{variable}={_spelled(value)}" for variable, value in node.value.items())
+        else:
+            name = self.text(node, what, "a state")
         position = None if name is None else states.find(name)
         if name is not None and position is None:
             self.report("unknown-state", f"{what} is {name}, which is not a state", node, lambda: among(name, states))

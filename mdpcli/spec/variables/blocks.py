@@ -76,7 +76,7 @@ class Blocks:
     def _show_labels(self, words: Vocabulary) -> None:
         for name, position in words.labels.items():
             if name not in self.outer.kinds and words.kinds[name] == LABEL:
-                is_agreed = words.inherited or self.sight.labels.get(name, position) == position
+                is_agreed = self.sight.labels.get(name, position) == position
                 self._show(name, LABEL, words.meanings[name])
                 self.sight.labels[name] = position if is_agreed else None
 

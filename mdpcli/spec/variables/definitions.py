@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from mdpcli.lang.expressions import STEP, Expression, Formula, lets_behind
@@ -151,18 +150,13 @@ def forbid(
     """Report each formula that needs one of these names, itself or through a let."""
     given = list(filter(None, formulas))
     needs = {name: name for name in names}  # With the one that it leads to.
-    first_in = partial(_first_among, needs)
     for name in lets_behind(Expression("", tuple(formula.tree for formula in given)), lets):
-        if part := first_in(lets[name]):
-            needs[name] = needs[part.value]
+        for part in lets[name].tree.names():
+            if part.value in needs:
+                needs[name] = needs[part.value]
     for formula in given:
-        if part := first_in(formula):
-            root = (
-                "the step" if needs[part.value] == STEP else f"the draw {declared_name(needs[part.value].split()[0])}"
-            )
+        for part in [part for part in formula.tree.names() if part.value in needs][:1]:
+            root = "step" if needs[part.value] == STEP else declared_name(needs[part.value].split()[0])
+            problem = "is not defined here" + f", as it needs {root}" * (part.value not in names)
             with words.reporting():
-                raise formula.error("unknown-name", f"is not defined here, as it needs {root}", part, help)
-
-
-def _first_among(names: Collection[str], formula: Formula) -> Expression | None:
-    return next((part for part in formula.tree.names() if part.value in names), None)
+                raise formula.error("unknown-name", problem, part, help)

@@ -16,7 +16,7 @@ from mdpcli.lang.expressions import STEP, Expression, ExpressionError, Formula, 
 from mdpcli.lang.program import Domain
 from mdpcli.linalg.arrays import Indices, Mask, Numbers, indices, offsets
 from mdpcli.linalg.matrix import Sparse
-from mdpcli.model import Deterministic, Model, Policy, Schedule, Stochastic
+from mdpcli.model import Deterministic, Dynamics, Model, Policy, Schedule, Stochastic
 from mdpcli.model.variables import Assignments, family_lengths
 from mdpcli.spec.keys import DISTRIBUTION, TEXT, Key
 from mdpcli.spec.reading import Reading
@@ -26,7 +26,7 @@ from mdpcli.spec.variables.vocabulary import Vocabulary
 from mdpcli.wording import choices
 
 PIECE = 250_000  # States that are evaluated at a time.
-CHECKED = 2_000  # Pieces. If all the steps make more, the later ones are checked only when they are used.
+CHECKED = 10_000_000  # States times steps. Later steps are checked only when they are used.
 RULE_KEYS = {
     "when": Key("The rule applies where this holds. Default: everywhere.", TEXT, guesses=("if", "condition")),
     "do": Key("An action, such as `move(n=a - b)`.", DISTRIBUTION, required=True, guesses=("action", "then", "else")),
@@ -55,20 +55,19 @@ class _Taken(NamedTuple):
     share: Fraction
 
 
+class _Step(NamedTuple):
+    number: int
+    offering: Dynamics
+    wording: str  # Follows a state in messages.
+
+
 @np.errstate(all="ignore")
 def read_rules(reading: Reading, node: Node, model: Model) -> Policy | None:
     reader = _Reader(reading, model)
     read = [reader.rule(rule, f"rule {number}") for number, rule in enumerate(node.elements(), start=1)]
     rules = _Rules(model, list(filter(None, read[: [*read, None].index(None)])), node.span, is_whole=None not in read)
-    shared = [action for rule in rules.rules for action in rule.actions if action.share != 1]
-    if shared and STEP in rules.names:
-        message = "rules that use step must give one action, not a distribution"
-        reading.report("wrong-type", message, shared[0].span, "drop the step, or the distribution")
-        return None
     with reader.words.reporting():
-        if STEP in rules.names:
-            return rules.schedule()
-        return rules.stochastic() if shared else rules.deterministic(0)
+        return rules.policy()
     return None
 
 
@@ -134,24 +133,33 @@ class _Rules:
         assert isinstance(model.states, Assignments)
         self.model, self.states, self.rules, self.span, self.is_whole = model, model.states, rules, span, is_whole
         self.glossary, self.acting = model.origin.glossary, indices(np.flatnonzero(~model.terminal))
-        self._offers_vary = model.dynamics.varies
         given = [formula for rule in rules for action in rule.actions for formula, _ in action.arguments.values()]
         trees = tuple(formula.tree for formula in [*given, *filter(None, (rule.when for rule in rules))])
         self.names = names_behind(Expression("", trees), self.glossary.lets)
+        self.varies = STEP in self.names or self.glossary.offers_vary
 
-    def deterministic(self, step: int) -> Deterministic:
+    def policy(self) -> Policy:
+        """Raises `SpecError`; with nothing, if a rule was reported before."""
+        shared = [action for rule in self.rules for action in rule.actions if action.share != 1]
+        if shared and STEP in self.names:
+            message, help = "rules that use step must give one action", "leave out the step, or the distribution"
+            raise SpecError(Diagnostic("wrong-type", message, shared[0].span, help))
+        first = self._stochastic() if shared else self._deterministic(0)
+        steps = self.model.criterion.horizon if self.varies else 1
+        assert steps
+        for step in range(1, min(steps, CHECKED // max(len(self.states), 5_000))):
+            self._taken(step)
+        if not self.varies or isinstance(first, Stochastic):
+            return first
+        return Schedule(first, steps, lambda: (self._deterministic(step).actions for step in reversed(range(steps))))
+
+    def _deterministic(self, step: int) -> Deterministic:
         chosen = np.full(len(self.states), -1, np.int32)
         for states, actions, _ in self._taken(step):
             chosen[states] = actions
         return Deterministic(self.states, self.model.actions, chosen)
 
-    def schedule(self) -> Schedule:
-        first, steps = self.deterministic(0), self.model.criterion.horizon or 1
-        for step in range(1, min(steps, CHECKED * PIECE // max(50 * len(self.states), PIECE))):
-            self.deterministic(step)
-        return Schedule(first, steps, lambda: (self.deterministic(step).actions for step in reversed(range(steps))))
-
-    def stochastic(self) -> Stochastic:
+    def _stochastic(self) -> Stochastic:
         taken, count = list(self._taken(0)), len(self.model.actions)
         pairs = np.concatenate([states.astype(np.int64) * count + actions for states, actions, _ in taken])
         pairs, entry = np.unique(pairs, return_inverse=True)
@@ -167,13 +175,12 @@ class _Rules:
         return Stochastic(self.states, self.model.actions, choices, cache(lambda: weights(Fraction)))
 
     @np.errstate(all="ignore")
-    def _taken(self, step: int) -> list[_Taken]:
-        """Raises `SpecError`; with nothing, if a rule was reported before."""
+    def _taken(self, number: int) -> list[_Taken]:
         taken, unmatched, problems = [], [], dict[str, list[Diagnostic]]()
-        at_step = f" at step {step}" * (STEP in self.names)
-        self._dynamics = self.model.dynamics.at(step) if step and self._offers_vary else self.model.dynamics
+        offering = self.model.dynamics.at(number) if self.glossary.offers_vary else self.model.dynamics
+        step = _Step(number, offering, f" at step {number}" * self.varies)
         for states in np.split(self.acting, range(PIECE, len(self.acting), PIECE)) if len(self.acting) else ():
-            scope, left = self._scope(states, step, at_step), np.ones(len(states), bool)
+            scope, left = self._scope(states, step), np.ones(len(states), bool)
             for rule in self.rules:
                 applies, was_left, left = left, left, np.zeros_like(left)  # After a wrong `when`, no rule applies.
                 try:
@@ -182,23 +189,23 @@ class _Rules:
                     left = was_left & ~applies
                     for action in rule.actions if applies.any() else ():
                         actions = self._actions(action, scope._replace(live=applies))
-                        self._check(rule, action, states[applies], actions, at_step)
+                        self._check(rule, action, states[applies], actions, step)
                         taken.append(_Taken(states[applies], actions, action.share))
                 except SpecError as error:
                     problems.setdefault(rule.what, error.diagnostics)
             unmatched.append(states[left])
         if problems or not self.is_whole:
             raise SpecError(*(problem for found in problems.values() for problem in found))
-        return [*taken, self._without_choice(np.concatenate([self.acting[:0], *unmatched]), at_step)]
+        return [*taken, self._without_choice(np.concatenate([self.acting[:0], *unmatched]), step)]
 
-    def _scope(self, states: Indices, step: int, at_step: str) -> Scope:
-        values = {STEP: Number.of(step)}
+    def _scope(self, states: Indices, step: _Step) -> Scope:
+        values = {STEP: Number.of(step.number)}
         for axis, (name, domain) in enumerate(self.glossary.domains.items()):
             if name in self.names:
                 values[name] = domain.at(self.states.coordinate(axis, states))
 
         def witness(case: Case) -> str:
-            return f", in state {self.states[states[case[-1]]]}{at_step}"
+            return f", in state {self.states[states[case[-1]]]}{step.wording}"
 
         return Scope(Notes(), values, witness, lets=self.glossary.lets)
 
@@ -220,20 +227,20 @@ class _Rules:
             found.append(self.model.actions.find(f"{action.name}({given})" if given else action.name))
         return np.array([-1 if position is None else position for position in found])[which]
 
-    def _check(self, rule: _Rule, action: _Action, states: Indices, actions: Indices, at_step: str) -> None:
-        is_offered: Mask = (actions >= 0) & self._dynamics.offers(states, indices(np.maximum(actions, 0)))
+    def _check(self, rule: _Rule, action: _Action, states: Indices, actions: Indices, step: _Step) -> None:
+        is_offered: Mask = (actions >= 0) & step.offering.offers(states, indices(np.maximum(actions, 0)))
         for at in np.flatnonzero(~is_offered)[:1]:
             name = action.text if actions[at] < 0 else self.model.actions[actions[at]]
-            available = self.model.actions.take(self._dynamics.pairs_of(states[at : at + 1]).row_action)
-            message = f"in {rule.what}: {name} is not available in state {self.states[states[at]]}{at_step}"
+            available = self.model.actions.take(step.offering.pairs_of(states[at : at + 1]).row_action)
+            message = f"in {rule.what}: {name} is not available in state {self.states[states[at]]}{step.wording}"
             raise SpecError(Diagnostic("unknown-action", message, action.span, choices("", available)))
 
-    def _without_choice(self, states: Indices, at_step: str) -> _Taken:
+    def _without_choice(self, states: Indices, step: _Step) -> _Taken:
         """A state that no rule applies to must have just one action."""
         if not len(states):
             return _Taken(states, states, Fraction(1))
-        if len(open_ := states[self._dynamics.action_counts()[states] > 1]):
+        if len(open_ := states[step.offering.action_counts()[states] > 1]):
             others = f", nor to {len(open_) - 1:,} more" * (len(open_) > 1)
-            message = f"no rule applies to state {self.states[open_[0]]}{at_step}{others}"
+            message = f"no rule applies to state {self.states[open_[0]]}{step.wording}{others}"
             raise SpecError(Diagnostic("policy-incomplete", message, self.span, "end with a rule that has no `when`"))
-        return _Taken(states, self._dynamics.first_actions()[states], Fraction(1))
+        return _Taken(states, step.offering.first_actions()[states], Fraction(1))

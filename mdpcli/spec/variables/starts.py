@@ -22,7 +22,7 @@ from mdpcli.spec.variables import draws
 from mdpcli.spec.variables.draw_reader import is_draw, read_draw
 from mdpcli.spec.variables.updates import Variables, paired
 from mdpcli.spec.variables.vocabulary import Vocabulary
-from mdpcli.wording import among, choices
+from mdpcli.wording import choices
 
 _SURE = np.array([Fraction(1)])
 
@@ -81,7 +81,7 @@ def _read_named(words: Vocabulary, node: Node, space: Space) -> Starts | None:
         fixed = box.fixed_by(name.value) or {}
         rows.append([fixed[axis] for axis in sorted(fixed)])
         if len(fixed) < len(box.shape):
-            help = among(name.value, space.listed(first_combination(space).positions))
+            help = f"a state is named like {space.listed(first_combination(space).positions)[0]}"
             reading.report("unknown-state", f"the start is {name.value}, which is not a state", name, help)
             outcomes = None
     return None if outcomes is None else _merged(np.array(rows), np.array([share for _, share in outcomes]))

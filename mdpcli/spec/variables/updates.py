@@ -148,8 +148,9 @@ class Updates:
                 raise ExpressionError
             if name == own or (name in family.indices and name not in words.kinds):
                 running[name] = family.shape[family.indices.index(name)]
-        words.bound = dict.fromkeys(running)
-        key = words.checked(tree, node, what)
+        inner = words.inner({*family.indices} - {*words.kinds}, f"an index runs only where it stands alone: {written}")
+        inner.bound = dict.fromkeys(running)
+        key = inner.checked(tree, node, what)
         if key is None:
             raise ExpressionError
         return key._replace(tree=Expression("key", tuple(links), place=tree.place)), running

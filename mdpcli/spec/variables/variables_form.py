@@ -55,9 +55,8 @@ def read(reading: Reading, top: Fields) -> Model | None:
     with np.errstate(all="ignore"), words.reporting():
         if program := _read_program(words, top):
             model = build(program)
-            glossary = Glossary(
-                program.space.domains, program.lets, words.kinds, words.meanings, words.codes, words.labels
-            )
+            names = words.kinds, words.meanings, words.codes, words.labels
+            glossary = Glossary(program.space.domains, program.lets, *names, program.offers_vary)
             return replace(model, origin=model.origin._replace(glossary=glossary))
     return None
 

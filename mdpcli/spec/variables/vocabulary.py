@@ -40,6 +40,7 @@ class Glossary(NamedTuple):
     meanings: Mapping[str, Value]
     codes: Mapping[str, int]
     labels: Mapping[str, int | None]
+    offers_vary: bool  # As for a `Program`.
 
 
 def reference(name: str, has_names: bool = False) -> Expression:
