@@ -1,6 +1,7 @@
 """Seeded random specs, against a state-by-state reading of the same text."""
 
 import json
+import os
 import random
 from contextlib import suppress
 from dataclasses import replace
@@ -13,6 +14,9 @@ import mdpcli
 from mdpcli.api.loading import load_text
 from mdpcli.diagnostics import SpecError
 from tests.spec.variables import brute_force
+from tests.spec.variables.family_specs import family_spec
+
+COUNT = int(os.environ.get("MODELS", 40))
 
 
 def expression(rng, names, depth=2):
@@ -79,15 +83,14 @@ def random_spec(seed):
     return spec
 
 
-def check(seed):
-    """Whether the spec was valid."""
-    spec = random_spec(seed)
+def check(spec):
+    """Whether it was valid."""
     try:
         wanted = brute_force.table(spec)
     except brute_force.Invalid:
         with pytest.raises(SpecError) as refusal:
             load_text(json.dumps(spec))
-        assert {problem.code for problem in refusal.value.diagnostics} <= {"out-of-range", "dead-end"}
+        assert {problem.code for problem in refusal.value.diagnostics} <= {"out-of-range", "dead-end", "unknown-state"}
         return False
     model = load_text(json.dumps(spec))
     exact = model.in_fractions
@@ -95,6 +98,9 @@ def check(seed):
     assert found == wanted
     assert [(state, list(row)) for state, row in found.items()] == [(state, list(row)) for state, row in wanted.items()]
     assert all(type(number) is Fraction for number in (*exact.dynamics.moves.probability, *exact.dynamics.reward))
+    if "start" in spec:
+        start = dict(zip(exact.states.take(exact.start.states), exact.start.probability, strict=True))
+        assert start == brute_force.Reading(spec).start()
     check_rounding(model, exact, wanted)
     check_operator(model.dynamics, exact.dynamics)
     return True
@@ -133,7 +139,13 @@ def flattened(model):
 
 
 def test_models_match_a_state_by_state_reading():
-    assert 40 < sum(map(check, range(120))) < 110
+    assert 40 < sum(check(random_spec(seed)) for seed in range(120)) < 110
+
+
+@pytest.mark.parametrize("features", [""])
+def test_families_match_a_state_by_state_reading(features):
+    valid = sum(check(family_spec(seed, features.split())) for seed in range(COUNT))
+    assert valid > COUNT / 2
 
 
 @pytest.fixture(scope="module")
