@@ -17,6 +17,7 @@ from mdpcli.solvers.settings import NotCertified
 from mdpcli.solvers.subchain import Subchain
 
 ROUNDS = 3
+MOST_CLASSES = 200  # Closed ones of several states, among those that are reached.
 
 
 class FactoredChain:
@@ -43,14 +44,16 @@ class FactoredChain:
 
     def long_run(self) -> Bounded:
         """The chance of entering each closed class, spread by the class's stationary distribution."""
+        reached = [own for own in self.larger if self.reached[own.states[0]]]
+        if len(reached) > MOST_CLASSES:
+            raise NotCertified(reason=f"the start leads to {len(reached):,} closed classes, each with its own solve")
         entered, missed = self._absorption()
         values, errors = (part[self.classes.of_state] * (self.stuck & self.reached) for part in (entered, missed))
-        for states, period in self.larger:
-            if self.reached[states[0]]:
-                own, part = self.classes.of_state[states[0]], mask_of(states, len(values))
-                shares, doubt = stationary_distribution(Subchain(self.chain, part, period=period), self.aim)
-                values[states] = entered[own] * shares
-                errors[states] = missed[own] * (shares + doubt) + entered[own] * (doubt + EPSILON * shares)
+        for states, period in reached:
+            own, part = self.classes.of_state[states[0]], mask_of(states, len(values))
+            shares, doubt = stationary_distribution(Subchain(self.chain, part, period=period), self.aim)
+            values[states] = entered[own] * shares
+            errors[states] = missed[own] * (shares + doubt) + entered[own] * (doubt + EPSILON * shares)
         return Bounded(np.minimum(values, 1), errors)
 
     def steps_to(self, ends: Mask) -> Bounded:

@@ -107,21 +107,28 @@ class Subchain:
         return self._solve(self.forward, inflow, _mass, goal)
 
     def _solve(self, move: Operator, residual: Numbers, size: Callable[[Numbers], float], goal: float) -> Numbers:
-        """Sweeps while those are quick, and then BiCGSTAB."""
+        """Sweeps while those are quick, and then BiCGSTAB. That fails where play drifts far, which sweeps outlast."""
         x, sizes, (window, share) = np.zeros(self.size), [size(residual)], HOPELESS if self.hasty else SLOW
         goal = max(goal, SMALLEST_REDUCTION * sizes[0], 16 * EPSILON * _largest(residual))
         if sizes[0] > goal and self.period > 1:
             residual = self._without_period(move, x, residual)
-        while sizes[-1] > goal and (len(sizes) <= window or sizes[-1] < share * sizes[-1 - window]):
-            progress.report("solving")
-            x += residual
-            sizes.append(size(residual := move(residual)))
-        passes, iterations = 0 if self.hasty else affordable_passes(self.chain), KRYLOV_ITERATIONS
-        while (left := size(residual)) > goal:
+            sizes = [size(residual)]
+        passes, iterations, least = 0 if self.hasty else affordable_passes(self.chain), KRYLOV_ITERATIONS, window
+        while (left := sizes[-1]) > goal:
+            if len(sizes) <= least or left < share * sizes[-1 - window]:
+                progress.report("solving")
+                x += residual
+                sizes.append(size(residual := move(residual)))
+                continue
             if (iterations := int(min(iterations, passes / 2))) < 1:
                 raise NotCertified
-            residual = self._by_krylov(move, x, residual, goal / left / 2, iterations)
-            passes, iterations = passes - 2 * iterations, 2 * iterations
+            step = self._by_krylov(move, residual, goal / left / 2, iterations)
+            if size(rest := residual + move(step) - step) < left / 2:
+                x += step
+                residual, least = rest, 0
+            else:
+                least = 2 * iterations
+            sizes, passes, iterations = [size(residual)] * (window + 1), passes - 2 * iterations - least, 2 * iterations
         return x
 
     def _without_period(self, move: Operator, x: Numbers, residual: Numbers) -> Numbers:
@@ -132,20 +139,12 @@ class Subchain:
             mean += (residual := move(residual)) / self.period
         return mean
 
-    def _by_krylov(self, move: Operator, x: Numbers, residual: Numbers, reduction: float, iterations: int) -> Numbers:
-        """Adds to x, and returns the new residual."""
+    def _by_krylov(self, move: Operator, residual: Numbers, reduction: float, iterations: int) -> Numbers:
+        def apply(x: Numbers) -> Numbers:
+            image = x - move(x)
+            return image if self.leaves else np.add(image, x.mean(), out=image)  # Or it would be singular.
 
-        def apply(y: Numbers) -> Numbers:
-            image = y - move(y)
-            return image if self.leaves else np.add(image, y.mean(), out=image)  # Or it would be singular.
-
-        step, _, _ = bicgstab(apply, residual if self.leaves else residual - residual.mean(), reduction, iterations)
-        x += step
-        residual = residual + move(step) - step
-        for _ in range(0 if step.any() else iterations):  # It broke down. Half steps cannot, and change its start.
-            x += residual / 2
-            residual = (residual + move(residual)) / 2
-        return residual
+        return bicgstab(apply, residual if self.leaves else residual - residual.mean(), reduction, iterations)[0]
 
 
 def _gathered(values: Numbers, marked: Mask) -> Numbers:
