@@ -5,24 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from mdpcli.analysis.factored_chain import FactoredChain
-from mdpcli.analysis.hitting import JumpChain, StoppedChain, absorption_probabilities, stationary_distribution
+from mdpcli.analysis.flat_chain import FlatChain, UnrolledChain
 from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.graph.chain_graph import ChainGraph, Classes
+from mdpcli.graph.chain_graph import Classes
 from mdpcli.graph.closed_classes import SearchTooLong
 from mdpcli.linalg.allowance import AllowanceSpent
-from mdpcli.linalg.arrays import EPSILON, Bounded, Mask, Numbers, filled, mask_of
-from mdpcli.model import Dynamics, Model, Policy, Schedule, SparseDynamics, Start
+from mdpcli.linalg.arrays import Bounded, Mask
+from mdpcli.model import Dynamics, Model, Policy, Schedule, Start
 from mdpcli.runtime import progress
 from mdpcli.solvers.settings import NotCertified
 from mdpcli.solvers.strategy import DEAR
 
 AIM = 1e-3  # The share of the tolerance at which refining may stop.
-CHEAP_MOVES, MOST_MOVES = 2_000_000, 30_000_000  # To multiply out at once, and as a last resort.
+CHEAP_MOVES, MOST_MOVES = 2_000_000, 30_000_000  # To multiply out at once, and where passes fail.
+
+Chain = FlatChain | FactoredChain | UnrolledChain
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,30 +65,28 @@ class Analysis:
 @np.errstate(all="ignore")
 def analyze_chain(model: Model, policy: Policy, start: Start, tolerance: float) -> Analysis:
     progress.report("finding the classes")
-    first, *others = _ways(model.under(policy).dynamics, start, AIM * tolerance)
-    ends, problems = model.dynamics.absorbing(), list[Diagnostic]()
+    ways, ends = _ways(model.under(policy).dynamics, start, AIM * tolerance), model.dynamics.absorbing()
+    problems: list[Diagnostic] = []
 
     def proven(subject: str, find: Callable[[Chain], Bounded]) -> Bounded | None:
         progress.report(f"finding the {subject}")
-        closest = np.inf
-        for way in (first, *others):
-            with suppress(NotCertified, SearchTooLong, SpecError):
-                if (bound := _bound(found := find(way()))) <= tolerance:
+        closest, reason = np.inf, "the chain takes too long to cross"
+        for chain in filter(None, (way() for way in ways)):
+            try:
+                if (bound := _bound(found := find(chain))) <= tolerance:
                     return found
                 closest = min(closest, bound)
-        reached = f"the bound reached is {closest:.0e}" if closest < 1 else "the chain takes too long to cross"
+            except NotCertified as failure:
+                reason = failure.reason or reason
+            except SearchTooLong:
+                continue
+        reached = f"the bound reached is {closest:.0e}" if closest < 1 else reason
         problems.append(Diagnostic("precision-not-reached", f"the {subject} are not within {tolerance:g}: {reached}"))
         return None
 
-    try:
-        chain = first()
-    except SearchTooLong:
-        if not others:
-            message = "this chain is too large to multiply out, and has too many closed classes or too long paths"
-            raise SpecError(
-                Diagnostic("too-large", message, help="make the ranges smaller, or sample it with rollout")
-            ) from None
-        chain = (first := others.pop())()
+    if not (chain := next(filter(None, (way() for way in ways)), None)):
+        message = "this chain is too large to multiply out, and its paths are too long to follow otherwise"
+        raise SpecError(Diagnostic("too-large", message, help="make the ranges smaller, or sample it with rollout"))
     try:
         long_run = proven("long-run shares", lambda chain: chain.long_run())
         steps = proven("steps to the end", lambda chain: chain.steps_to(ends))
@@ -97,60 +97,23 @@ def analyze_chain(model: Model, policy: Policy, start: Start, tolerance: float) 
     return Analysis(model, start, ends, chain.classes, chain.reached, long_run, steps, tuple(problems), varies)
 
 
-def _ways(chain: Dynamics, start: Start, aim: float) -> list[Callable[[], Chain]]:
-    """The best first. With its moves listed, a chain shows its transient classes, and may be as slow as it likes."""
-    listed, factored = cache(lambda: FlatChain(chain.flat, start, aim)), cache(lambda: FactoredChain(chain, start, aim))
+def _ways(chain: Dynamics, start: Start, aim: float) -> list[Callable[[], Chain | None]]:
+    """The best first. Each is set up when it is first needed, and is None if the chain is too large for it.
+
+    With its moves listed, a chain shows its transient classes, and may be as slow as it likes.
+    """
+
+    def attempt(make: Callable[[Dynamics, Start, float], Chain]) -> Chain | None:
+        with suppress(SearchTooLong, SpecError):
+            return make(chain, start, aim)
+        return None
+
+    flat, factored, unrolled = (cache(partial(attempt, kind)) for kind in (FlatChain, FactoredChain, UnrolledChain))
     if chain.flat_size <= DEAR * chain.size:
-        return [listed]
+        return [flat]
     if chain.flat_size <= CHEAP_MOVES:
-        return [listed, factored]
-    return [factored, listed] if chain.flat_size <= MOST_MOVES else [factored]
-
-
-class FlatChain:
-    """One whose moves are all listed."""
-
-    def __init__(self, rows: SparseDynamics, start: Start, aim: float) -> None:
-        self.rows, moves = rows, rows.moves
-        self.graph = ChainGraph(moves._replace(first=moves.first[rows.pairs.first_row]))
-        self.classes, self.jumps = self.graph.classes(), JumpChain.of(self.graph, aim)
-        self.recurrent = self.classes.closed[self.classes.of_state]
-        self.start = filled(self.graph.size, 0, moves.probability)
-        np.add.at(self.start, start.states, start.probability.astype(self.start.dtype))
-        self.reached = self.graph.reachable(mask_of(start.states, self.graph.size))
-
-    def long_run(self) -> Bounded:
-        """The chance of entering each closed class, spread by the class's stationary distribution."""
-        classes, settled = self.classes, self.recurrent & self.reached
-        absorbed = absorption_probabilities(self.jumps, classes, self.start, self.reached)
-        entered, missed = (part[classes.of_state] for part in absorbed)
-        shares, errors = stationary_distribution(self.jumps, classes, settled)
-        errors = np.where(settled, missed * (np.abs(shares) + errors) + np.abs(entered) * errors, 0)
-        return self._as_written(np.clip(entered * shares, 0, 1), errors)
-
-    def steps_to(self, ends: Mask) -> Bounded:
-        """The mean steps to closed states: infinite where the chain may settle elsewhere."""
-        endless = self.graph.search_back(self.recurrent & ~ends).reached
-        steps = self._as_written(*StoppedChain(self.jumps, ~endless & ~ends).hitting_times(self.jumps.aim))
-        steps.values[endless] = np.inf
-        return steps
-
-    def _as_written(self, values: Numbers, errors: Numbers) -> Bounded:
-        """Allowing for the rounding of the model's probabilities.
-
-        A time, a chance of absorption or a share is a ratio of two sums of products, which take at most one move from
-        each of the n states (the matrix tree theorem; O'Cinneide 1993). So a relative error d in each probability
-        changes it by at most 2 n d, and a product of two by 4 n d, to first order. Dividing into jumps adds EPSILON
-        to d. The sums that follow a solve have at most a term for each move and two for each state.
-        """
-        size = self.graph.size
-        if self.rows.moves.is_exact:
-            return Bounded(values + filled(size, 0, values), np.zeros(size))
-        share = 4 * size * (self.rows.rounding + EPSILON) + (len(self.rows.moves.target) + 2 * size) * EPSILON
-        return Bounded(values, errors + np.expm1(share) * (np.abs(values) + errors))
-
-
-Chain = FlatChain | FactoredChain
+        return [flat, factored]
+    return [factored, flat if chain.flat_size <= MOST_MOVES else unrolled]
 
 
 def _bound(found: Bounded) -> float:

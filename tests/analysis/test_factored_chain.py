@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mdpcli
-from mdpcli.analysis import markov_chain
+from mdpcli.analysis import factored_chain, markov_chain
 from mdpcli.diagnostics import SpecError
 from mdpcli.solvers import subchain
 from tests.sample_models import bundled, random_staged_chain, spec
@@ -19,6 +19,7 @@ MODELS = int(os.environ.get("MODELS", 60))
 def by_passes(monkeypatch):
     for name in ("DEAR", "CHEAP_MOVES", "MOST_MOVES"):
         monkeypatch.setattr(markov_chain, name, 0)
+    monkeypatch.setattr(markov_chain, "UnrolledChain", lambda *_: None)
 
 
 @pytest.fixture(params=["sweeps first", "krylov"])
@@ -93,7 +94,7 @@ then:
 
 
 def test_the_inventory_is_not_multiplied_out(monkeypatch):
-    monkeypatch.delattr(markov_chain, "FlatChain")
+    monkeypatch.setattr(markov_chain, "FlatChain", pytest.fail)
     model = bundled("inventory", cap=24, load=10)
     analysis, chain = mdpcli.analyze(model), model.under(mdpcli.solve(model).policy).dynamics
     assert analysis.error_bound <= 1e-8
@@ -132,9 +133,25 @@ def test_what_passes_cannot_prove_is_multiplied_out_if_it_fits(by_passes, monkey
     assert mdpcli.analyze(spec(RARE_END)).steps_to_end.values[0] == pytest.approx(1e15)
 
 
-def test_so_is_a_chain_whose_searches_take_too_long(by_passes, monkeypatch):
-    monkeypatch.setattr(subchain, "PASSES", (1, 20))
-    with pytest.raises(SpecError, match="too many closed classes"):
+def test_or_else_followed_stage_by_stage(monkeypatch):
+    for name in ("DEAR", "CHEAP_MOVES", "MOST_MOVES"):
+        monkeypatch.setattr(markov_chain, name, 0)
+    analysis = mdpcli.analyze(spec(RARE_END))
+    assert analysis.steps_to_end.values[0] == pytest.approx(1e15)
+    assert list(analysis.ends_in.values()) == pytest.approx([0.25] * 4)
+
+
+def test_a_start_that_leads_to_too_many_classes_is_named(by_passes, monkeypatch):
+    monkeypatch.setattr(factored_chain, "MOST_CLASSES", 1)
+    model = spec("""
+variables: {x: 0..2, y: 0..1}
+then: [{random: {d: "uniform(1, 2)"}, next: {x: x or d}}, {random: {d: bernoulli(0.5)}, next: {y: d}}]""")
+    assert "the start leads to 2 closed classes" in mdpcli.analyze(model).diagnostics[0].message
+
+
+def test_searches_that_take_too_long(by_passes, monkeypatch):
+    monkeypatch.setattr(subchain, "PASSES", (1, 10))
+    with pytest.raises(SpecError, match="paths are too long"):
         mdpcli.analyze(spec(walks(3)))
     monkeypatch.setattr(markov_chain, "MOST_MOVES", 10**6)
     assert mdpcli.analyze(spec(walks(3))).classes.closed.sum() == 52
