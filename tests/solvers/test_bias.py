@@ -64,3 +64,20 @@ def test_a_chain_that_mixes_quickly_takes_few_passes(by_passes, monkeypatch):
         monkeypatch.setattr(kind, name, lambda *given, original=original: passes.append(1) or original(*given))
     assert result.bias_errors.max() <= 1e-6
     assert 20 < len(passes) < 80
+
+
+@pytest.mark.parametrize("after", ["(t + 1) % 30", "(t + d) % 30", "min(t + d, 29)"])
+def test_chains_on_which_sweeps_are_hopeless(by_passes, after):
+    """One goes round, one wanders round, and one takes long to settle."""
+    model = spec(f"""
+criterion: average
+variables: {{t: 0..29, x: 0..11}}
+then:
+  - {{random: {{d: bernoulli(0.25)}}, reward: t * x, next: {{t: "{after}"}}}}
+  - {{random: {{d: "uniform(-1, 1)"}}, next: {{x: "clamp(x + d, 0, 11)"}}}}""")
+    chain, size = model.dynamics, len(model.states)
+    moves = np.eye(size) - np.array([chain.forward(row) for row in np.eye(size)])
+    shares = np.linalg.solve((moves + 1).T, np.ones(size))
+    truth = np.linalg.solve(moves + shares, chain.reward - shares @ chain.reward)
+    found = bias.bias_of(Problem.of(model), 1e-6, Log())
+    assert np.abs(found.values - truth).max() <= found.errors.max() + 1e-9 <= 1e-6 * np.abs(truth).max()

@@ -9,7 +9,6 @@ times the state's time plus the longest time of a recurrent state.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -42,7 +41,7 @@ def bias_of(chain: Problem, tolerance: float, log: Log, relative: Numbers | None
     if strategy.tries_span_first(chain, Settings()) and len(chain.reward):
         aim = min(tolerance, max(AIM, tolerance * chain.size / LARGE))
         with suppress(NotCertified, SearchTooLong):
-            found = _by_passes(chain, aim, chain.zeros() if relative is None else relative)
+            found = _by_passes(chain.dynamics, aim, chain.zeros() if relative is None else relative)
             if width(found) <= max(tolerance, AIM):
                 return found
     try:
@@ -58,45 +57,39 @@ def width(bias: Bounded) -> float:
     return float(bias.errors.max() / max(1, np.abs(bias.values).max())) if bias.errors.any() else 0.0
 
 
-def _by_passes(chain: Problem, aim: float, start: Numbers) -> Bounded:
+def _by_passes(chain: Dynamics, aim: float, start: Numbers) -> Bounded:
     """For a chain that surely ends, or has a single closed class."""
-    whole, anchor, times = _anchored(chain.dynamics, int(start.argmax()))
+    whole, times = _anchored(chain, int(start.argmax()))
     if whole.leaves:
-        values, delta = _relative_values(whole, whole.of(start - start[anchor]), aim, times.max())
+        values, delta = _relative_values(whole, whole.of(start - start[chain.terminal.argmax()]), aim, times.max())
         return Bounded(whole.spread(values), whole.spread(delta * times))
-    recurrent = replace(whole, states=chain.dynamics.reachable(mask_of(indices([anchor]), chain.size)))
-    times += recurrent.of(times).max()
-    values, delta = _relative_values(whole, start - start[anchor], aim, times.max())
+    times += times.max()
+    values, delta = _relative_values(whole, start - start[times.argmin()], aim, times.max())
     # Their long-run mean is the gain of a chain that pays them.
-    paid = recurrent.of(values)
-    change, error = recurrent.change(recurrent.totals(paid, aim * _scale(values)))
-    change += paid
+    change, error = whole.change(whole.totals(values, aim * _scale(values)))
+    change += values
     mean, doubt = between(change.min() - error, change.max() + error)
     return Bounded(values - mean, delta * times + (doubt + 4 * EPSILON * (np.abs(values).max() + abs(mean) + doubt)))
 
 
-def _anchored(chain: Dynamics, best: int) -> tuple[Subchain, int, Numbers]:
-    """The states that act, an anchor, and the times to it. Any terminal stands for all."""
-    ends = bool(chain.terminal.any())
-    whole = Subchain(chain, ~chain.terminal, leaves=ends)
-
-    def timed(part: Subchain, shares: Callable[[], Numbers]) -> tuple[int, Numbers]:
-        if ends:
-            return int(chain.terminal.argmax()), anchors.times_to_leave(part)
-        return int((found := shares()).argmax()), anchors.times_to_fullest(part, found)
-
-    # Times that are proven show that there is no other closed class. Where play is best, it is seldom far from one.
-    with suppress(NotCertified):
-        hasty, start = replace(whole, hasty=True), 1.0 * mask_of(indices([best]), whole.size)
-        return whole, *timed(hasty, lambda: anchors.closer_shares(hasty, anchors.ROUGH, start))
+def _anchored(chain: Dynamics, best: int) -> tuple[Subchain, Numbers]:
+    """The states that act, and their times to the terminals or else to one anchor."""
+    whole = Subchain(chain, ~chain.terminal, leaves=bool(chain.terminal.any()))
+    with suppress(NotCertified):  # Times that are proven show that there is no other closed class.
+        hasty = replace(whole, hasty=True)
+        if whole.leaves:
+            return whole, anchors.times_to_leave(hasty)
+        # The best state is seldom far from where play goes.
+        shares = anchors.closer_shares(hasty, anchors.ROUGH, 1.0 * mask_of(indices([best]), whole.size))
+        return whole, anchors.times_to_fullest(hasty, shares)
     stuck, classes = anchors.closed_classes(chain)
-    if len(classes) + (stuck & whole.states).sum() + ends > 1:
+    if len(classes) + (stuck & whole.states).sum() + whole.leaves > 1:
         raise NotCertified
     if not classes:
-        return whole, *timed(whole, lambda: 1.0 * stuck)
+        return whole, anchors.times_to_leave(whole) if whole.leaves else anchors.times_to_fullest(whole, 1.0 * stuck)
     whole = replace(whole, period=classes[0].period)
     closed = replace(whole, states=mask_of(classes[0].states, whole.size))
-    return whole, *timed(whole, lambda: closed.spread(anchors.closer_shares(closed, anchors.SETTLED)))
+    return whole, anchors.times_to_fullest(whole, closed.spread(anchors.closer_shares(closed, anchors.SETTLED)))
 
 
 def _relative_values(whole: Subchain, values: Numbers, aim: float, time: float) -> tuple[Numbers, float]:
