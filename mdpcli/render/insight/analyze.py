@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from mdpcli.analysis.markov_chain import Analysis
-from mdpcli.linalg.arrays import Bounded, Indices
+from mdpcli.linalg.arrays import EPSILON, Bounded, Indices
 from mdpcli.model.grid import GridCells
 from mdpcli.render.data import Columns, Keyed
 from mdpcli.render.maps import grid_sheet
@@ -39,7 +39,9 @@ def as_text(analysis: Analysis, policy_name: str, states: Indices, digits: int) 
             if among[states].any():
                 yield from ("", Text(title, "bold"), *_shares(analysis, shares, states[among[states]], header, digits))
         if analysis.ends.any() and (endless := settled & ~analysis.ends).any():
-            never = number(shares.values[endless].sum(), shares.errors[endless].sum(), digits)
+            # The errors of very many states can add up to more than those of the ends.
+            own, ended = ((shares.values[some].sum(), shares.errors[some].sum()) for some in (endless, analysis.ends))
+            never = number(*(own if own[1] <= ended[1] + EPSILON else (1 - ended[0], ended[1] + EPSILON)), digits)
             yield from ("", Text.assemble(f"The chance {where} that it never ends: ", (never, "bold")))
     if analysis.steps_to_end and analysis.ends.any():
         yield from ("", _steps(analysis, analysis.steps_to_end, states, where, digits))

@@ -5,6 +5,8 @@ closed class. The expected sum x of d - gain until an anchor is reached makes h 
 the anchors, as that sum has mean 0 over a return to one (Puterman, section 8.2.3). And |x| is at most delta times the
 mean time to an anchor. The bias is h + x less its long-run mean, so it differs from h less its own by at most delta
 times the state's time plus the longest time of a recurrent state.
+
+A large chain is first tried by passes alone, and the graph is for several closed classes or very slow mixing.
 """
 
 from __future__ import annotations
@@ -42,7 +44,7 @@ def bias_of(chain: Problem, tolerance: float, log: Log, relative: Numbers | None
         aim = min(tolerance, max(AIM, tolerance * chain.size / LARGE))
         with suppress(NotCertified, SearchTooLong):
             found = _by_passes(chain.dynamics, aim, chain.zeros() if relative is None else relative)
-            if width(found) <= max(tolerance, AIM):
+            if width(found) <= max(tolerance, Settings().tolerance if strategy.graph_is_dear(chain) else AIM):
                 return found
     try:
         return _with_graph(chain.flat_to_improve_on(np.inf), tolerance, log)
