@@ -93,7 +93,10 @@ class Schedule:
 
     def __init__(self, first: Deterministic, steps: int, backward: Callable[[], Iterator[Indices]]) -> None:
         self.states, self.action_names = first.states, first.action_names
-        self.first, self.steps, self.backward = first, steps, backward
+        self.first, self.steps, self._backward = first, steps, backward
+
+    def backward(self) -> Iterator[Indices]:
+        return iter(self.held[::-1]) if "held" in vars(self) else self._backward()
 
     def renumbered(self, states: Names, action_names: Names, position: Indices) -> Schedule:
         first, new = self.first.renumbered(states, action_names, position), np.append(position, -1)
@@ -108,13 +111,14 @@ class Schedule:
         return table
 
     def __getitem__(self, step: int) -> Deterministic:
-        return self.first.with_actions(self._table[step].astype(int)) if range(self.steps)[step] else self.first
+        return self.first.with_actions(self.held[step].astype(int)) if range(self.steps)[step] else self.first
 
     def __len__(self) -> int:
         return self.steps
 
     @cached_property
-    def _table(self) -> Indices:
+    def held(self) -> Indices:
+        """The table of all states, which is kept once it is made."""
         return self.table()
 
     def __repr__(self) -> str:

@@ -8,10 +8,10 @@ cutting only lowers it. Under the average criterion the bias takes the place of 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ import numpy as np
 from mdpcli.diagnostics import Diagnostic, MdpError, PrecisionError
 from mdpcli.linalg.arrays import Bounded, Indices, Numbers, as_fractions, indices, look_up, mask_of
 from mdpcli.linalg.matrix import UNDERFLOW, Sparse, row_rounding
-from mdpcli.model import Criterion, Model, Objective, Policy, Quantities, Start, Stationary, at_first_step
+from mdpcli.model import Criterion, Model, Objective, Policy, Quantities, Schedule, Start, Stationary, at_first_step
 from mdpcli.simulate.moments import Moments, StepMoments, draw_back
 from mdpcli.solvers import driver
 from mdpcli.solvers.result import Result
@@ -178,7 +178,7 @@ class ExactReturn:
         return self._step_of(*self.model.playing(at_first_step(self.policy), 0), largest)
 
     def _step_of(
-        self, model: Model, policy: Stationary, largest: float = 0.0, scale: float | None = None
+        self, model: Model, policy: Stationary | None, largest: float = 0.0, scale: float | None = None
     ) -> StepMoments:
         step = StepMoments(model, policy, largest, scale)
         # A tail is cut where it no longer moves the mean, and squares fall more slowly than that, if at all.
@@ -214,11 +214,18 @@ class ExactReturn:
         model, roundings, unit = self.model, 3, self._step.rounding
         final = np.zeros(len(model.states)) if model.final is None else model.final
         moments = self._moments(Bounded(final, unit * np.abs(final)))
-        steps = model.backward(self.policy, partial(self._step_of, scale=self._step.scale))
-        for step in islice(steps, (model.criterion.horizon or 0) - number):
-            moments = step.before(moments, float(model.criterion.gamma))
+        for step, rows in islice(self._steps_backward(), (model.criterion.horizon or 0) - number):
+            moments = step.before(moments, float(model.criterion.gamma), rows)
             roundings, unit = roundings + step.depth, max(unit, step.rounding)
         return moments, roundings, unit
+
+    def _steps_backward(self) -> Iterator[tuple[StepMoments, Indices | None]]:
+        """Each with the rows to take, where one table of all pairs serves a whole schedule."""
+        model, policy, scale = self.model, self.policy, self._step.scale
+        if isinstance(policy, Schedule) and model.has_few_pairs and not model.dynamics.varies:
+            whole = self._step_of(model, None, scale=scale)
+            return ((whole, model.rows_taken(actions)[whole.acts]) for actions in policy.backward())
+        return model.backward(policy, lambda step, played: (self._step_of(step, played, scale=scale), None))
 
     def _sum(self, amounts: Numbers, criterion: Criterion, closer: float = np.inf) -> Bounded:
         result, unit = self._evaluated(amounts, criterion, closer)

@@ -6,12 +6,13 @@ the root of n times the sum of their mean squares, which is carried along as the
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
-from mdpcli.linalg.arrays import TINY, Indices, Numbers, indices, look_up, owners
+from mdpcli.linalg.arrays import INDEX, TINY, Indices, Mask, Numbers, indices, look_up, owners
 from mdpcli.linalg.matrix import Sparse, row_rounding
 from mdpcli.model import Model, Stationary, Stochastic
 from mdpcli.runtime.jit import kernel
@@ -31,9 +32,9 @@ class Moments(NamedTuple):
 class StepMoments:
     """Of a policy's step. Amounts are in units of `scale`, or their squares could leave the range of doubles."""
 
-    def __init__(self, model: Model, policy: Stationary, largest: float, scale: float | None = None) -> None:
-        """Without a `scale`, it is about the `largest` value or any larger reward."""
-        listed = model.dynamics.keeping(pairs := policy.pairs)
+    def __init__(self, model: Model, policy: Stationary | None, largest: float, scale: float | None = None) -> None:
+        """Without a `scale`, it is about the `largest` value or any larger reward. No policy keeps all rows."""
+        listed = model.dynamics.keeping(pairs := model.rows if policy is None else policy.pairs)
         draws = listed.draws()
         self.cells, self.events = [draw.cells for draw in draws.later], Events.of(draws)
         if (widest := max(self.cells, default=0)) > MOST_CELLS:
@@ -43,15 +44,12 @@ class StepMoments:
         largest = max(largest, *(np.abs(reward).max(initial=0) for _, reward in self.draws))
         self.scale = scale or float(np.ldexp(1.0, np.frexp(largest)[1] - 1))
         self.actions, self.later = draws.reward / self.scale, self.events.outcomes.reward / self.scale
-        self.acts, self.mixed = ~pairs.terminal, None
-        tables = [moves for moves, _ in self.draws]
+        self.acts, self.rows, self.mixed = ~pairs.terminal, np.arange(pairs.row_count, dtype=INDEX), None
+        self.rounding = 4 * (listed.rounding + row_rounding(max(moves.longest_row() for moves, _ in self.draws)))
+        self.depth = 1 + self.events.depth  # The most draws in a row.
         if isinstance(policy, Stochastic):
-            tables.append(mixed := policy.choices._replace(target=indices(np.arange(pairs.row_count))))
-            self.mixed = mixed
-        self.rounding = 4 * (
-            listed.rounding + (1 + (self.mixed is not None)) * row_rounding(max(map(Sparse.longest_row, tables)))
-        )
-        self.depth = 1 + self.events.depth + (self.mixed is not None)  # The most draws in a row.
+            self.mixed, self.depth = policy.choices._replace(target=self.rows), self.depth + 1
+            self.rounding += 8 * row_rounding(self.mixed.longest_row())
 
     def far_share(self) -> float:
         """How much of a draw's largest mean square may come from outcomes that add next to nothing to a mean."""
@@ -64,44 +62,49 @@ class StepMoments:
                 shares.append(np.bincount(row, squares * is_far).max() / (np.bincount(row, squares).max() + TINY))
         return float(max(shares))
 
-    def before(self, after: Moments, gamma: float) -> Moments:
-        """From each state, which takes its step and then gets `after`, discounted."""
-        events, moves = self.events, self.draws[0][0]
+    def before(self, after: Moments, gamma: float, rows: Indices | None = None) -> Moments:
+        """From each state, which takes its step, or else its one of `rows`, and then gets `after`, discounted."""
+        rows, moves = self.rows if rows is None else rows, self.draws[0][0]
         after = Moments(gamma * after.mean, gamma**2 * after.variance, gamma**2 * after.doubt)
-        if len(events.cell_state):
-            after = Moments(*(look_up(column, events.cell_state, 0) for column in after))
-        entries = np.unique(events.entry).tolist() if events.depth else [-1]
-        users, known = Counter([*entries, *events.then.tolist()]), {-1: after}
-        by_row = Moments(*np.empty((3, moves.row_count)))
-        for entry in entries:
-            path = [entry]
-            while path[-1] not in known:
-                path.append(int(events.then[path[-1]]))
-            after = known[path.pop()]
-            for event in reversed(path):
-                after = self._before_event(event, after)
-                if users[event] > 1:  # Paths join here.
-                    known[event] = after
-            if len(entries) == 1:
-                by_row = draw_back(moves, self.actions, after, self.rounding)
-            else:
-                rows = indices(np.flatnonzero(events.entry == entry))
-                for column, part in zip(
-                    by_row, draw_back(moves, self.actions, after, self.rounding, rows), strict=True
-                ):
-                    column[rows] = part
+        if len(self.events.cell_state):
+            after = Moments(*(look_up(column, self.events.cell_state, 0) for column in after))
+        by_row = Moments(*np.empty((3, len(rows))))
+        for places, entered in self._entries(rows, after):
+            _put(by_row, places, draw_back(moves, self.actions, entered, self.rounding, rows[places]))
         if self.mixed is not None:
             return draw_back(self.mixed, np.zeros(self.mixed.row_count), by_row, self.rounding)
-        by_state = Moments(*np.zeros((3, len(self.acts))))
-        for column, part in zip(by_state, by_row, strict=True):
-            column[self.acts] = part
+        _put(by_state := Moments(*np.zeros((3, len(self.acts)))), self.acts, by_row)
         return by_state
+
+    def _entries(self, rows: Indices, last: Moments) -> Iterator[tuple[Mask | slice, Moments]]:
+        """The rows that enter each draw, with the moments before it. Only those where paths join are kept."""
+        if not self.events.depth:
+            yield slice(None), last
+            return
+        entry, then = self.events.entry[rows], self.events.then.tolist()
+        heads = np.unique(entry).tolist()
+        users, known = Counter(heads + then), {-1: last}
+        for head in heads:
+            path = [head]
+            while path[-1] not in known:
+                path.append(then[path[-1]])
+            moments = known[path.pop()]
+            for event in reversed(path):
+                moments = self._before_event(event, moments)
+                if users[event] > 1:
+                    known[event] = moments
+            yield entry == head, moments
 
     def _before_event(self, event: int, after: Moments) -> Moments:
         moves, cells = self.draws[event + 1][0], self.cells[event]
         before, work = Moments(*np.empty((3, cells))), 4 * cells * (len(moves.target) // max(moves.row_count, 1) + 1)
         _event_back.over(cells, self.events, event, self.later, after, self.rounding, before, work=work)
         return before
+
+
+def _put(whole: Moments, places: Mask | slice, part: Moments) -> None:
+    for column, numbers in zip(whole, part, strict=True):
+        column[places] = numbers
 
 
 def draw_back(moves: Sparse, reward: Numbers, after: Moments, rounding: float, rows: Indices | None = None) -> Moments:

@@ -49,12 +49,12 @@ class _Tables:
 class Sampler:
     def __init__(self, model: Model, policy: Policy, start: Start, seed: int, max_steps: int) -> None:
         self.model, self.policy, self.start, self.seed, self.max_steps = model, policy, start, seed, max_steps
-        self.schedule = policy.table() if isinstance(policy, Schedule) else NO_INDICES
+        self.schedule = policy.held if isinstance(policy, Schedule) else NO_INDICES
         self.fixed: _Tables | None = None  # If one set of tables serves every step.
         if not (isinstance(policy, Schedule) or model.dynamics.varies):
             self.fixed = _Tables.of(model, policy)
         elif model.has_few_pairs and not model.dynamics.varies:
-            self.fixed = _Tables(model.among(indices(np.arange(len(model.states)))), Choices(NO_INDICES, 0, NO_DRAW))
+            self.fixed = _Tables(model.dynamics.keeping(model.rows), Choices(NO_INDICES, 0, NO_DRAW))
 
     def sample(self, count: int) -> tuple[Numbers, Indices, Indices]:
         """The return, length and last state of each episode."""
