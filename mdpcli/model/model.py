@@ -178,13 +178,6 @@ class Model:
         choices = Sparse(offsets(taken)[pairs.first_row], pairs.row_action[taken], weights[taken])
         return Stochastic(self.states, self.actions, choices, cache(lambda: choices.rescaled(exact()[taken])))
 
-    def policy_taking(self, rows: Indices) -> Deterministic:
-        """From a row for each state, and NONE at terminals."""
-        return self.deterministic(self.rows.actions_of(rows))
-
-    def policy_mixing(self, weights: Numbers, exact: Callable[[], Numbers]) -> Stochastic:
-        return self.stochastic(self.rows, weights, exact)
-
     def uniform_policy(self) -> Uniform:
         """It takes every pair, so it lists them."""
         rows = self.rows
@@ -269,9 +262,10 @@ class Model:
             lacks = f"{self.states[pairs.row_state[row]]} has no action {name}{when}"
             raise _mismatch(lacks if name else "it is a chain's")
 
-    def _ascending(self, states: Indices) -> Indices:
+    def _ascending(self, given: Indices) -> Indices:
+        states = indices(given)
         is_sorted = (states[1:] > states[:-1]).all()
-        return indices(states if is_sorted else np.flatnonzero(mask_of(states, len(self.states))))
+        return states if is_sorted else indices(np.flatnonzero(mask_of(states, len(self.states))))
 
 
 def _is_same(policy: Stationary, other: Stationary | None) -> bool:

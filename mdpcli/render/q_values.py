@@ -23,7 +23,7 @@ def q_text(console: Console, view: View) -> Parts:
     """A column for each action if those fit, else a line for each pair."""
     model, acting = view.model, view.acting
     yield titled(
-        "Action values q(s, a)" + view.at_step * model.dynamics.varies, "* marks the best" * view.result.is_optimal
+        "Action values q(s, a)" + " at step 0" * model.dynamics.varies, "* marks the best" * view.result.is_optimal
     )
     if len(model.actions) <= MOST_COLUMNS and fits(made := _by_state(view), console):
         yield from (made, *cut_note(len(kept(len(acting))), len(acting)))

@@ -141,11 +141,18 @@ def result_csv(view: View) -> Iterator[Columns]:
                 "optimal" if result.is_optimal else "probability": marks,
             }
     else:
-        yield _state_columns(view, actions, value_name)
+        by_step = (
+            result.policy.table(view.states) if isinstance(result.policy, Schedule) and not model.is_chain else None
+        )
+        for places in in_pieces(range(len(view.states))):
+            piece = slice(places.start, places.stop)
+            yield _state_columns(
+                view, view.states[piece], actions, value_name, None if by_step is None else by_step[:, piece]
+            )
 
 
-def _state_columns(view: View, actions: Actions, value_name: str) -> Columns:
-    model, result, states = view.model, view.result, view.states
+def _state_columns(view: View, states: Indices, actions: Actions, value_name: str, by_step: Indices | None) -> Columns:
+    model, result = view.model, view.result
     columns = {"state": model.states.take(states), value_name: result.values[states]}
     if result.bias is not None:
         columns["bias"] = result.bias[states]
@@ -154,10 +161,9 @@ def _state_columns(view: View, actions: Actions, value_name: str) -> Columns:
     columns["action"] = _where_acting(model, states, lambda some: actions.of_policy(view.policy, some))
     if result.is_optimal:
         columns["optimal_actions"] = actions.joined(states, view.played, "%s")
-    if isinstance(schedule := result.policy, Schedule):
-        columns["policy_by_step"] = _where_acting(
-            model, states, lambda some: list(map(", ".join, step_ranges(model, schedule.table(some))))
-        )
+    if by_step is not None:
+        ranges = step_ranges(model, by_step[:, ~model.terminal[states]])
+        columns["policy_by_step"] = _where_acting(model, states, lambda _: list(map(", ".join, ranges)))
     return columns
 
 

@@ -57,7 +57,7 @@ class View:
 
     @property
     def at_step(self) -> str:
-        return " at step 0" if isinstance(self.result.policy, Schedule) else ""
+        return " at step 0" if isinstance(self.result.policy, Schedule) or self.model.dynamics.varies else ""
 
     @cached_property
     def actions(self) -> Indices:

@@ -105,8 +105,9 @@ class PolicyReader:
         shares: list[Any] = []
         mentioned = np.zeros(len(model.states), bool)
         terminal, is_sound = np.ascontiguousarray(model.terminal).data, True
+        known = self._states if 20 * len(node.value) > len(model.states) else {}  # A few are quicker to look up.
         for name, value in node.value.items():
-            state = self._states.get(name)
+            state = known.get(name)
             if state is None and (state := reading.state(node[name].key, model.states, f"a key of {what}")) is None:
                 is_sound = False
                 continue

@@ -148,7 +148,7 @@ def test_evaluate_first_actions(every_path, criterion):
     for seed in SEEDS:
         table, gamma = random_table(seed), GAMMAS[criterion]
         model = model_of(table, gamma)
-        policy = model.policy_taking(model.rows.first_of_each_state())
+        policy = model.deterministic(model.dynamics.first_actions())
         truth = oracle.policy_values(table, choices(policy), gamma)
         if oracle.UNDEFINED in truth:
             with pytest.raises(mdpcli.SpecError, match="undefined-total"):

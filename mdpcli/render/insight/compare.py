@@ -9,7 +9,7 @@ from rich.text import Text
 
 from mdpcli.analysis.comparison import Comparison, Standing
 from mdpcli.linalg.arrays import Indices, Numbers
-from mdpcli.render.data import Columns, Keyed, question_json
+from mdpcli.render.data import Columns, Keyed, in_pieces, question_json
 from mdpcli.render.numbers import aligned, number
 from mdpcli.render.phrases import from_start, heading, proof, value_name
 from mdpcli.render.tables import cut_note, cut_table, kept, starred_cells, table, value_cells
@@ -54,10 +54,10 @@ def as_json(comparison: Comparison, states: Indices) -> dict[str, Any]:
 
 
 def as_csv(comparison: Comparison, states: Indices) -> Iterator[Columns]:
-    names = comparison.optimum.model.states.take(states)
     for name, own in comparison.policies.items():
-        values, gaps = own.result.values[states], own.gaps[states]
-        yield {"policy": [name] * len(states), "state": names, "value": values, "gap": gaps}
+        for some in in_pieces(states):
+            names, values = own.result.model.states.take(some), own.result.values[some]
+            yield {"policy": [name] * len(some), "state": names, "value": values, "gap": own.gaps[some]}
 
 
 def _ranking(comparison: Comparison, digits: int) -> Table:
