@@ -84,8 +84,7 @@ class Unroller(Folder):
         return self.as_single(self.value(part, bound), part, is_number)
 
     def as_single(self, value: Value, part: Expression, is_number: bool = False) -> Expression:
-        if isinstance(value, str):
-            value = self._placed(self._looked_up(value), part)
+        value = self._element(value, part)
         if isinstance(value, Fraction):
             return Expression("constant", (), value, part.place)
         if not isinstance(value, Expression):
@@ -124,6 +123,9 @@ class Unroller(Folder):
 
     def _looked_up(self, value: Value) -> Value:
         return self.meaning(value) if isinstance(value, str) else value
+
+    def _element(self, item: Value, part: Expression) -> Value:
+        return self._placed(self.meaning(item), part) if isinstance(item, str) else item
 
     def _placed(self, value: Value, part: Expression) -> Value:
         if isinstance(value, Expression) and not value.operands:
@@ -169,7 +171,7 @@ class Unroller(Folder):
             case "sum" | "any" | "all":
                 return self._total(part, bound)
             case "min" | "max" if len(operands) == 1:
-                terms = [self.as_single(item, operands[0], True) for item in self.items(operands[0], bound)]
+                terms = self._terms(operands[0], bound)
                 empty = fault("bad-number", "has no value, as its list is empty", None, number(0, place))
                 return self.reduced(part.operator, terms or [empty], place)
         return self.made(part.operator, [self.single(operand, bound) for operand in operands], place)
@@ -195,13 +197,13 @@ class Unroller(Folder):
     ) -> Value:
         """An `if` or a `pick`. One between lists is a list of them."""
         self.spend(len(sides))
-        sides = [self._placed(self.meaning(side), part) if isinstance(side, str) else side for side in sides]
+        sides = [self._element(side, part) for side in sides]
         if any(map(is_list, sides)):
-            lengths = {len(side) if is_list(side) else None for side in sides if not _is_fault(side)}
+            lengths = {len(side) if is_list(side) else -1 for side in sides if not _is_fault(side)}
             if len(lengths) > 1:
-                problem = "mixes a list and a number" if None in lengths else "has a length that depends on the state"
+                problem = "mixes a list and a number" if -1 in lengths else "has a length that depends on the state"
                 raise self.source.error("wrong-type", problem, part)
-            columns = zip(*(side if is_list(side) else [side] * max(lengths) for side in sides), strict=True)  # type: ignore[type-var, operator]
+            columns = zip(*(side if is_list(side) else [side] * max(lengths) for side in sides), strict=True)
             return [self._either(operator, test, list(column), part, title) for column in columns]
         trees = [self.as_single(side, part) for side in sides]
         types: Any = {tree.type for tree in trees} - {"any"} or {"any"}
@@ -284,12 +286,20 @@ class Unroller(Folder):
             if test.operator != "constant" or test.value:
                 yield from self._passes(body, inner, tests if test.operator == "constant" else (*tests, test))
 
+    def _terms(self, part: Expression, bound: Bound) -> list[Expression]:
+        """The numbers in a list, or in all the rows of a table."""
+        rows = [self._element(item, part) for item in self.items(part, bound)]
+        self.spend(sum(len(row) for row in rows if is_list(row)))
+        return [self.as_single(item, part, True) for row in rows for item in (row if is_list(row) else [row])]
+
     def _total(self, part: Expression, bound: Bound) -> Expression:
         (operator, neutral), [over], place = _REDUCTIONS[part.operator], part.operands, part.place
         if over.operator == "list" and over.operands and over.operands[0].operator == "for":
-            found = [(tests, self.single(*body)) for tests, *body in self._passes(over.operands[0], bound, ())]  # type: ignore[arg-type]
+            found = [
+                (tests, self.single(body, inner)) for tests, body, inner in self._passes(over.operands[0], bound, ())
+            ]
         else:
-            found = [((), self.as_single(item, over, True)) for item in self.items(over, bound)]
+            found = [((), term) for term in self._terms(over, bound)]
         terms, nothing = [], number(neutral, place)
         for tests, term in found:
             if operator != "+" and not self.is_truth(term):

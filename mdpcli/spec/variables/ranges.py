@@ -25,8 +25,8 @@ def read_values(words: Vocabulary, node: Node, what: str) -> Bounds | Domain | N
         what, texts = f"the range of {what}", (node.value[:dots], " " * (dots + 2) + node.value[dots + 2 :])
         low, high = (words.resolved(words.source(node, what, text)) for text in texts)
         return low and high and Bounds(low, high)
-    first = re.match(r"\[|range *\(|\w*", node.value)[0] if node.is_text else ""  # type: ignore[index]
-    if first in words.reading.params or first.endswith(("[", "(")):
+    first = re.match(r"\[|range *\(|(\w+)", node.value) if node.is_text else None
+    if first and (first[1] is None or first[1] in words.reading.params):
         items = words.spread(words.source(node, f"the values of {what}"))
         if items is None:
             return None

@@ -108,6 +108,7 @@ actions: {go: {let: {len: "in not in [for]"}, reward: "step + range * sum + len 
         ("sum(r * c for r in range(4) for c in range(r) if c)", 11),
         ("any([]) + 2 * all([]) + 4 * any([0, 7]) + max(p) + min(v + 1 for v in p)", 11),
         ("(2 in (1, 2)) + (0.5 not in p) + square[1][2] + sum(square[1])", 2 + 5 + 12),
+        ("sum(square) + max(square) + all(square)", 20),
         ("1 if len(p) == 3 else p[3]", 1),
     ],
 )
