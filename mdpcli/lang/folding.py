@@ -100,19 +100,11 @@ class Folder:
         decides = operator == "or"
         if left.operator == "constant":
             return left if bool(left.value) == decides else right
-        if right.operator == "constant" and right.value == 0:
-            if decides:
+        if right.operator == "constant" and (right.value == 0 or (right.value == 1 and self.is_truth(left))):
+            if bool(right.value) != decides:
                 return left
             if self.is_harmless(left):
-                return number(0, place)
-        if right.operator == "constant" and right.value == 1 and self.is_truth(left):
-            return (
-                left
-                if not decides
-                else right
-                if self.is_harmless(left)
-                else Expression("or", (left, right), None, place)
-            )
+                return right._replace(place=place)
         return Expression(operator, (left, right), None, place)
 
     def reduced(self, operator: str, operands: Sequence[Expression], place: Place) -> Expression:
