@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
-from math import prod
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpcli.diagnostics import Span
 from mdpcli.lang.arithmetic import Number
-from mdpcli.lang.evaluator import ALL, Case, Evaluation, Notes, Scope
+from mdpcli.lang.evaluator import Evaluation
 from mdpcli.lang.expressions import STEP, Formula, names_behind
-from mdpcli.linalg.arrays import Indices, Mask, Numbers, indices
+from mdpcli.linalg.arrays import Indices, Mask, Numbers
 from mdpcli.model import Objective
 from mdpcli.model.variables import Assignments, Variable
 from mdpcli.wording import listing
@@ -103,72 +100,19 @@ class Block(NamedTuple):
         return {*self.next, *(part.value for formula in self.formulas() for part in formula.tree.names())}
 
 
-@dataclass(frozen=True, eq=False)
-class Space:
-    """The variables. Masks and other boxes have an axis for each, of length 1 if they do not depend on it."""
+class Space(NamedTuple):
+    """The variables."""
 
     domains: Mapping[str, Domain]
     empty: tuple[str, ...] = ()  # The families that have no elements.
-    is_state: Mask = field(default_factory=lambda: ALL)
-    is_acting: Mask = field(default_factory=lambda: ALL)  # A state, and not terminal.
 
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(len(domain.values) for domain in self.domains.values())
-
-    @cached_property
+    @property
     def variables(self) -> tuple[Variable, ...]:
         return tuple(Variable(name, domain.values) for name, domain in self.domains.items())
-
-    @cached_property
-    def states(self) -> Assignments:
-        cells = None if self.is_state.all() else indices(np.flatnonzero(self.full(self.is_state)))
-        return Assignments(self.variables, cells, self.empty)
 
     def listed(self, positions: Indices) -> Assignments:
         """From a row for each state, in ascending order."""
         return Assignments(self.variables, None, self.empty, positions)
-
-    @property
-    def everywhere(self) -> Mask:
-        return np.ones((1,) * len(self.shape), bool)
-
-    def full(self, box: Numbers) -> Numbers:
-        return np.broadcast_to(box, self.shape)
-
-    def by_state(self, box: Numbers) -> Numbers:
-        cells = self.full(box).ravel()
-        return cells if self.states.state_cell is None else cells[self.states.state_cell]
-
-    def along(self, axes: tuple[int, ...], values: Numbers) -> Numbers:
-        """A box, from a value for each combination of the variables on `axes`."""
-        return values.reshape([size if axis in axes else 1 for axis, size in enumerate(self.shape)])
-
-    def count(self, axes: tuple[int, ...], mask: Mask) -> Indices:
-        """With an axis for each of `axes`: how many cells of the mask have that combination."""
-        others = tuple(axis for axis in range(len(self.shape)) if axis not in axes)
-        repeats = prod(self.shape[axis] // mask.shape[axis] for axis in others)
-        return np.broadcast_to(mask.sum(axis=others) * repeats, [self.shape[axis] for axis in axes])
-
-    def axes(self, names: Collection[str]) -> tuple[int, ...]:
-        return tuple(axis for axis, name in enumerate(self.domains) if name in names)
-
-    def name(self, cell: int) -> str:
-        return Assignments(self.variables)[cell]
-
-    def evaluate(self, formula: Formula, live: Mask, notes: Notes, lets: Mapping[str, Formula]) -> Evaluation:
-        """For all combinations, with each variable along its own axis."""
-        used = names_behind(formula.tree, lets)
-        values = {
-            name: domain.at(self.along((axis,), np.arange(self.shape[axis])))
-            for axis, (name, domain) in enumerate(self.domains.items())
-            if name in used
-        }
-
-        def witness(case: Case) -> str:
-            return f", in state {self.name(int(np.ravel_multi_index(case[-len(self.shape) :], self.shape)))}"
-
-        return Scope(notes, values, witness, live, lets=lets).evaluate(formula)
 
 
 class Starts(NamedTuple):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.linalg.arrays import INDEX, NONE, Indices, indices
+from mdpcli.linalg.arrays import INDEX, Indices, indices
 from mdpcli.model.names import Listed, Names
 
 
@@ -166,27 +166,9 @@ def _pairs(text: str, lengths: Mapping[str, int]) -> Iterator[tuple[str, str]]:
         yield from spelled_out(name.strip(), value.strip())
 
 
-def cell_states(shape: tuple[int, ...], state_cell: Indices | None) -> Indices:
-    """The state of each cell of a box, or NONE."""
-    if state_cell is None:
-        return np.arange(prod(shape), dtype=INDEX)
-    states = np.full(prod(shape), NONE, INDEX)
-    states[state_cell] = np.arange(len(state_cell))
-    return states
-
-
 def project(shape: tuple[int, ...], axes: tuple[int, ...], cells: Indices) -> Indices:
     """Each cell's position among the combinations of the variables on `axes`."""
     combinations = np.zeros(np.shape(cells), np.intp)
     for axis in axes:
         combinations = combinations * shape[axis] + cells // prod(shape[axis + 1 :]) % shape[axis]
     return combinations
-
-
-def embed(shape: tuple[int, ...], axes: tuple[int, ...], combinations: Indices) -> Indices:
-    """The cell of each combination of the variables on `axes`, with all others at their first value."""
-    cells = np.zeros(np.shape(combinations), np.intp)
-    for axis in reversed(axes):
-        combinations, position = np.divmod(combinations, shape[axis])
-        cells += position.astype(np.intp) * prod(shape[axis + 1 :])
-    return cells

@@ -12,10 +12,5 @@ TABLE_OUTCOMES = 20_000_000
 MAP_CELLS = 16_000_000
 
 # The `variables` form.
-COMBINATIONS = 50_000_000  # Of the variables, before `where`.
 AXES = 30  # Variables in a spec, and draws in a block. A family counts once.
 STARTS = 1_000_000  # States that the draws of a start may give.
-RANGE_END = 10**15
-BLOCK_OUTCOMES = 200_000_000  # Also the transitions of all actions.
-CHOICES = 1_000_000  # Of one action.
-EXACT_DRAW_VALUES = 5_000  # Values of a draw, whose Fractions can be as many digits long.

@@ -127,7 +127,7 @@ def test_exact_refuses_what_is_taken_at_double_precision(reward, draw):
         ("{0: 0.5, 1: n / 2}", "probability-sum", "{0: 0.5, 1: n / 2}", "add up to 0.5, not 1, in state n=0"),
         ("{0: 1 - n, 1: n}", "probability-range", "1 - n", "is -1"),
         ("{high: 0.5, 0: 0.5}", "wrong-type", "{high: 0.5, 0: 0.5}", "mixes names and numbers"),
-        ("poisson(1e12)", "too-large", "go", "1e+12 outcomes"),
+        ("poisson(1e12)", "too-large", "poisson(1e12)", "e+12 outcomes"),
     ],
 )
 def test_a_wrong_draw(draw, code, part, saying):

@@ -67,7 +67,7 @@ def test_a_chain_that_mixes_quickly_takes_few_passes(by_passes, monkeypatch):
 
 
 @pytest.mark.parametrize("after", ["(t + 1) % 30", "(t + d) % 30", "min(t + d, 29)"])
-def test_chains_on_which_sweeps_are_hopeless(by_passes, after):
+def test_chains_on_which_sweeps_are_hopeless(factored, by_passes, after):
     """One goes round, one wanders round, and one takes long to settle."""
     model = spec(f"""
 criterion: average

@@ -10,7 +10,7 @@ from scipy.stats import binom
 import mdpcli
 from mdpcli.api.loading import load_text
 from mdpcli.linalg.allowance import Allowance, AllowanceSpent
-from mdpcli.model.dynamics import flatten
+from mdpcli.model.factors import expansion
 from mdpcli.solvers import fallback
 from mdpcli.solvers.answer import Answer
 from mdpcli.solvers.settings import Log, Settings
@@ -41,7 +41,7 @@ def swept(gamma, sweeps):
 
 @pytest.fixture
 def never_multiplied_out(monkeypatch):
-    monkeypatch.setattr(flatten, "MAX_TRANSITIONS", 0)
+    monkeypatch.setattr(expansion, "MAX_TRANSITIONS", 0)
     monkeypatch.setattr(fallback, "EXACT_ENTRIES", 0)
 
 

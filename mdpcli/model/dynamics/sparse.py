@@ -14,12 +14,13 @@ from mdpcli.graph.transitions import Graph
 from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Mask, Numbers, indices, mask_of, offsets, reduce_groups
 from mdpcli.linalg.matrix import Sparse, row_rounding, row_underflow
 from mdpcli.model.dynamics.bellman import Backup, BellmanOperator, PolicyOperator, SlotOperator
+from mdpcli.model.dynamics.listed import ListedDynamics
 from mdpcli.model.outcomes import Draws, Outcomes
 from mdpcli.runtime.jit import kernel
 
 
 @dataclass(frozen=True, eq=False)
-class SparseDynamics:
+class SparseDynamics(ListedDynamics):
     """Every row has entries. Their probabilities are positive, and add up to 1 as written."""
 
     pairs: Pairs
@@ -48,46 +49,12 @@ class SparseDynamics:
         return cls(pairs, moves, mean, size, rounding, joint)
 
     @property
-    def state_count(self) -> int:
-        return self.pairs.state_count
-
-    @property
-    def terminal(self) -> Mask:
-        return self.pairs.terminal
-
-    @property
-    def pair_count(self) -> int:
-        return self.pairs.row_count
-
-    @property
     def is_exact(self) -> bool:
         return self.reward.dtype == object
 
     @cached_property
     def largest_reward(self) -> Any:
         return max(self.signed_reward_size.max(initial=0), -self.signed_reward_size.min(initial=0))
-
-    @property
-    def varies(self) -> bool:
-        return False
-
-    def at(self, step: int) -> SparseDynamics:
-        return self
-
-    def description(self) -> list[str]:
-        return []
-
-    def offers(self, states: Indices, actions: Indices) -> Mask:
-        return self.pairs.holds(states, actions)
-
-    def first_actions(self) -> Indices:
-        return self.pairs.actions_of(self.pairs.first_of_each_state())
-
-    def action_counts(self) -> Indices:
-        return np.diff(self.pairs.first_row)
-
-    def pairs_of(self, states: Indices) -> Pairs:
-        return self.pairs.of_states(states)
 
     def keeping(self, pairs: Pairs) -> SparseDynamics:
         if pairs.first_row is self.pairs.first_row and pairs.row_action is self.pairs.row_action:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from mdpcli.construction.draws.distributions import FAMILIES, ROUNDED, signature, two_sided
 from mdpcli.formats.sums import EXACT_SUM, ROUNDED_SUM, is_off, sum_problem
 from mdpcli.lang.expressions import Expression, Formula
 from mdpcli.lang.folding import number
@@ -11,7 +12,6 @@ from mdpcli.lang.parser import FUNCTIONS
 from mdpcli.lang.program import Draw
 from mdpcli.lang.unrolling import Unroller, Value
 from mdpcli.spec.tree import Node
-from mdpcli.spec.variables.draws import FAMILIES, ROUNDED, signature, two_sided
 from mdpcli.spec.variables.vocabulary import COMPOUNDS, Vocabulary, reference
 
 _PARAMETERS = {**{name: family.parameters for name, family in FAMILIES.items()}, **COMPOUNDS}

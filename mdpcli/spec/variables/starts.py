@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mdpcli.construction import ceilings
+from mdpcli.construction.draws import distributions
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.lang.arithmetic import Number
 from mdpcli.lang.evaluator import Scope
@@ -18,7 +20,6 @@ from mdpcli.model.variables import Assignments
 from mdpcli.spec import limits
 from mdpcli.spec.families import Family, declared_name, element_name
 from mdpcli.spec.tree import Node
-from mdpcli.spec.variables import draws
 from mdpcli.spec.variables.draw_reader import is_draw, read_draw
 from mdpcli.spec.variables.updates import Variables, paired
 from mdpcli.spec.variables.vocabulary import Vocabulary
@@ -122,12 +123,12 @@ def _drawn(
     """The far values of a tail that leave a range count as its nearest end."""
     probability, is_far = _SURE, np.zeros(1, bool)
     ends = [domains[name].at(np.array([0, len(domains[name].values) - 1])).doubles() for name in formulas]
-    reach = min(np.abs(ends).max() + 2, limits.EXACT_DRAW_VALUES)
+    reach = min(np.abs(ends).max() + 2, ceilings.EXACT_DRAW_VALUES)
     for name, draw in random.items():
-        width = max(draws.width(draw, scope), reach * draws.is_endless(draw))
-        _check_count(width, limits.STARTS if draw.family == "uniform" else limits.EXACT_DRAW_VALUES, node)
+        width = max(distributions.width(draw, scope), reach * distributions.is_endless(draw))
+        _check_count(width, limits.STARTS if draw.family == "uniform" else ceilings.EXACT_DRAW_VALUES, node)
         _check_count(width * len(probability), limits.STARTS, node)
-        drawn = draws.tabulate(draw, scope, int(width), exact=True)
+        drawn = distributions.tabulate(draw, scope, int(width), exact=True)
         shape = (len(probability), drawn.probability.shape[1])
         case, column = np.nonzero(np.broadcast_to(drawn.probability, shape) > 0)
 

@@ -6,6 +6,9 @@ from math import prod
 
 import numpy as np
 
+from mdpcli.construction import ceilings
+from mdpcli.construction.building import build
+from mdpcli.construction.tables.cases import range_end
 from mdpcli.lang.evaluator import Scope
 from mdpcli.lang.expressions import STEP, Formula
 from mdpcli.lang.parser import DECIMAL
@@ -17,8 +20,6 @@ from mdpcli.spec.keys import BOOLEAN, DISTRIBUTION, TEXT, Key, either, list_of, 
 from mdpcli.spec.reading import Fields, Reading
 from mdpcli.spec.tree import Node
 from mdpcli.spec.variables.blocks import ACTION_KEYS, STAGE_KEYS, Blocks
-from mdpcli.spec.variables.cases import range_end
-from mdpcli.spec.variables.construction import build
 from mdpcli.spec.variables.definitions import Definitions, forbid
 from mdpcli.spec.variables.ranges import VALUES, read_values
 from mdpcli.spec.variables.starts import first_combination, read_start
@@ -138,10 +139,10 @@ def _read_domain(words: Vocabulary, node: Node, name: str) -> Domain | None:
 
 def _check_combinations(words: Vocabulary, domains: Mapping[str, Domain], node: Node) -> None:
     sizes = [len(domain.values) for domain in domains.values()]
-    if words.is_sound and (total := prod(sizes)) > limits.COMBINATIONS:
+    if words.is_sound and (total := prod(sizes)) > ceilings.COMBINATIONS:
         count = f"{total:,}" if total < 10**30 else "more than 1e+30"
         factors = " x ".join(f"{size:,}" for size in sizes) + " = " if 1 < len(sizes) <= 10 else ""
-        message = f"the variables have {factors}{count} combinations; the limit is {limits.COMBINATIONS:,}"
+        message = f"the variables have {factors}{count} combinations; the limit is {ceilings.COMBINATIONS:,}"
         words.report("too-large", message, node, "if the start leads to only a few of them, add `reachable: true`")
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from fractions import Fraction
 from typing import Any, NamedTuple, Self
 
+from mdpcli.construction.draws.distributions import FAMILIES, ROUNDED
 from mdpcli.diagnostics import Span, SpecError
 from mdpcli.lang.arithmetic import Number
 from mdpcli.lang.calculator import is_infinite
@@ -16,7 +17,6 @@ from mdpcli.lang.program import Domain
 from mdpcli.lang.unrolling import Bound, Unroller, Value
 from mdpcli.spec.reading import Reading
 from mdpcli.spec.tree import Node
-from mdpcli.spec.variables.draws import FAMILIES, ROUNDED
 from mdpcli.wording import choices, closest
 
 LABEL = "a named value"

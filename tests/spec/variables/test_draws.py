@@ -10,14 +10,14 @@ from scipy import stats
 
 import mdpcli
 from mdpcli.api.loading import load_text
+from mdpcli.construction.draws import distributions
+from mdpcli.construction.draws.drawn import FAR
 from mdpcli.diagnostics import SpecError
 from mdpcli.lang.arithmetic import Number
 from mdpcli.lang.evaluator import Notes, Scope
 from mdpcli.lang.expressions import Expression, ExpressionError, Formula
 from mdpcli.lang.program import Draw
 from mdpcli.linalg.arrays import TINY
-from mdpcli.spec.variables import draws
-from mdpcli.spec.variables.drawn import FAR
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +39,7 @@ def drawing(family, *cases, **scope):
 
 def table(family, *cases, further=0, exact=False, **scope):
     draw, scope = drawing(family, *cases, **scope)
-    return draws.tabulate(draw, scope, int(draws.width(draw, scope)) + further, exact)
+    return distributions.tabulate(draw, scope, int(distributions.width(draw, scope)) + further, exact)
 
 
 def real(number):
@@ -50,7 +50,7 @@ def split(family, a, b, x):
     """The masses below and above x, where the value k has what lies between k - 1/2 and k + 1/2."""
     if x < 0:
         return 0, 1
-    match family.removeprefix(draws.ROUNDED):
+    match family.removeprefix(distributions.ROUNDED):
         case "gamma":
             return mpmath.gammainc(a, 0, x / b, True), mpmath.gammainc(a, x / b, mpmath.inf, True)
         case "exponential":
@@ -108,7 +108,7 @@ def test_endless_draws_are_within_their_rounding_in_both_tails(family, case, fur
 def test_each_case_has_its_own_row(family, exact):
     together = table(family, *ENDLESS[family][:3], exact=exact).probability
     for row, case in zip(together, ENDLESS[family], strict=False):
-        [alone] = draws.tabulate(*drawing(family, case), len(row), False).probability
+        [alone] = distributions.tabulate(*drawing(family, case), len(row), False).probability
         assert row.astype(float) == pytest.approx(alone, rel=1e-13, abs=1e-300)
         assert not exact or row.sum() == 1
 
@@ -126,7 +126,7 @@ def test_each_case_has_its_own_row(family, exact):
 )
 def test_arguments_mean_what_they_do_in_scipy(family, case, law):
     [probability] = table(family, case).probability
-    true = law.pmf(range(7)) if not family.startswith(draws.ROUNDED) else np.diff(law.cdf(np.arange(8) - 0.5))
+    true = law.pmf(range(7)) if not family.startswith(distributions.ROUNDED) else np.diff(law.cdf(np.arange(8) - 0.5))
     assert probability[:7] == pytest.approx(true, rel=1e-9)
 
 
@@ -144,13 +144,13 @@ def test_hypergeometric_against_counting():
 @pytest.mark.parametrize(("mean", "deviation"), [("1000000.3", 3), ("-2.5", "0.7"), ("2.5", 1), (4, "0.2")])
 def test_a_normal_is_a_side_and_a_distance(mean, deviation):
     normal, scope = drawing("rounded normal", f"{mean} {deviation}")
-    parts, value = draws.two_sided("d", normal)
+    parts, value = distributions.two_sided("d", normal)
     (side, sides), (distance, distances) = parts.items()
-    signs, halves, *_ = draws.tabulate(sides, scope, 2, False)
+    signs, halves, *_ = distributions.tabulate(sides, scope, 2, False)
     scope = scope._replace(values={**scope.values, side: signs.rearranged(np.transpose)})
-    width = int(draws.width(distances, scope))
+    width = int(distributions.width(distances, scope))
     assert width < 25
-    steps, probability, *_ = draws.tabulate(distances, scope, width, False)
+    steps, probability, *_ = distributions.tabulate(distances, scope, width, False)
     values = scope._replace(values={**scope.values, distance: steps}).evaluate(value).value().doubles()
     for k in np.unique(values[:, :-1]):
         low, high = (mpmath.ncdf(k + half, real(mean), real(deviation)) for half in (-0.5, 0.5))
@@ -174,9 +174,9 @@ def test_a_law_without_spread_is_sure(family, case, exact):
     assert (list(probability), tail.ratio.doubles().item(), tail.excess.item()) == ([1, 0, 0], 0, 0)
 
 
-@pytest.mark.parametrize("family", draws.FAMILIES)
+@pytest.mark.parametrize("family", distributions.FAMILIES)
 def test_cases_that_are_at_fault_or_not_live_do_no_harm(family):
-    count = len(draws.FAMILIES[family].parameters)
+    count = len(distributions.FAMILIES[family].parameters)
     good, bad, huge = (" ".join([number] * count) for number in ("1", "-1.5", "1e30"))
     with pytest.raises(ExpressionError):
         table(family, good, bad)
@@ -190,7 +190,7 @@ def test_cases_that_are_at_fault_or_not_live_do_no_harm(family):
 def test_listed_probabilities_that_are_at_fault_do_no_harm():
     faults = []
     draw, scope = drawing(None, "0.25 0.75", "0 0", "-1 3", faults=faults)
-    drawn = draws.tabulate(draw._replace(values=draw.arguments), scope, 2, True)
+    drawn = distributions.tabulate(draw._replace(values=draw.arguments), scope, 2, True)
     assert np.any(faults, axis=0).ravel().tolist() == [False, True, True]
     assert drawn.probability.sum(axis=1).tolist() == [1, 1, 1]
 

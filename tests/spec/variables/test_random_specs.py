@@ -3,14 +3,11 @@
 import json
 import os
 import random
-from contextlib import suppress
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
 
-import mdpcli
 from mdpcli.api.loading import load_text
 from mdpcli.diagnostics import SpecError
 from tests.spec.variables import brute_force
@@ -134,10 +131,6 @@ def check_operator(dynamics, exact):
     assert dynamics.reachable(first).tolist() == exact.reachable(first).tolist()
 
 
-def flattened(model):
-    return replace(model, dynamics=model.dynamics.flat)
-
-
 def test_models_match_a_state_by_state_reading():
     assert 40 < sum(check(random_spec(seed)) for seed in range(120)) < 110
 
@@ -146,32 +139,3 @@ def test_models_match_a_state_by_state_reading():
 def test_families_match_a_state_by_state_reading(features):
     valid = sum(check(family_spec(seed, features.split())) for seed in range(COUNT))
     assert valid > COUNT / 2
-
-
-@pytest.fixture(scope="module")
-def staged_models():
-    models = []
-    for seed in range(1000, 1060):
-        with suppress(SpecError):
-            models.append(load_text(json.dumps(random_spec(seed))))
-    staged = [model for model in models if model.dynamics.flat is not model.dynamics]
-    assert len(staged) > 15
-    return staged
-
-
-def test_staged_and_flattened_models_have_the_same_values(staged_models):
-    for model in staged_models:
-        staged, flat = mdpcli.solve(model), mdpcli.solve(flattened(model))
-        true = mdpcli.solve(model, exact=True).values.astype(float)
-        assert staged.values == pytest.approx(true, rel=1e-6, abs=1e-6)
-        assert flat.values == pytest.approx(true, rel=1e-6, abs=1e-6)
-
-
-def test_staged_and_flattened_models_have_the_same_analysis(staged_models):
-    for model in staged_models:
-        staged, true = mdpcli.analyze(model, "uniform"), mdpcli.analyze(flattened(model), "uniform")
-        for part in ("of_state", "closed", "periods"):
-            assert getattr(staged.classes, part).tolist() == getattr(true.classes, part).tolist()
-        assert staged.reached.tolist() == true.reached.tolist()
-        assert staged.long_run.values == pytest.approx(true.long_run.values, abs=1e-9)
-        assert staged.steps_to_end.values == pytest.approx(true.steps_to_end.values)

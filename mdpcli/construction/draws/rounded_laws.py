@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdpcli.construction.draws.drawn import FAR, LONG_EPSILON, Drawn, Tail, geometric_excess, shares
+from mdpcli.construction.draws.incomplete_gamma import Split, gamma_split
 from mdpcli.lang.arithmetic import UNIT, Number
 from mdpcli.linalg.arrays import EPSILON, TINY, Mask, Numbers
 from mdpcli.model.outcomes import never_zero
-from mdpcli.spec.variables.drawn import FAR, LONG_EPSILON, Drawn, Tail, geometric_excess, shares
-from mdpcli.spec.variables.incomplete_gamma import Split, gamma_split
 
 _FAR_DEVIATIONS = 7.3488  # A normal has less than FAR beyond this.
 

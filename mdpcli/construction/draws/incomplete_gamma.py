@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdpcli.construction.draws.drawn import LONG_EPSILON
 from mdpcli.linalg.arrays import Numbers
-from mdpcli.spec.variables.drawn import LONG_EPSILON
 
 _STIRLING = (1, 12), (-1, 360), (1, 1260), (-1, 1680), (1, 1188), (-691, 360360), (1, 156)
 _SHIFT = 20  # From here on, what Stirling's series leaves out is below 1e-21.

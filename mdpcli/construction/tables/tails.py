@@ -8,20 +8,21 @@ itself. Otherwise the mass m may stray anywhere, which only `may_stray` allows.
 
 The reward is off by at most its size at the start plus its mean size over the tail. A tail whose probabilities fall
 by a ratio of r or faster lies below a geometric one, so the mean of exp(c t) is at most (1 - r) / (1 - r exp(c)).
+A reward that is about linear needs only the mean of t, which a heavier tail has too.
 """
 
 from collections.abc import Callable, Mapping
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mdpcli.construction.tables.pieces import Piece
 from mdpcli.lang.arithmetic import ZERO
 from mdpcli.lang.evaluator import Notes, Scope
 from mdpcli.lang.expressions import ExpressionError
 from mdpcli.lang.trends import Trend, trend
 from mdpcli.linalg.arrays import EPSILON, Indices, Mask, Numbers, owners
-from mdpcli.spec.variables.cases import Piece
 
 RAREST = 1e-200  # A few steps further, a mass is too small for a double.
 CHEAP = 100_000  # Outcomes.
@@ -52,8 +53,13 @@ def folded(piece: Piece, is_outside: Mask) -> Numbers:
     return probability
 
 
+def growth(falls: Numbers, rate: Numbers) -> Numbers:
+    """At least the mean of exp(rate t) over a tail that falls by this ratio."""
+    return np.where(rate > 0, np.maximum(1 - falls, EPSILON) / np.maximum(1 - falls * np.exp(rate), 0), 1)
+
+
 def examine(piece: Piece, may_stray: bool) -> Cut:
-    block, count, names = piece.cases.block, len(piece.cases), list(piece.tails)
+    task, count, names = piece.cases.task, len(piece.cases), list(piece.tails)
     is_last = {name: piece.drawn[name].top == piece.drawn[name].top.max() for name in names}
     is_last = {name: is_last[name] & (tail.ratio.top > 0) for name, tail in piece.tails.items()}
     at = np.nonzero(piece.full(reduce(np.logical_or, is_last.values()) & (piece.probability > 0)))
@@ -69,21 +75,28 @@ def examine(piece: Piece, may_stray: bool) -> Cut:
     trends = {name: Trend.fixed(value.rearranged(picked)) for name, value in values.items()}
     for row, name in enumerate(names):
         trends[name] = Trend.rising(trends[name].start, goes_on & (np.arange(len(names)) == row)[:, None])
-    scope = Scope(Notes(), lets=block.let)
+    scope = Scope(Notes(), lets=task.lets)
     try:
-        after = {name: trend(scope.evaluate(formula), trends) for name, formula in block.next.items()}
-        reward = trend(scope.evaluate(block.reward), trends) if block.reward else Trend.fixed(ZERO)
+        after = {name: trend(scope.evaluate(output.formula), trends) for name, output in task.outputs.items()}
+        reward = trend(scope.evaluate(task.reward), trends) if task.reward else Trend.fixed(ZERO)
     except (ExpressionError, OverflowError):  # Further out, it shows whether play gets to that part.
         return Cut(names)
 
     is_open = ~reduce(np.logical_and, [value.is_constant for value in after.values()], mass > 0)
     stray = np.bincount(case, mass * is_open, count)
+    # What is handed to a later factor without a bound never settles here, however far it is followed.
+    handed_on = [value for name, value in after.items() if task.outputs[name].domain is None]
+    may_stray |= not all((value.is_constant | np.isfinite(value.high - value.low)).all() for value in handed_on)
     if is_open.any():
-        stray[_is_covered(piece, case, is_open, picked(piece.target), after, stray)] = 0
+        stray[_is_covered(piece, at, is_open, after, stray)] = 0
     falls = np.stack([picked(tail.ratio.doubles()) for tail in piece.tails.values()]) * (1 + 4 * EPSILON)
-    growth = np.where(goes_on, (1 - falls) / np.maximum(1 - falls * np.exp(reward.rate), 0), 1).prod(axis=0)
-    rest = np.where(reward.is_constant, 0, mass * (reward.size * growth + np.abs(reward.start.doubles())))
-    remainder, size = np.bincount(case, rest, count), piece.reward_size()
+    by_size = reward.size * np.where(goes_on, growth(falls, reward.rate), 1).prod(axis=0) + np.abs(
+        reward.start.doubles()
+    )
+    excess, slope = np.stack([picked(tail.excess) for tail in piece.tails.values()]), np.abs(reward.slope.doubles())
+    by_slope = (reward.slack + np.where(goes_on & (slope > 0), slope * excess, 0).sum(axis=0)) * (1 + 1e-9)
+    rest = np.where(reward.is_constant, 0, mass * np.fmin(by_size, by_slope))
+    remainder, size = np.bincount(case, rest, count), piece.reward_size
     # Where doubles are about to run out, a looser bound is better than none.
     allowed = size * (piece.rounding if mass.max() > RAREST else max(piece.rounding, 1e-9))
     is_small = remainder <= allowed
@@ -109,21 +122,22 @@ def examine(piece: Piece, may_stray: bool) -> Cut:
 
 
 def _is_covered(
-    piece: Piece, case: Indices, is_open: Mask, target: Indices, after: Mapping[str, Trend], stray: Numbers
+    piece: Piece, at: tuple[Indices, ...], is_open: Mask, after: Mapping[str, Trend], stray: Numbers
 ) -> Mask:
-    """The cases whose row gives all the box of states that its open outcomes span far more than their own mass."""
-    cases, moves = piece.cases, piece.moves()
-    row, own, reached = owners(moves.first), cases.positions(target), cases.positions(moves.target)
-    counts, volume = moves.probability * EPSILON >= stray[row], np.ones(len(cases))
-    for name, domain in cases.domains.items():
-        low, high, last = own[name], own[name], len(domain.values) - 1
-        if value := after.get(name):
-            first = domain.values[0]
-            ends = (np.ceil(value.low) - first, np.floor(value.high) - first) if isinstance(first, int) else (0, last)
-            low, high = (np.where(value.is_constant, own[name], np.clip(end, 0, last)) for end in ends)
-        lows, highs = np.full(len(cases), np.inf), np.zeros(len(cases))
+    """The cases whose row gives all the box of results that its open outcomes span far more than their own mass."""
+    count, case, moves, results = len(piece.cases), at[0], piece.moves[0].merged()[0], piece.moves[1]
+    row, volume = owners(moves.first), np.ones(count)
+    counts = moves.probability * EPSILON >= stray[row]
+    for name, value in after.items():
+        (codes, size), domain = piece.code(name), piece.cases.task.outputs[name].domain
+        own, reached = piece.full(codes)[at], piece.full(codes)[results][moves.target]
+        ends: tuple[Any, Any] = (-np.inf, np.inf) if domain is None else (0, size - 1)
+        if domain and isinstance(first := domain.values[0], int):
+            ends = np.clip(np.ceil(value.low) - first, 0, size - 1), np.clip(np.floor(value.high) - first, 0, size - 1)
+        low, high = (np.where(value.is_constant, own, end) for end in ends)
+        lows, highs = np.full(count, np.inf), np.zeros(count)
         np.minimum.at(lows, case[is_open], low[is_open])
         np.maximum.at(highs, case[is_open], high[is_open])
-        counts &= (lows[row] <= reached[name]) & (reached[name] <= highs[row])
+        counts &= (lows[row] <= reached) & (reached <= highs[row])
         volume *= highs - lows + 1
-    return np.bincount(row, counts, len(cases)) == volume
+    return np.bincount(row, counts, count) == volume

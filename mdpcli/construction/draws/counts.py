@@ -6,10 +6,10 @@ from math import log
 
 import numpy as np
 
+from mdpcli.construction import ceilings
+from mdpcli.construction.draws.drawn import FAR, LONG_EPSILON, Drawn, Tail, geometric_excess, shares
 from mdpcli.lang.arithmetic import UNIT, ZERO, Number
 from mdpcli.linalg.arrays import EPSILON, Numbers
-from mdpcli.spec import limits
-from mdpcli.spec.variables.drawn import FAR, LONG_EPSILON, Drawn, Tail, geometric_excess, shares
 
 _decimals, _fractions = np.vectorize(Decimal, [object]), np.vectorize(Fraction, [object])
 
@@ -97,7 +97,7 @@ def negative_binomial(values: Numbers, exact: bool, size: Number, chance: Number
 
 def is_rational_power(size: Number, chance: Number) -> bool:
     """Whether p ** n is a fraction, and not too long a one."""
-    return bool(size.is_whole().all()) and size.doubles().max() <= limits.EXACT_DRAW_VALUES
+    return bool(size.is_whole().all()) and size.doubles().max() <= ceilings.EXACT_DRAW_VALUES
 
 
 def _in_fractions(drawn: Drawn, values: Numbers, size: Numbers, failure: Numbers) -> Drawn:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdpcli.construction.draws import counts, rounded_laws
+from mdpcli.construction.draws.drawn import Drawn
 from mdpcli.formats.sums import EXACT_SUM, is_far_off, is_off, sum_problem
 from mdpcli.lang.arithmetic import UNIT, ZERO, Number
 from mdpcli.lang.evaluator import ALL, Scope
@@ -14,8 +16,6 @@ from mdpcli.lang.expressions import Expression, ExpressionError, Formula
 from mdpcli.lang.folding import number
 from mdpcli.lang.program import Draw
 from mdpcli.linalg.arrays import EPSILON, Mask
-from mdpcli.spec.variables import counts, rounded_laws
-from mdpcli.spec.variables.drawn import Drawn
 
 ROUNDED = "rounded "  # Before the name of a law, it makes that of a family.
 
@@ -126,7 +126,8 @@ def _listed(draw: Draw, scope: Scope, exact: bool) -> Drawn:
     refused = scope.is_strict and scope.first(is_far_off(sums))
     if case := refused or scope.first(is_off(sums) & ~is_far_off(sums)):
         problem = sum_problem(f"the probabilities of {draw.values[0].what}", [c.at(case) for c in chances], draw.span)
-        problem = problem._replace(message=problem.message + (scope.witness(case) if sums.size > 1 else ""))
+        varies = any(formula.tree.names() for formula in draw.arguments)
+        problem = problem._replace(message=problem.message + scope.witness(case) * varies)
         if refused:
             raise ExpressionError(problem)
         scope.notes.warnings.setdefault(draw.span, problem)

@@ -1,0 +1,209 @@
+"""Builds the model of a program, in doubles or Fractions, and finds what only shows then."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpcli.construction import ceilings
+from mdpcli.construction.draws import distributions
+from mdpcli.construction.exploration import box_size, explore
+from mdpcli.construction.ground import Ground
+from mdpcli.construction.holding import held
+from mdpcli.construction.planning.planner import Aim, plan
+from mdpcli.construction.recipe import Faults, Recipe, Survey
+from mdpcli.construction.tables.tabulation import Manner, Unbounded, unbounded
+from mdpcli.construction.tables.tails import MOST_VALUE
+from mdpcli.diagnostics import Diagnostic, SpecError
+from mdpcli.lang.evaluator import Notes
+from mdpcli.lang.program import Block, Program
+from mdpcli.linalg.arrays import mask_of
+from mdpcli.model import Dynamics, Model, Origin, Quantities, SparseDynamics, assemble
+from mdpcli.model.variables import Calls
+
+TOTAL_TASK = 1e9  # Without a discount every transition is listed in the end, and a whole block cancels exactly.
+WHOLE_TASK = 1e15
+FEW_STATES = 0.25  # Of the box: they may be listed if the box is too large to go through.
+SEARCH_WORK = 10  # Outcomes for each cell of the box, after which passes over it are the quicker way to find states.
+
+
+class Built(NamedTuple):
+    recipe: Recipe
+    survey: Survey
+
+
+@np.errstate(all="ignore")
+def build(program: Program) -> Model:
+    """Raises `SpecError` with all that it finds; with nothing, if all has been reported before."""
+    notes = Notes()
+    built = _sound(program, notes)
+    ground = built.recipe.ground
+    start, final = ground.ends(notes, exact=False)
+    dynamics = _dynamics(built)
+    if built.survey.strays and _steps(program) < MOST_VALUE:
+        # What strays is in the error only if the values are as small as was assumed, and it should hide no state.
+        most = _steps(program) * built.survey.largest_reward + (0 if final is None else np.abs(final).max())
+        if most > MOST_VALUE or (
+            _may_be_whole(built) and not dynamics.reachable(mask_of(start.states, len(ground.states))).all()
+        ):
+            dynamics = _dynamics(built := _whole(built))
+    notes.irrational = notes.irrational or built.recipe.manner.notes.irrational
+    warnings = tuple({**notes.warnings, **built.recipe.manner.notes.warnings}.values())
+    origin = Origin(locate=lambda state: program.spans["variables"], warnings=warnings, irrational=notes.irrational)
+    names = Calls(built.survey.menus.names()) if "actions" in program.spans else None
+    exact = partial(_in_fractions, replace(built.recipe), built.survey)
+    return assemble(ground.states, names, Quantities(dynamics, start, final), exact, program.objective, origin)
+
+
+def _steps(program: Program) -> float:
+    gamma, horizon, average = program.objective.criterion
+    return horizon or (np.inf if average or gamma == 1 else float(1 / (1 - gamma)))
+
+
+@np.errstate(all="ignore")
+def _in_fractions(recipe: Recipe, survey: Survey) -> Quantities:
+    exact = replace(recipe, manner=recipe.manner._replace(notes=Notes(), exact=True, tails="whole"))
+    return Quantities(held(exact, survey), *recipe.ground.ends(Notes(), exact=True))
+
+
+def _dynamics(built: Built) -> Dynamics:
+    """Without a discount, a graph that lacks the transitions of what strays could give a wrong answer."""
+    recipe, survey = built
+
+    @cache
+    @np.errstate(all="ignore")
+    def whole() -> SparseDynamics:
+        return _dynamics(_whole(built)).flat
+
+    is_loose = survey.strays and _steps(recipe.ground.program) >= MOST_VALUE
+    if is_loose and not recipe.ground.program.objective.criterion.average:
+        return whole()
+    return held(recipe, survey, whole if is_loose else None, lambda: _in_fractions(replace(recipe), survey).dynamics)
+
+
+def _may_be_whole(built: Built) -> bool:
+    """Whether no endless draw is handed from one task to another."""
+    tasks = [task for chain in built.recipe.plan.chains for task in chain.tasks]
+    return not any(
+        output.domain is None
+        for task in tasks
+        if any(map(distributions.is_endless, task.random.values()))
+        for output in task.outputs.values()
+    )
+
+
+def _whole(built: Built) -> Built:
+    """With each block in one piece, and each tail followed until it settles. Raises `too-large` if one never does."""
+    whole = _checked(built.recipe.ground, Aim(WHOLE_TASK), Manner(Notes()))
+    for table in whole.recipe.first_tables if whole.survey.strays else ():
+        if table.strays:
+            raise unbounded(
+                table.source.task, next(iter(table.tails)), "is handed on to another draw, which leaves no way to"
+            )
+    return whole
+
+
+def _sound(program: Program, notes: Notes) -> Built:
+    """After a fault, goes on without the block that has it, to report those of the others too."""
+    problems, is_flawed = list[Diagnostic](), None in program.actions + program.stages
+    if None in program.stages:
+        program = program._replace(stages=(*program.stages[: program.stages.index(None)], None))
+    while any(program.actions):
+        try:
+            built = _on_some_ground(program, notes)
+        except SpecError as error:
+            problems += error.diagnostics
+            if not isinstance(error, Faults) or not error.blocks:
+                break
+            program, is_flawed = _without(program, error.blocks), True
+        else:
+            if not is_flawed:
+                return built
+            problems += built.recipe.manner.notes.warnings.values()
+            break
+    raise SpecError(*problems)
+
+
+def _without(program: Program, wrong: tuple[Block, ...]) -> Program:
+    """Nor the stages that need what those would have given."""
+    unknown, stages = set[str](), list[Block | None]()
+    for stage in program.stages:
+        if stage and (any(stage is block for block in wrong) or unknown & stage.names()):
+            unknown |= {*stage.next, *stage.random, *stage.let}
+            stage = None
+        stages.append(stage)
+    actions = tuple(None if any(action is block for block in wrong) else action for action in program.actions)
+    return program._replace(actions=actions, stages=tuple(stages))
+
+
+def _on_some_ground(program: Program, notes: Notes) -> Built:
+    """The box, unless it is too large and few of its cells are states."""
+    if program.reachable:
+        return _reachable(program, notes)
+    ground = Ground.of_box(program, notes)
+    if not ground.is_state.any():
+        raise SpecError(
+            Diagnostic("out-of-range", "`where` holds for no combination of the variables", program.spans["where"])
+        )
+    try:
+        return _planned(ground)
+    except SpecError as error:
+        if isinstance(error, Faults) or ground.is_state.mean() > FEW_STATES:
+            raise
+    positions = np.column_stack(ground.states.coordinates(np.arange(len(ground.states))))
+    return _planned(Ground.of_list(program, positions, notes))
+
+
+def _reachable(program: Program, notes: Notes) -> Built:
+    aim, box = _aim(program)._replace(is_listed=True), box_size(program)
+    search = partial(explore, program, plan(program, aim), Manner(Notes(), is_listed=True))
+    if (positions := search(SEARCH_WORK * box if box <= ceilings.COMBINATIONS else np.inf)) is None:
+        with suppress(SpecError):  # What is wrong in the box may not be where play goes.
+            ground = Ground.of_box(program, notes)
+            all_cells = replace(ground, is_state=np.ones((1,) * len(ground.shape), bool))
+            recipe = Recipe(plan(program, _aim(program)), all_cells, Manner(Notes()))
+            starts = mask_of(all_cells.ends(Notes(), exact=False)[0].states, box)
+            return _planned(ground.among(held(recipe, recipe.survey(is_checked=False)).reachable(starts)))
+        positions = search(np.inf)
+    assert positions is not None
+    return _planned(Ground.of_list(program, positions, notes))
+
+
+def _aim(program: Program) -> Aim:
+    return Aim(TOTAL_TASK) if program.objective.criterion.name == "total" else Aim()
+
+
+def _planned(ground: Ground) -> Built:
+    """Factored freely; or else with whole blocks, which can bound a tail that is handed on."""
+    program = ground.program
+    may_stray = _steps(program) < MOST_VALUE and not program.reachable
+    try:
+        return _checked(ground, _aim(program), Manner(Notes(), tails="long" if may_stray else "whole"))
+    except Unbounded as first:
+        try:
+            return _checked(ground, Aim(WHOLE_TASK), Manner(Notes()))
+        except SpecError as error:
+            raise error if isinstance(error, Faults) else first from None
+
+
+def _checked(ground: Ground, aim: Aim, manner: Manner) -> Built:
+    program, is_listed = ground.program, ground.positions is not None
+    cells = len(ground.states) if is_listed else float(ground.is_acting.mean())
+    aim, manner = aim._replace(density=cells, is_listed=is_listed), manner._replace(is_listed=is_listed)
+    recipe = Recipe(plan(program, aim), ground, manner)
+    try:
+        return Built(recipe, recipe.survey())
+    except Faults as faults:
+        drawn = [draw for block in filter(None, program.actions + program.stages) for draw in block.random.values()]
+        if not any(map(distributions.is_endless, drawn)) or all(
+            code != "out-of-range" for code, *_ in faults.diagnostics
+        ):
+            raise
+    Recipe(recipe.plan, ground, manner._replace(notes=Notes(), tails="near")).survey()
+    # Only far values of tails lead out of `where`, or to where a later factor leaves a range. So they are folded.
+    recipe = Recipe(plan(program, aim._replace(shares_stages=False)), ground, manner).folding()
+    return Built(recipe, recipe.survey())

@@ -1,0 +1,1 @@
+"""The values of a draw with their probabilities. `distributions` lists those that a spec may name."""

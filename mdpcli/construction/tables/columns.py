@@ -1,0 +1,94 @@
+"""What the positions on an axis stand for, and how the values that a task gives become new axes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from math import prod
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from mdpcli.lang.arithmetic import ONE, Number
+from mdpcli.linalg.arrays import Indices, indices
+from mdpcli.model.factors.factor import Axis
+
+Columns: TypeAlias = Mapping[str, Number]  # Each name's value at each position.
+Shelf: TypeAlias = Mapping[Axis, Columns]  # A frame, with what its axes stand for.
+
+SPARSE = 3  # Values share one axis if no more than one in so many of their combinations occurs.
+LARGEST_CODE = 2**40
+
+
+class Coded(NamedTuple):
+    """Whole numbers below `size`, which are equal where the values are, and mostly in their order."""
+
+    codes: Indices
+    size: int
+
+
+def coded(value: Number) -> Coded:
+    top = value.top
+    if value.bottom.size > 1:
+        common = np.gcd(*np.broadcast_arrays(top, value.bottom))
+        return together([coded(Number(part // common, ONE)) for part in (top, value.bottom)])
+    if top.dtype == np.int64 and (span := int(top.max()) - (low := int(top.min())) + 1) <= LARGEST_CODE >> 20:
+        return Coded(top - low if low else top, span)
+    values, codes = np.unique(top, return_inverse=True)
+    return Coded(codes.reshape(top.shape), len(values))
+
+
+def together(parts: Iterable[Coded]) -> Coded:
+    codes, size = np.zeros(1, np.int64), 1
+    for part in parts:
+        if size * part.size >= 2**62:
+            distinct, renumbered = np.unique(codes, return_inverse=True)
+            codes, size = renumbered.reshape(codes.shape), len(distinct)
+        codes, size = codes * part.size + part.codes if size > 1 else part.codes, size * part.size
+    return Coded(codes, size)
+
+
+def distinct(codes: Indices, size: int) -> tuple[Indices, Indices]:
+    """A place at which each distinct code stands, in their order, and each code's number among them."""
+    if size > 8 * len(codes) + 1000:
+        return np.unique(codes, return_index=True, return_inverse=True)[1:]
+    place = np.full(size, -1)
+    place[codes] = np.arange(len(codes))
+    return place[is_there := place >= 0], (np.cumsum(is_there) - 1)[codes]
+
+
+def distinct_rows(columns: Columns, count: int) -> tuple[Indices, Indices]:
+    codes, size = together(map(coded, columns.values()))
+    return distinct(np.broadcast_to(codes, count), size)
+
+
+def end_to_end(parts: Sequence[Number]) -> Number:
+    if len(parts) == 1:
+        return parts[0]
+    if not all(part.is_exact for part in parts):
+        return Number.plain(np.concatenate([part.doubles() for part in parts]))
+    bottom = np.concatenate([np.broadcast_to(part.bottom, part.top.shape) for part in parts])
+    return Number(np.concatenate([part.top for part in parts]), bottom[:1] if (bottom == bottom[0]).all() else bottom)
+
+
+def as_axes(columns: Columns, count: int, titles: Mapping[str, str], is_listed: bool) -> tuple[Shelf, Indices]:
+    """An axis for each name, or one for the combinations that occur; and the cell of each of the `count` given."""
+    if not is_listed:
+        own = {name: distinct(*coded(value)) for name, value in columns.items()}
+        sizes = [len(places) for places, _ in own.values()]
+        cells = together(Coded(numbers, len(places)) for places, numbers in own.values()).codes
+        if prod(sizes) <= SPARSE * count and prod(sizes) <= SPARSE * len(distinct(cells, prod(sizes))[0]):
+            axes = {Axis(titles[name], len(at)): {name: columns[name].take(at)} for name, (at, _) in own.items()}
+            return axes, indices(np.broadcast_to(cells, count))
+    places, cells = distinct_rows(columns, count)
+    axis = Axis(" with ".join(titles.get(name, "") for name in list(columns)[:4]), len(places))
+    return {axis: {name: value.take(places) for name, value in columns.items()}}, indices(cells)
+
+
+def are_alike(shelf: Shelf, other: Shelf) -> bool:
+    def are_equal(own: Columns, others: Columns) -> bool:
+        return own.keys() == others.keys() and all(
+            np.array_equal(own[name].top, others[name].top) and np.array_equal(own[name].bottom, others[name].bottom)
+            for name in own
+        )
+
+    return len(shelf) == len(other) and all(map(are_equal, shelf.values(), other.values()))

@@ -1,0 +1,287 @@
+"""Works a task out for every combination of the axes that it reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from math import prod
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from mdpcli.construction import ceilings
+from mdpcli.construction.tables.cases import PIECE, Cases, Witness, check_size, draw_names
+from mdpcli.construction.tables.columns import Coded, Shelf, as_axes, distinct, end_to_end, together
+from mdpcli.construction.tables.pieces import Piece, with_draws, with_results
+from mdpcli.construction.tables.tails import Cut, examine, folded
+from mdpcli.construction.tables.task import Task
+from mdpcli.diagnostics import Diagnostic, PrecisionError, SpecError
+from mdpcli.lang.arithmetic import UNIT, ZERO
+from mdpcli.lang.evaluator import Notes, Scope
+from mdpcli.lang.expressions import ExpressionError
+from mdpcli.linalg.arrays import INDEX, Indices, Mask, Numbers, indices, offsets
+from mdpcli.linalg.matrix import Sparse
+from mdpcli.model import Outcomes, Pairs, SparseDynamics
+from mdpcli.model.factors.expansion import MAX_EXACT_TRANSITIONS, spread_sample
+from mdpcli.model.factors.factor import cells_in, dense
+from mdpcli.model.outcomes import joined
+from mdpcli.runtime.progress import report
+
+SAMPLE = 256
+LONG = 1_000_000  # Cases times values of a variable, from which it costs too much to follow each tail to the end.
+
+Live = Callable[[Indices], Mask]  # Which combinations play may meet, as far as is known.
+Guard = Callable[[Piece], Mask]  # Which outcomes lead on to leaving a range in a later factor.
+
+
+class Manner(NamedTuple):
+    """`tails` says how far they are followed: to where they are far out, until they may stray, or until none does."""
+
+    notes: Notes
+    exact: bool = False
+    tails: Literal["near", "long", "whole"] = "whole"
+    is_listed: bool = False  # Whether all that is written shares one axis.
+
+    @property
+    def limit(self) -> int:
+        return MAX_EXACT_TRANSITIONS if self.exact else ceilings.BLOCK_OUTCOMES
+
+
+class Table(NamedTuple):
+    """The targets of `rows` are cells of `writes`, and their actions rows of `options`. A row at fault leads to 0."""
+
+    source: Tabulation
+    writes: Shelf | None  # None if no row is sound.
+    rows: SparseDynamics
+    options: Indices  # The distinct values of the choices, ascending.
+    blame: Indices | None  # For each row, a bit for each of its faults.
+    strays: bool
+    tails: Mapping[str, tuple[float, float]]  # Of each endless draw: its greatest last value, and ratio from there on.
+
+
+class Tabulation:
+    """Raises `too-large` at once, if a sample shows it."""
+
+    def __init__(self, task: Task, reads: Shelf, manner: Manner, live: Live | None, guard: Guard | None) -> None:
+        self.task, self.reads, self.manner, self.live, self.guard = task, reads, manner, live, guard
+        self.size, self._cuts = cells_in(reads), dict[str, int]()
+        check_size(task.block, self.size, "combinations to go through", 2 * ceilings.BLOCK_OUTCOMES)
+        self._longest = max((len(output.domain.values) for output in task.outputs.values() if output.domain), default=0)
+        tried = spread_sample(self.size, SAMPLE) if self.size > 4 * SAMPLE else np.arange(self.size)
+        self._count = self.size / len(tried) * sum(len(cases) for cases in self._allowed(tried, self.size / len(tried)))
+        self._may_stray = manner.tails == "long" and self._count * self._longest > LONG
+
+    def table(self) -> Table:
+        task, none, sure = self.task, ZERO.real(self.manner.exact)[:0], UNIT.real(self.manner.exact)
+        counts, blame, tails = np.zeros(self.size, INDEX), dict[int, Indices](), dict[str, tuple[float, float]]()
+        parts: dict[str, list[Numbers]] = {
+            name: [] for name in ("length", "target", "probability", "reward", "size", *task.choose)
+        }
+        results, repeats, rounding, pays_its_mean, strays, row = [], [], 0.0, True, False, 0
+        for piece, cut, faults, widths in self._pieces():
+            cases, moves = piece.cases, _padded(piece.moves[0]) if faults is not None else piece.moves[0]
+            report(f"Building {task.title}", cases.combination[0] / self.size)
+            low = cases.combination[0]
+            counts[low : cases.combination[-1] + 1] += indices(np.bincount(cases.combination - low))
+            size = piece.reward_size + cut.error / piece.rounding if cut.error.any() else piece.reward_size
+            own = {"target": moves.target, "reward": piece.mean_reward, **cases.chosen}
+            own |= {"length": moves.lengths, "probability": moves.probability, "size": size} if task.random else {}
+            for name, array in own.items():
+                parts[name].append(array)
+            results.append((len(piece.moves[1][0]), piece.results()))
+            repeats += [(cases, widths)] if task.random else []
+            blame |= {} if faults is None else {row: faults}
+            for name, tail in piece.tails.items():
+                last, ratio = tails.get(name, (0.0, 0.0))
+                tails[name] = max(last, widths[name] - 1), max(ratio, float(tail.ratio.doubles().max()))
+            rounding, pays_its_mean = (
+                max(rounding, piece.rounding + cut.rounding),
+                pays_its_mean and piece.pays_its_mean,
+            )
+            strays, row = strays or bool(cut.error.any()), row + len(cases)
+
+        starts = offsets([count for count, _ in results])
+        columns = {
+            name: end_to_end([own[name] for count, own in results if count]) for name in task.outputs if starts[-1]
+        }
+        writes, cells = (
+            as_axes(columns, int(starts[-1]), task.titles, self.manner.is_listed) if starts[-1] else (None, starts)
+        )
+        renumbering = [
+            cells[start : start + count] if count else starts[:1]
+            for start, (count, _) in zip(starts, results, strict=False)
+        ]
+        for target, numbers in zip(parts["target"], renumbering, strict=True):
+            target[:] = numbers[target]
+
+        def whole(name: str, empty: Numbers = none) -> Numbers:
+            return np.concatenate([empty, *parts.pop(name)])
+
+        first = offsets(whole("length", counts[:0])) if task.random else np.arange(row + 1, dtype=INDEX)
+        moves = Sparse(
+            first, whole("target", counts[:0]), whole("probability") if task.random else np.broadcast_to(sure, row)
+        )
+        reward, size = whole("reward"), whole("size")
+        options, row_action = _options(task, [whole(name, np.zeros(0, int)) for name in task.choose], row)
+        pairs = Pairs(first if not task.random and row == self.size and counts.all() else offsets(counts), row_action)
+        joint = None if pays_its_mean else partial(self._outcomes, repeats, renumbering)
+        rows = SparseDynamics(
+            pairs, moves, reward, size if task.random and (size != np.abs(reward)).any() else None, rounding, joint
+        )
+        bits = np.zeros(row if blame else 0, np.uint64)
+        for start, faults in blame.items():
+            bits[start : start + len(faults)] = faults
+        return Table(self, writes, rows, options, bits if blame else None, strays, tails)
+
+    @np.errstate(all="ignore")
+    def _outcomes(self, repeats: list[tuple[Cases, Mapping[str, int]]], renumbering: list[Indices]) -> Outcomes:
+        parts = []
+        for (cases, widths), numbers in zip(repeats, renumbering, strict=True):
+            piece, faults = self._evaluated(cases, widths, exact=False)
+            piece = self._in_fractions(piece, widths, self._examined(piece)) if self.manner.exact else piece
+            moves, reward = piece.outcomes()
+            if faults is not None:
+                moves, reward = _padded(moves), np.insert(reward, moves.first[:-1][moves.lengths == 0].astype(int), 0)
+            parts.append(Outcomes(moves._replace(target=numbers[moves.target]), reward))
+        return joined(parts)
+
+    def _allowed(self, combinations: Indices, scale: float) -> Iterator[Cases]:
+        """There are `scale` times as many in all."""
+        outcomes, cases = 0.0, Cases(self.task, self.reads, self.manner.notes, combinations)
+        cases = cases[self.live(combinations)] if self.live else cases
+        for allowed in cases.with_choices(scale) if len(cases) else ():
+            outcomes += prod(allowed.widths().values()) * len(allowed) * scale
+            check_size(self.task.block, outcomes, "outcomes", self.manner.limit)
+            yield allowed
+
+    def _pieces(self) -> Iterator[tuple[Piece, Cut, Indices | None, Mapping[str, int]]]:
+        """In order, each with its tails followed far enough. How far that was is kept for the next."""
+        chunks = (np.arange(start, min(start + PIECE, self.size)) for start in range(0, self.size, PIECE))
+        for waiting in ([cases] for chunk in chunks for cases in self._allowed(chunk, 1)):
+            while waiting:
+                near = (cases := waiting.pop()).widths()
+                widths = {name: max(int(width), self._cuts.get(name, 0)) for name, width in near.items()}
+                if len(cases) > max(2 * PIECE // prod(widths.values()), 1):
+                    waiting += cases.split(PIECE // prod(widths.values()))[::-1]
+                    continue
+                piece, faults = self._evaluated(cases, widths, exact=False)
+                if (cut := self._examined(piece)).too_early:
+                    most = min(8 * prod(near.values()) + 250_000, self.manner.limit / max(self._count, 1))
+                    self._follow(cut.too_early, widths, most)
+                    waiting.append(cases)
+                    continue
+                if not cut.is_exact:
+                    self.manner.notes.irrational = self.manner.notes.irrational or "an infinite tail"
+                yield self._in_fractions(piece, widths, cut) if self.manner.exact else piece, cut, faults, widths
+
+    def _examined(self, piece: Piece) -> Cut:
+        return examine(piece, self._may_stray) if piece.tails and self.manner.tails != "near" else Cut([])
+
+    def _follow(self, names: list[str], widths: Mapping[str, int], most_outcomes: float) -> None:
+        """Cut these draws further out. Most settle once they have crossed the range of a variable."""
+        hands_on = any(output.domain is None for output in self.task.outputs.values())
+        if prod(widths.values()) <= most_outcomes:
+            leap = 0 if self._may_stray else self._longest
+            self._cuts |= {name: max(widths[name] * 5 // 4, min(widths[name] * 4, leap)) + 2 for name in names}
+        elif (self.manner.tails == "long" or hands_on) and not self._may_stray:
+            self._cuts, self._may_stray = {}, True
+        else:
+            raise unbounded(self.task, names[0], f"was followed up to {widths[names[0]] - 1:,} without finding")
+
+    def _in_fractions(self, piece: Piece, widths: Mapping[str, int], cut: Cut) -> Piece:
+        block = self.task.block
+        check_size(block, max(widths.values(), default=0), "values of one draw", ceilings.EXACT_DRAW_VALUES)
+        is_rounded = not all(tail.is_rational for tail in piece.tails.values())
+        if cut.error.any() or (not cut.is_exact and (not is_rounded or cut.rounding > 2 * piece.rounding)):
+            message = f"this needs exact fractions, in which the infinite tail of {block.name} cannot be added up"
+            help = _cap(self.task.titles[next(iter(piece.tails))])
+            raise PrecisionError(Diagnostic("precision-not-reached", message, block.span, help))
+        if is_rounded and (cut.shift or not cut.is_exact):
+            # Its probabilities are rounded by definition. What is left twice as far out is well below their noise.
+            return self._evaluated(piece.cases, {**widths, **{name: 2 * widths[name] for name in piece.tails}}, True)[0]
+        piece = self._evaluated(piece.cases, widths, exact=True)[0]
+        if cut.shift is None:
+            return piece
+        reward = piece.full(piece.reward).copy()
+        reward[cut.at] += cut.shift(piece)
+        return replace(piece, reward=reward)
+
+    def _evaluated(self, cases: Cases, widths: Mapping[str, int], exact: bool) -> tuple[Piece, Indices | None]:
+        """With far values folded, and without the cases at fault, whose blame follows."""
+        piece = self._folded(with_results(with_draws(cases, widths, exact)))
+        return (piece, None) if (faults := piece.blame()) is None else (piece.without(faults != 0), faults)
+
+    def _folded(self, piece: Piece) -> Piece:
+        outside = piece.outside | self.guard(piece) if self.guard and piece.tails else piece.outside
+        return replace(piece, probability=folded(piece, outside)) if piece.tails and outside.any() else piece
+
+    def _again(self, combination: int, chosen: Indices) -> Piece:
+        cases = Cases(
+            self.task,
+            self.reads,
+            Notes(),
+            np.array([combination]),
+            dict(zip(self.task.choose, chosen[:, None], strict=True)),
+        )
+        widths = {name: max(int(width), self._cuts.get(name, 0)) for name, width in cases.widths().items()}
+        return self._folded(with_results(with_draws(cases, widths, exact=False)))
+
+    def draws_to(self, combination: int, chosen: Indices, writes: Shelf, target: int) -> list[str]:
+        """The first draws, such as `d=3`, with which a case leads to a target."""
+        piece = self._again(combination, chosen)
+        leads = piece.probability > 0
+        for axis, added in dense(tuple(writes)).items():
+            position = np.array([target // (added[1] if axis.size > 1 else 1) % axis.size])
+            for name, column in writes[axis].items():
+                leads = leads & piece.outputs[name].compare(np.equal, column.take(position))
+        return draw_names(self.task, piece.drawn, Scope(Notes()).first(leads) or (0,) * 64)
+
+    def problems(self, combination: int, chosen: Indices, in_state: Witness, in_case: Witness) -> list[Diagnostic]:
+        """Those of a case at fault. The witnesses word how play comes to it, without its action and with it."""
+        piece = self._again(combination, chosen)
+        try:
+            if self.task.choose:
+                state = replace(piece.cases, chosen={}, witness=in_state)
+                for name in self.task.choose:  # Each range is worked out for the choices before it.
+                    state.range_of(name, state.scope())
+                    state = replace(state, chosen={**state.chosen, name: piece.cases.chosen[name]})
+            cases = replace(piece.cases, witness=in_case)
+            list(cases.with_choices(1))
+            with_draws(cases, {name: piece.shape[at] for at, name in enumerate(piece.drawn, 1)}, exact=False)
+            with_results(replace(piece, cases=cases))
+        except ExpressionError as error:
+            help = next((_cap(self.task.titles[name]) for name in self._cuts), None)
+            return [problem._replace(help=problem.help or help) for problem in error.diagnostics]
+        return []
+
+
+class Unbounded(SpecError):
+    """A tail that could not be cut with a bound on the rest. A plan with other tasks may do better."""
+
+
+def unbounded(task: Task, draw: str, tried: str) -> Unbounded:
+    message = f"the draw {task.titles[draw]} of {task.block.name} has no last value, and {tried}"
+    message += " a bound on what the rest can do"
+    return Unbounded(Diagnostic("too-large", message, task.random[draw].span, _cap(task.titles[draw])))
+
+
+def _cap(draw: str) -> str:
+    return f"every value of {draw} counts, however rare; to leave the far ones out, use min({draw}, N) in its place"
+
+
+def _padded(moves: Sparse) -> Sparse:
+    """Each empty row leads to 0."""
+    at, sure = moves.first[:-1][moves.lengths == 0].astype(int), UNIT.real(moves.is_exact)
+    return Sparse(
+        offsets(np.maximum(moves.lengths, 1)), np.insert(moves.target, at, 0), np.insert(moves.probability, at, sure)
+    )
+
+
+def _options(task: Task, columns: list[Indices], row_count: int) -> tuple[Indices, Indices]:
+    """The distinct choices, and which of them each row has."""
+    if not columns or not row_count:
+        return np.zeros((0 if columns else 1, len(columns)), int), np.zeros(row_count, INDEX)
+    places, numbers = distinct(*together(Coded(own - own.min(), int(np.ptp(own)) + 1) for own in columns))
+    check_size(task.block, len(places), "choices", ceilings.CHOICES)
+    return np.column_stack([column[places] for column in columns]), indices(numbers)

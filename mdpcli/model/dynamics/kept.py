@@ -1,0 +1,250 @@
+"""Some pairs of factored dynamics, listed as rows but not multiplied out. `protocol` says what each member means."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mdpcli.graph.pairs import Choice, Pairs
+from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Mask, Numbers, indices, mask_of, offsets, reduce_groups
+from mdpcli.linalg.matrix import UNDERFLOW, Sparse, row_rounding, row_underflow, stacked
+from mdpcli.model.dynamics.bellman import Backup, PolicyOperator
+from mdpcli.model.dynamics.listed import ListedDynamics
+from mdpcli.model.dynamics.passes import SweepingOperator, concluded, search
+from mdpcli.model.dynamics.sparse import SparseDynamics
+from mdpcli.model.factors import expansion
+from mdpcli.model.factors.factoring import Factoring
+from mdpcli.model.factors.product import Pass
+from mdpcli.model.factors.sampling import draws_of
+from mdpcli.model.factors.selection import Selection
+from mdpcli.model.outcomes import Draws, Outcomes
+
+
+@dataclass(frozen=True, eq=False)
+class KeptDynamics(ListedDynamics):
+    selection: Selection
+    pairs: Pairs
+    sign: float = 1.0
+    whole: Callable[[], SparseDynamics] | None = None  # As for `FactoredDynamics`.
+    mix: Sparse | None = None  # Each row's shares of the selected pairs, unless it is just the one of its number.
+    amounts: tuple[Numbers, Numbers | None] | None = None  # Rewards and their sizes, in place of the factors' own.
+
+    is_exact = False
+
+    @property
+    def largest_reward(self) -> Any:
+        return self.reward_size.max(initial=0)
+
+    @property
+    def rounding(self) -> float:
+        mixing = 0 if self.mix is None else 3 * row_rounding(self.mix.longest_row())
+        return self.selection.circuit.factoring.rounding + mixing
+
+    @property
+    def size(self) -> int:
+        return self.work
+
+    @property
+    def work(self) -> int:
+        return int(self.selection.work) + self.pairs.state_count
+
+    @cached_property
+    def flat_size(self) -> float:
+        states, actions = self.selection.states, self.selection.actions
+        return np.inf if self.whole else (expansion.mean_length(self._factoring, states, actions) + 2) * len(states)
+
+    @cached_property
+    def flat(self) -> SparseDynamics:
+        states, actions = self.selection.states, self.selection.actions
+        if self.whole:
+            rows = self.whole().regrouped(self.whole().pairs.find(states, actions), self.pairs)
+        else:
+            rows = replace(
+                expansion.transitions(self._factoring, Pairs(indices([0, len(states)]), actions), states),
+                pairs=self.pairs,
+            )
+        if self.mix is not None:
+            rows = replace(rows.under(self.mix.target, self.mix.first, self.mix.probability), pairs=self.pairs)
+        return rows.with_reward(*self.amounts) if self.amounts else rows if self.sign > 0 else rows.negated
+
+    @cached_property
+    def negated(self) -> KeptDynamics:
+        return replace(self, sign=-self.sign, amounts=self.amounts and (0 - self.amounts[0], self.amounts[1]))
+
+    @cached_property
+    def reward(self) -> Numbers:
+        return self.amounts[0] if self.amounts else self.q(np.zeros(self.state_count), 1.0)
+
+    @cached_property
+    def reward_size(self) -> Numbers:
+        if self.amounts and self.amounts[1] is not None:
+            return self.amounts[1]
+        if self.amounts or not min(self._factoring.extremes):
+            return np.abs(self.reward)
+        sizes = Selection(self.selection.circuit.of_sizes, self.selection.states, self.selection.actions)
+        return self._mixed(sizes.expect(np.zeros(self._factoring.cell_count), Pass(paid=1.0)))
+
+    def q(self, values: Numbers, gamma: Any) -> Numbers:
+        q = self._ahead(values if gamma == 1 else gamma * values, Pass(0.0 if self.amounts else self.sign))
+        return np.add(q, self.amounts[0], out=q) if self.amounts else q
+
+    def q_error(self, values: Numbers, errors: Numbers, gamma: float) -> Numbers:
+        return self._doubt(self.reward_size, values, errors, gamma)
+
+    def advantages(self, values: Numbers, gamma: float, leak: float, error: Numbers) -> Numbers:
+        own = values.take(self.pairs.row_state)
+        sizes = np.abs(self.reward) if self.amounts else self.reward_size
+        error += self._doubt(sizes, values, np.zeros(1), gamma) + EPSILON * np.abs(own)
+        return self.q(values, gamma) - own
+
+    def _doubt(self, sizes: Numbers, values: Numbers, errors: Numbers, gamma: float) -> Numbers:
+        """unit |r| + gamma P (errors + unit |v|), where the unit covers the model's rounding and the arithmetic's."""
+        unit = self.rounding + row_rounding(1)
+        doubt = self._ahead((errors + unit * np.abs(values) + UNDERFLOW * (values != 0)) * (gamma + 2 * unit), Pass())
+        reach = np.abs(values).max() + errors.max()
+        doubt += unit * sizes + 2 * self._factoring.stray * reach
+        return np.add(doubt, row_underflow(reach * self.work), out=doubt, where=doubt > 0)
+
+    def _ahead(self, values: Numbers, how: Pass) -> Numbers:
+        return self._mixed(self.selection.expect(self._factoring.in_box(values), how), how.support)
+
+    def _mixed(self, by_pair: Numbers, support: bool = False) -> Numbers:
+        if self.mix is None:
+            return by_pair
+        return reduce_groups(
+            np.add, by_pair[self.mix.target] * (1 if support else self.mix.probability), self.mix.first
+        )
+
+    def backup(self, values: Numbers, gamma: Any, margin: Any) -> Backup:
+        q, pairs = self.q(values, gamma), self.pairs
+        if is_chain := len(q) == np.count_nonzero(~pairs.terminal):
+            rows = pairs.first_of_each_state()
+        else:
+            rows = pairs.first_marked(q >= reduce_groups(np.maximum, q, pairs.first_row)[pairs.row_state] - margin)
+        improved = q if is_chain and len(q) == len(values) else np.append(q, 0)[np.minimum(rows, len(q))]
+        choice = Choice.of_rows(pairs, rows)
+        return concluded(
+            values, improved, choice, pairs.terminal, 0.0 if is_chain else margin, self.rounding, self._cancelled
+        )
+
+    @cached_property
+    def _cancelled(self) -> float:
+        if self.amounts is None:
+            return 2 * min(self._factoring.extremes)
+        return 0.0 if self.amounts[1] is None else float((self.reward_size - np.abs(self.reward)).max(initial=0))
+
+    def policy_operator(self, gamma: float) -> PolicyOperator:
+        is_chain = self.pair_count == np.count_nonzero(~self.terminal)
+        return SweepingOperator(
+            self, gamma, lambda choice: self if is_chain else self.keeping(Pairs.taking(choice.actions))
+        )
+
+    def forward(self, mass: Numbers) -> Numbers:
+        return self.selection.forward(mass if self.mix is None else self.mix.forward(mass, len(self.selection.states)))
+
+    def successors(self, rows: Mask) -> Mask:
+        if self.mix is not None:
+            rows = mask_of(self.mix.target[np.repeat(rows, self.mix.lengths)], len(self.selection.states))
+        return self.selection.forward(1.0 * rows, support=True) > 0
+
+    def may_enter(self, states: Mask) -> Mask:
+        return self._ahead(1.0 * states, Pass(support=True)) > 0
+
+    def reachable(self, seeds: Mask) -> Mask:
+        return search(self, seeds, lambda states: self.successors(states[self.pairs.row_state]))
+
+    def absorbing(self) -> Mask:
+        """A state that is left along one path is told from the factors at once. The others are multiplied out."""
+        idle = np.zeros(len(self.selection.states), bool)
+        if len(
+            pairs := expansion.may_idle(
+                self._factoring, self.selection.states, self.selection.actions, self.amounts is None
+            )
+        ):
+            states = self.selection.states[pairs]
+            rows = expansion.transitions(
+                self._factoring, Pairs(indices([0, len(pairs)]), self.selection.actions[pairs]), states
+            )
+            stays = reduce_groups(
+                np.logical_and, rows.moves.target == np.repeat(states, rows.moves.lengths), rows.moves.first
+            )
+            idle[pairs] = stays & (rows.reward_size == 0 if self.amounts is None else True)
+        idle = self._mixed(1.0 * ~idle, support=True) == 0
+        idle &= self.amounts is None or self.reward_size == 0
+        return reduce_groups(np.logical_and, idle, self.pairs.first_row, empty=True)
+
+    def with_reward(self, reward: Numbers, size: Numbers | None = None) -> KeptDynamics:
+        return replace(self, amounts=(reward, size))
+
+    def keeping(self, pairs: Pairs) -> KeptDynamics:
+        return (
+            self if pairs is self.pairs else self._regrouped(self.pairs.find(pairs.row_state, pairs.row_action), pairs)
+        )
+
+    def under(self, rows: Indices, first: Indices, weights: Numbers | None = None) -> KeptDynamics:
+        taken = self._regrouped(rows, Pairs(first, np.zeros(len(rows), INDEX)))
+        if weights is None:
+            return taken
+        groups, own = np.unique(first), taken._shares
+        mix = Sparse(own.first[groups], own.target, own.probability * np.repeat(weights, own.lengths))
+        amounts = taken.amounts and (
+            reduce_groups(np.add, weights * taken.reward, groups),
+            reduce_groups(np.add, weights * taken.reward_size, groups),
+        )
+        return replace(
+            taken, pairs=Pairs(offsets(~taken.terminal), np.zeros(len(groups) - 1, INDEX)), mix=mix, amounts=amounts
+        )
+
+    def _regrouped(self, rows: Indices, pairs: Pairs) -> KeptDynamics:
+        if len(rows) == self.pair_count and (rows[1:] > rows[:-1]).all():
+            return replace(self, pairs=pairs)
+        amounts = self.amounts and (self.reward[rows], self.reward_size[rows])
+        if self.mix is not None:
+            return replace(self, pairs=pairs, mix=self.mix.take(rows), amounts=amounts)
+        selection = Selection(self.selection.circuit, self.selection.states[rows], self.selection.actions[rows])
+        return replace(self, selection=selection, pairs=pairs, amounts=amounts)
+
+    @property
+    def _shares(self) -> Sparse:
+        first = np.arange(len(self.selection.states) + 1, dtype=INDEX)
+        return self.mix or Sparse(first, first[:-1], np.ones(len(first) - 1))
+
+    def outcomes(self, rows: Indices) -> Outcomes:
+        first, pairs, weights = self._shares.take(rows)
+        moves, reward = expansion.outcomes(self._factoring, self.selection.states[pairs], self.selection.actions[pairs])
+        moves = Sparse(moves.first[first], moves.target, moves.probability * np.repeat(weights, moves.lengths))
+        if self.amounts:
+            return Outcomes(moves, np.repeat(self.reward[rows], moves.lengths))
+        # Factors reach one sum of rewards by many roads, which round differently.
+        distinct, position = np.unique(self.sign * reward, return_inverse=True)
+        return Outcomes(moves, np.array([float(f"{amount:.14g}") for amount in distinct.tolist()])[position])
+
+    def cost_of_outcomes(self, rows: Indices) -> float:
+        pairs = self._shares.take(rows).target
+        states, actions = self.selection.states[pairs], self.selection.actions[pairs]
+        return expansion.mean_length(self._factoring, states, actions, joint=True) * len(pairs)
+
+    def draws(self) -> Draws:
+        assert self.mix is None and self.amounts is None and self.sign > 0, "a sampler mixes the written pairs itself"
+        return draws_of(self._factoring, self.selection.states, self.selection.actions)
+
+    def unrolled(self, ends: Mask) -> tuple[SparseDynamics, int]:
+        kept = indices(np.flatnonzero(~ends[self.pairs.row_state]))
+        first, pairs, weights = self._shares.take(kept)
+        if self.whole:
+            return self.flat, 1
+        own, *later = expansion.layers(self._factoring, self.selection.states[pairs], self.selection.actions[pairs])
+        moves = stacked(
+            [Sparse(own.first[first], own.target, own.probability * np.repeat(weights, own.lengths)), *later]
+        )
+        first_row = self.pairs.keeping(~ends[self.pairs.row_state]).first_row
+        rows = Pairs(np.append(first_row[:-1], np.arange(first_row[-1], moves.row_count + 1, dtype=INDEX)))
+        return SparseDynamics(rows, moves, np.zeros(moves.row_count), rounding=self.rounding), 1 + len(later)
+
+    @property
+    def _factoring(self) -> Factoring:
+        return self.selection.circuit.factoring

@@ -1,0 +1,104 @@
+"""What dynamics do with nothing but passes over all states, when they hold no rows to read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from math import inf
+
+import numpy as np
+
+from mdpcli.diagnostics import SpecError
+from mdpcli.graph.pairs import Choice
+from mdpcli.linalg.arrays import Mask, Numbers
+from mdpcli.linalg.matrix import UNDERFLOW, row_rounding
+from mdpcli.model.dynamics.bellman import Backup
+from mdpcli.model.dynamics.protocol import Dynamics
+from mdpcli.runtime.jit import kernel
+
+LONG_SEARCH = 32  # Steps.
+
+
+def concluded(
+    values: Numbers, improved: Numbers, choice: Choice, terminal: Mask, margin: float, rounding: float, cancelled: float
+) -> Backup:
+    """From the q of each state's choice, which may be below the best by the margin. Terminals keep their values.
+
+    An action that could win has |r| <= |q| + |v|, but for what `cancelled` between the parts of its reward.
+    """
+    lows, highs, leasts, greatests = zip(
+        *_ranges.over(len(values), terminal, values, improved, work=len(values)), strict=True
+    )
+    low, high, least, greatest, noise = min(lows), max(highs), min(leasts), max(greatests), 0.0
+    if least <= greatest:
+        magnitude = 3 * max(-least, greatest) + 2 * max(-low, high) + margin
+        noise = (rounding + row_rounding(1)) * (magnitude + cancelled) + UNDERFLOW * (magnitude > 0)
+    return Backup(values, improved, choice, low, high + margin, least, greatest, noise, margin)
+
+
+@kernel
+def _ranges(
+    begin: int, end: int, terminal: Mask, values: Numbers, improved: Numbers
+) -> tuple[float, float, float, float]:
+    low, high, least, greatest = inf, -inf, inf, -inf
+    for state in range(max(begin, 0), end):
+        if terminal[state]:
+            improved[state] = values[state]
+        else:
+            least, greatest = min(least, improved[state]), max(greatest, improved[state])
+        change = improved[state] - values[state]
+        # After an overflow it may be NaN, which max would pass over.
+        low, high = min(low, change), max(high, change) if change == change else inf
+    return low, high, least, greatest
+
+
+class SweepingOperator:
+    """A `PolicyOperator` whose sweeps are the q of the chain that `follow` makes."""
+
+    def __init__(self, dynamics: Dynamics, gamma: float, chain_of: Callable[[Choice], Dynamics]) -> None:
+        self.dynamics, self.gamma, self.chain_of, self.chain = dynamics, gamma, chain_of, dynamics
+
+    @property
+    def work(self) -> int:
+        return self.chain.work
+
+    def first_backup(self, start: Numbers | None) -> Backup:
+        return self.dynamics.backup(np.zeros(self.dynamics.state_count) if start is None else start, self.gamma, 0.0)
+
+    def follow(self, choice: Choice) -> None:
+        self.chain = self.dynamics  # The last is freed before the next is made.
+        self.chain = self.chain_of(choice)
+
+    def sweep(self, values: Numbers, result: Numbers) -> float:
+        self._swept = values
+        result[:] = self._by_state(self.chain.q(values, self.gamma))
+        return float(np.ptp(result - values))
+
+    def less_discounted(self, x: Numbers) -> Numbers:
+        unpaid = self.chain.with_reward(np.broadcast_to(0.0, self.chain.pair_count))
+        return x - self._by_state(unpaid.q(x, self.gamma))
+
+    def next_backup(self, previous: Backup, margin: float) -> Backup:
+        return self.dynamics.backup(self._swept, self.gamma, margin)
+
+    def _by_state(self, q: Numbers) -> Numbers:
+        if len(q) == self.chain.state_count:
+            return q
+        spread = np.zeros(self.chain.state_count)
+        spread[~self.chain.terminal] = q
+        return spread
+
+
+def search(dynamics: Dynamics, seeds: Mask, successors: Callable[[Mask], Mask]) -> Mask:
+    """Each step costs a pass, so a search that goes on for long turns to the graph if that fits."""
+    reached = frontier = seeds
+    for steps in count():
+        if not frontier.any() or reached.all():
+            break
+        if steps >= LONG_SEARCH and steps & (steps - 1) == 0 and dynamics.flat_size < steps * dynamics.work / 8:
+            with suppress(SpecError):
+                return dynamics.flat.reachable(reached)
+        frontier = successors(frontier) & ~reached
+        reached = reached | frontier
+    return reached

@@ -1,0 +1,147 @@
+"""Passes for some (state, action) pairs only, such as those of a policy.
+
+Each pair is followed through the choices of the step, to one row of a factor. That factor is then applied to those
+rows alone, and the later ones to whole frames.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpcli.linalg.arrays import Indices, Numbers, indices
+from mdpcli.model.factors.circuit import Circuit, Route, back_through
+from mdpcli.model.factors.product import SMALL_WORK, Coordinates, Pass, Rows, entries_of, row_mean_at, spread_row_at
+from mdpcli.runtime.jit import kernel
+
+BUCKETS = 2**16  # NumPy sorts keys of this range in linear time.
+
+
+class Picks(NamedTuple):
+    """The pairs that take one route, in the order in which they read the frame after the link at `position`."""
+
+    route: Route
+    position: int
+    pair: Indices
+    row: Indices
+    cell: Indices  # From which the row's targets are counted.
+    small: Coordinates | None
+    work: int
+
+    @property
+    def rows(self) -> Rows:
+        return self.route.links[self.position].rows
+
+
+class Selection:
+    def __init__(self, circuit: Circuit, states: Indices, actions: Indices) -> None:
+        self.circuit, self.states, self.actions = circuit, states, actions
+
+    @cached_property
+    def work(self) -> float:
+        """Of a pass, without making it ready."""
+        circuit, count = self.circuit, len(self.states)
+        total = sum(link.work for route in circuit.routes if route.takes is None for link in route.links)
+        for route in circuit.starts:
+            position = self._position(route, count // len(circuit.starts))
+            table = route.links[position].group.factor.rows
+            total += count / len(circuit.starts) * (2 + len(table.moves.target) / max(table.pairs.row_count, 1))
+            total += sum(link.work for link in route.links[position + 1 :])
+        return total
+
+    def expect(self, box: Numbers, how: Pass) -> Numbers:
+        """For each pair, what it is paid, plus the mean of the values in the box."""
+        (paid, all_picks), known = self._followed, dict[Route, Numbers]()
+        means = how.paid * paid
+        for picks in all_picks:
+            route = picks.route
+            after = back_through(
+                route.links[picks.position + 1 :], self.circuit.ahead(route.then, box, how, known), how
+            )
+            if picks.small:
+                means[picks.pair] += picks.small.times(after, len(picks.pair), how.support)
+            else:
+                _pick.over(len(picks.pair), picks.rows, *picks[2:5], how.support, after, means, work=picks.work)
+        return means
+
+    def forward(self, mass: Numbers, support: bool = False) -> Numbers:
+        """What arrives in each state, given a mass on each pair."""
+        arrived: dict[Route | None, Numbers] = {}
+        for picks in self._followed[1]:
+            after = self.circuit.frame_after(picks.route, picks.position, arrived)
+            if picks.small:
+                after += picks.small.transposed.times(mass[picks.pair], len(after), support)
+            else:
+                _put(picks.rows, *picks[2:5], support, mass, after, work=picks.work)
+            self.circuit.send(picks.route, picks.position + 1, after, support, arrived)
+        return self.circuit.gathered(support, arrived)
+
+    def _position(self, route: Route, count: int) -> int:
+        """That of the last choice; or a later one, while the frame holds far more cells than there are pairs."""
+        links, position = route.links, sum(link.chooses for link in route.links) - 1
+        while position + 1 < len(links) and links[position].group.factor.is_sure:
+            if (
+                links[position + 1].group.law
+                or links[position + 1].work < 4 * count
+                or links[position + 1].size < 4 * count
+            ):
+                break
+            position += 1
+        return position
+
+    @cached_property
+    def _followed(self) -> tuple[Numbers, list[Picks]]:
+        """What each pair is paid up to and in its row, and the picks."""
+        paid, found = np.zeros(len(self.states)), []
+        for route in self.circuit.starts:
+            assert route.takes is not None
+            if not len(pairs := np.flatnonzero(route.takes[self.actions])):
+                continue
+            position = self._position(route, len(pairs))
+            cells, own = self.circuit.factoring.cells(self.states[pairs]), np.zeros(len(pairs))
+            actions = self.actions[pairs] - route.links[0].first_action
+            *passages, last = (passage for link in route.links[: position + 1] for passage in link.passages)
+            for passage in [*passages, last]:
+                rows = passage.rows_at(cells, actions)
+                own += passage.factor.rows.reward[rows]
+                cells = last.carried.read(cells) + last.base if passage is last else passage.surely(cells, rows)
+            paid[pairs] = own
+            found.append(self._picks(route, position, pairs, rows, cells))
+        return paid, found
+
+    def _picks(self, route: Route, position: int, pairs: Indices, rows: Indices, cells: Indices) -> Picks:
+        table, small = route.links[position].rows, None
+        work = len(pairs) * (len(table.target) // len(table.reward) + 1)
+        if work <= SMALL_WORK:
+            owner, column, probability = entries_of(table, rows)
+            small = Coordinates(owner, cells[owner] + column, probability)
+        elif len(table.target) > len(table.reward):
+            tile = max(self.circuit.size_after(route, position) // BUCKETS + 1, int(table.column.max()) + 1)
+            order = np.argsort((cells // tile).astype(np.uint16), kind="stable")
+            pairs, rows, cells = pairs[order], rows[order], cells[order]
+        return Picks(route, position, indices(pairs), indices(rows), indices(cells), small, work)
+
+
+@kernel
+def _pick(
+    begin: int,
+    end: int,
+    rows: Rows,
+    pair: Indices,
+    row: Indices,
+    cell: Indices,
+    support: bool,
+    after: Numbers,
+    means: Numbers,
+) -> None:
+    for at in range(max(begin, 0), end):
+        means[pair[at]] += row_mean_at(rows, row[at], support, after[cell[at] :])
+
+
+@kernel
+def _put(rows: Rows, pair: Indices, row: Indices, cell: Indices, support: bool, mass: Numbers, after: Numbers) -> None:
+    for at in range(len(pair)):
+        if mass[pair[at]] != 0:
+            spread_row_at(rows, row[at], support, mass[pair[at]], after[cell[at] :])

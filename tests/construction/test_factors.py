@@ -1,0 +1,105 @@
+"""Seeded random specs, cut into as many factors as can be, against a state-by-state reading and against fractions."""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import mdpcli
+from mdpcli.api.loading import load_text
+from mdpcli.diagnostics import SpecError
+from mdpcli.model import Pairs
+from tests.spec.variables import brute_force
+from tests.spec.variables.family_specs import family_spec
+from tests.spec.variables.test_random_specs import COUNT, check, random_spec
+
+FEATURES = ["dependent", "inherited"]
+
+
+def specs(count, first=1000):
+    for seed in range(first, first + count):
+        yield random_spec(seed) if seed % 2 else family_spec(seed, FEATURES + ["reachable"] * (seed % 8 == 0))
+
+
+def models(count, first=1000, **changes):
+    found = []
+    for spec in specs(count, first):
+        with suppress(SpecError):
+            found.append(load_text(json.dumps({key: value for key, value in (spec | changes).items() if value != ""})))
+    assert len(found) > count / 3
+    assert all(model.dynamics.flat is not model.dynamics for model in found)
+    return found
+
+
+def flattened(model):
+    return replace(model, dynamics=model.dynamics.flat)
+
+
+def test_factors_match_a_state_by_state_reading(factored):
+    assert sum(map(check, specs(COUNT))) > COUNT / 3
+
+
+@pytest.mark.parametrize("every_factoring", ["factored", "as-if-large"], indirect=True)
+def test_passes_match_the_listed_transitions(every_factoring):
+    rng = np.random.default_rng(0)
+    for model in models(COUNT):
+        dynamics, flat = model.dynamics.negated, model.dynamics.flat.negated
+        values, some = rng.normal(size=flat.state_count) * ~flat.terminal, rng.random(flat.state_count) < 0.3
+        step, true, q = dynamics.backup(values, 0.9, 0.0), flat.backup(values, 0.9, 0.0), flat.q(values, 0.9)
+        assert np.abs(step.improved - true.improved).max() <= step.noise + true.noise
+        assert q[step.policy[~flat.terminal]] == pytest.approx(true.improved[~flat.terminal], abs=2 * step.noise)
+        assert dynamics.action_counts().tolist() == flat.action_counts().tolist()
+        assert dynamics.first_actions().tolist() == flat.first_actions().tolist()
+        asked = np.arange(flat.state_count), rng.integers(len(model.actions) + 1, size=flat.state_count)
+        assert dynamics.offers(*asked).tolist() == flat.offers(*asked).tolist()
+        assert dynamics.reachable(some).tolist() == flat.reachable(some).tolist()
+        assert dynamics.absorbing().tolist() == flat.absorbing().tolist()
+        for pairs in (flat.pairs, Pairs.taking(step.choice.actions), flat.pairs_of(np.flatnonzero(some)[:1])):
+            kept, listed, mass = dynamics.keeping(pairs), flat.keeping(pairs), rng.random(pairs.row_count)
+            errors = kept.q_error(values, 0 * values, 0.9) + listed.q_error(values, 0 * values, 0.9)
+            assert (np.abs(kept.q(values, 0.9) - listed.q(values, 0.9)) <= errors).all()
+            assert kept.forward(mass) == pytest.approx(listed.forward(mass), rel=1e-12, abs=0)
+            assert kept.successors(mass < 0.3).tolist() == listed.successors(mass < 0.3).tolist()
+            assert kept.may_enter(some).tolist() == listed.may_enter(some).tolist()
+
+
+@pytest.mark.parametrize("every_factoring", ["factored", "as-if-large"], indirect=True)
+@pytest.mark.parametrize("criterion", [{}, {"horizon": 3}, {"gamma": "", "criterion": "average"}])
+def test_values_are_within_their_bound_of_the_fractions(every_factoring, criterion):
+    for model in models(COUNT // 2, **criterion):
+        result, true = mdpcli.solve(model), mdpcli.solve(model, exact=True).values.astype(float)
+        earned = mdpcli.evaluate(model, result.policy, exact=True).values.astype(float)
+        for found in (true, earned):
+            assert (np.abs(result.values - found) <= result.errors + 1e-15 * np.abs(found)).all()
+
+
+@pytest.mark.parametrize("every_factoring", ["factored", "as-if-large"], indirect=True)
+def test_steps_that_differ_match_backward_induction(every_factoring):
+    valid = 0
+    for seed in range(COUNT // 2):
+        spec = family_spec(seed, ["step", *FEATURES])
+        with suppress(brute_force.Invalid):
+            wanted = [float(value) for value in brute_force.horizon_values(spec).values()]
+            assert mdpcli.solve(load_text(json.dumps(spec))).values == pytest.approx(wanted, rel=1e-6, abs=1e-6)
+            valid += 1
+    assert valid > COUNT / 4
+
+
+def test_the_analysis_is_that_of_the_listed_transitions(factored):
+    for model in models(COUNT // 2):
+        found, true = mdpcli.analyze(model, "uniform"), mdpcli.analyze(flattened(model), "uniform")
+        for part in ("of_state", "closed", "periods"):
+            assert getattr(found.classes, part).tolist() == getattr(true.classes, part).tolist()
+        assert found.reached.tolist() == true.reached.tolist()
+        assert found.long_run.values == pytest.approx(true.long_run.values, abs=1e-9)
+        assert found.steps_to_end.values == pytest.approx(true.steps_to_end.values)
+
+
+def test_rollouts_have_the_mean_and_deviation_of_the_listed_transitions(factored):
+    for model in models(COUNT // 2, horizon=4):
+        found, true = (mdpcli.rollout(own, "uniform", episodes=400, seed=1) for own in (model, flattened(model)))
+        mean, deviation = true.exact_value, true.exact_deviation
+        assert found.exact_deviation == pytest.approx(deviation, rel=1e-6, abs=1e-6 * (1 + abs(mean)))
+        assert abs(found.returns.mean() - mean) <= 6 * deviation / 20 + 1e-9 * (1 + abs(mean))
