@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mdpcli
-from mdpcli.solvers import strategy
+from mdpcli.solvers import strategy, subchain
 from mdpcli.solvers.criteria import bias
 from mdpcli.solvers.problem import Problem
 from mdpcli.solvers.settings import Log, NotCertified
@@ -67,8 +67,9 @@ def test_a_chain_that_mixes_quickly_takes_few_passes(by_passes, monkeypatch):
 
 
 @pytest.mark.parametrize("after", ["(t + 1) % 30", "(t + d) % 30", "min(t + d, 29)"])
-def test_chains_on_which_sweeps_are_hopeless(factored, by_passes, after):
+def test_chains_on_which_sweeps_are_hopeless(factored, by_passes, monkeypatch, after):
     """One goes round, one wanders round, and one takes long to settle."""
+    monkeypatch.setattr(subchain, "PASSES", (20_000, 20_000))  # As if listing the moves were dear.
     model = spec(f"""
 criterion: average
 variables: {{t: 0..29, x: 0..11}}
