@@ -14,7 +14,10 @@ from mdpcli.render.text import count, safe
 from mdpcli.wording import choices
 
 Name = Annotated[
-    str | None, Argument(metavar="[NAME]", help="The spec to print.", autocompletion=lambda: list(bundled()))
+    str | None,
+    Argument(
+        metavar="[NAME]", help="The spec to print, or a table that one reads.", autocompletion=lambda: list(bundled())
+    ),
 ]
 
 Source = Annotated[str, Argument(metavar="IN", help="A spec, or a CSV, NPZ, DRN or Cassandra file.")]
@@ -39,6 +42,7 @@ def examples(name: Name = None, format: options.Format = "table", output: option
         return
     with running("yaml", output) as job:
         name = name.removesuffix(".yaml")
+        files |= {table.name: table for table in next(iter(files.values())).parent.glob("*.csv")}
         if name not in files:
             raise UsageError(f"there is no example {name!r}; {choices(name, files)}")
         if format != "table":

@@ -127,3 +127,9 @@ def test_a_table_is_never_written_over(loaded, mdp):
     assert mdp("solve", "m.yaml", "--format", "csv", "--output", "t.csv").code != 0
     assert mdp("convert", "m.yaml", "t.csv").code != 0
     assert Path("t.csv").read_bytes() == b"1,2\n"
+
+
+def test_an_example_comes_with_its_table(mdp):
+    for name in ("cohort.yaml", "mortality.csv"):
+        Path(name).write_text(mdp("examples", name).out, encoding="utf-8")
+    assert mdp("test", "cohort.yaml").code == 0
