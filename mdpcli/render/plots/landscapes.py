@@ -11,6 +11,7 @@ from matplotlib.colors import Colormap, ListedColormap, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from mdpcli.lang.parser import numeral
 from mdpcli.linalg.arrays import NONE, Indices, Numbers, members
 from mdpcli.model import Deterministic
 from mdpcli.model.grid import MOVES, PLAIN, GridCells
@@ -39,7 +40,7 @@ def result_figure(view: View) -> Figure:
         return _map(view, names)
     if isinstance(names, Assignments):
         part, is_long = flat_slice(names, view.states), len(view.states) > MOST_BARS
-        if part and len(part.variables) == 1:
+        if part and len(part.variables) == 1 and (is_long or _are_numbers(part.variables[0])):
             return _curves(view, part)
         if part and len(part.variables) == 2 and (prod(part.shape) <= SMALL_IMAGE or part.fill(view) >= LEAST_FILL):
             return _images(view, part)
@@ -50,6 +51,10 @@ def result_figure(view: View) -> Figure:
             note = f"{len(states)} of {len(view.states):,} states" + ", the most visited first" * bool(is_ranked)
             return _bars(replace(view, states=states), note)
     return _bars(view) if len(view.states) <= MOST_BARS else _profile(view)
+
+
+def _are_numbers(variable: Variable) -> bool:
+    return isinstance(variable.values, range) or None not in map(numeral, variable.values)
 
 
 def _map(view: View, grid: GridCells) -> Figure:
@@ -85,15 +90,19 @@ def _map(view: View, grid: GridCells) -> Figure:
 
 def _curves(view: View, part: Slice) -> Figure:
     model, variable, places = view.model, part.variables[0], part.places[0]
-    figure = new_figure(title_for(model, view.subject + part.where), height=6)
-    above, below = figure.subplots(2, sharex=True, height_ratios=[3, 2])
+    ratios = [3] if model.is_chain else [3, 2]
+    figure = new_figure(title_for(model, view.subject + part.where), height=3.6 + 1.2 * len(ratios))
+    above, below = figure.subplots(len(ratios), sharex=True, squeeze=False, height_ratios=ratios)[[0, -1], 0]
     x = _positions(below.xaxis, variable)[0] + places
+    below.set(xlabel=safe(variable.name))
     name, values, _ = view.landscape
     ends, y = model.ends[part.states], drawable(values[part.states])
     above.plot(x, np.where(ends, np.nan, y), marker="o" if len(x) <= MOST_BARS else "", markersize=4)
     above.plot(x[ends], y[ends], "o", color="grey", markersize=4)
     above.set(ylabel=name)
     _note_infinite(above, values[part.states])
+    if model.is_chain:
+        return figure
     rows = members(view.played.first_row, part.states[~ends])[1]
     states = view.played.row_state[rows]
     used, level = np.unique(view.played.row_action[rows], return_inverse=True)
@@ -104,13 +113,13 @@ def _curves(view: View, part: Slice) -> Figure:
     if not chosen.all():
         below.legend(reverse=True)
     _name_ticks(below.yaxis, list(map(compact, model.actions.take(used))))
-    below.set(xlabel=safe(variable.name), ylabel="action" + view.at_step, ymargin=0.1)
+    below.set(ylabel="action" + view.at_step, ymargin=0.1)
     return figure
 
 
 def _images(view: View, part: Slice) -> Figure:
     down, across = part.variables
-    has_policy = isinstance(view.policy, Deterministic)
+    has_policy = isinstance(view.policy, Deterministic) and not view.model.is_chain
     figure = new_figure(title_for(view.model, view.subject + part.where), 11.5 if has_policy else 6.5)
     panels = figure.subplots(1, 1 + has_policy, squeeze=False)[0]
     for axes in panels:
