@@ -32,7 +32,7 @@ class Requirement(NamedTuple):
 class Family(NamedTuple):
     harmless: dict[str, int]  # The parameters, each with what stands in for it in a case that does not count.
     requirements: tuple[Requirement, ...]
-    width: Callable[..., float]  # Enough for the values that are not far out, found without building the table.
+    width: Callable[..., float]  # Of a table for the values that are not far out, or for very many of them.
     table: Callable[..., Drawn]  # Takes the values 0, 1, ..., whether to give Fractions, and the arguments.
     reach: tuple[int, ...] | None = None  # No value is larger in size than 1 and these arguments. None if endless.
     is_rational: Callable[..., bool] = lambda *arguments: True

@@ -15,6 +15,7 @@ from mdpcli.linalg.arrays import EPSILON, TINY, Mask, Numbers
 from mdpcli.model.outcomes import never_zero
 
 _FAR_DEVIATIONS = 7.3488  # A normal has less than FAR beyond this.
+_FIRST_VALUES = 50_000
 
 
 class Edges(NamedTuple):
@@ -33,8 +34,9 @@ class Law(NamedTuple):
     share: float = 1  # Of the mass of the draw that a user wrote.
 
     def width(self, *arguments: Number) -> float:
+        """A heavy tail is far out only after millions of values. Most formulas settle long before, or follow it."""
         is_zero, numbers = self._proper(arguments)
-        return float(np.where(is_zero, 1, np.maximum(np.floor(self.far_point(*numbers) + 1.5), 2)).max())
+        return float(np.where(is_zero, 1, np.clip(np.floor(self.far_point(*numbers) + 1.5), 2, _FIRST_VALUES)).max())
 
     def table(self, values: Numbers, exact: bool, *arguments: Number) -> Drawn:
         is_zero, numbers = self._proper(arguments)

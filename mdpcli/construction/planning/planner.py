@@ -226,7 +226,7 @@ class _Planner:
                 drawn = [node for node in move.leaves if node.kind == "draw"]
                 if any(needs_of(later.operands) & own.needs == own.needs for own in drawn for later in drawn):
                     break
-                if (total := best[start][0] + self._cost(move, frames[start])) <= best[end][0]:
+                if not (total := best[start][0] + self._cost(move, frames[start])) > best[end][0]:  # It may be NaN.
                     best[end] = total, [*best[start][1], move]
                 if self._outcomes(move, frames[start]) > 100 * ceilings.BLOCK_OUTCOMES:
                     break

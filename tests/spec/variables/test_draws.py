@@ -217,3 +217,23 @@ def test_a_fractional_number_of_successes_is_irrational():
     assert mdpcli.solve(once("negative_binomial(2.5, 0.4)", "k")).start_value == pytest.approx(3.75, abs=1e-12)
     with pytest.raises(SpecError, match="negative_binomial"):
         mdpcli.solve(once("negative_binomial(2.5, 0.4)", "min(k, 3)"), exact=True)
+
+
+def test_a_normal_far_from_0_has_its_moments():
+    """Rounding adds 1/12 to the variance, up to a term in exp(-2 pi^2 sd^2)."""
+    assert mdpcli.solve(once("rounded(normal(1e6 + 0.3, 3))", "k")).start_value == pytest.approx(1e6 + 0.3, abs=1e-6)
+    spread = mdpcli.solve(once("rounded(normal(1e6, 3))", "(k - 1e6) ** 2")).start_value
+    assert spread == pytest.approx(9 + 1 / 12, abs=1e-11)
+
+
+@pytest.mark.parametrize(("family", "a", "b"), [("lognormal", 3, 2), ("weibull", "0.2", 5), ("gamma", 2, 10**6)])
+def test_a_heavy_tail_is_followed_only_as_far_as_it_matters(family, a, b):
+    mean = sum(split(family, real(a), real(b), k + mpmath.mpf(0.5))[1] for k in range(9))
+    result = mdpcli.solve(once(f"rounded({family}({a}, {b}))", "min(k, 9)"))
+    assert abs(result.start_value - mean) <= result.start_error
+
+
+@pytest.mark.parametrize("draw", ["geometric(1e-320)", "poisson(1e308)", "uniform(-1e308, 1e308)"])
+def test_a_draw_with_more_values_than_a_double_can_count_is_refused(draw):
+    with pytest.raises(SpecError, match="outcomes"):
+        once(draw, "k")
