@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+import mdpcli
 from mdpcli.api.loading import load_text
 from mdpcli.diagnostics import SpecError
 from tests.spec.variables import brute_force
@@ -135,7 +136,23 @@ def test_models_match_a_state_by_state_reading():
     assert 40 < sum(check(random_spec(seed)) for seed in range(120)) < 110
 
 
-@pytest.mark.parametrize("features", [""])
+@pytest.mark.parametrize("features", ["", "dependent", "inherited", "reachable"])
 def test_families_match_a_state_by_state_reading(features):
     valid = sum(check(family_spec(seed, features.split())) for seed in range(COUNT))
     assert valid > COUNT / 2
+
+
+@pytest.mark.parametrize("features", ["step", "step dependent inherited"])
+def test_steps_match_backward_induction(features):
+    valid = 0
+    for spec in (family_spec(seed, features.split()) for seed in range(COUNT // 2)):
+        try:
+            wanted = brute_force.horizon_values(spec)
+        except brute_force.Invalid:
+            with pytest.raises(SpecError):
+                mdpcli.solve(load_text(json.dumps(spec)))
+            continue
+        model, valid = load_text(json.dumps(spec)), valid + 1
+        assert dict(zip(model.states, mdpcli.solve(model, exact=True).values, strict=True)) == wanted
+        assert mdpcli.solve(model).values == pytest.approx(list(map(float, wanted.values())), rel=1e-6, abs=1e-6)
+    assert valid > COUNT / 4
