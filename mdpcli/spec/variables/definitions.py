@@ -7,6 +7,7 @@ from typing import Any
 from mdpcli.lang.expressions import STEP, Expression, Formula, lets_behind
 from mdpcli.lang.program import Bounds, Domain, Draw
 from mdpcli.lang.unrolling import Bound, Value, is_list, listed
+from mdpcli.spec import limits
 from mdpcli.spec.families import ELEMENT, declared_name, read_family
 from mdpcli.spec.reading import Fields
 from mdpcli.spec.tree import Node
@@ -29,8 +30,13 @@ class Definitions:
 
     def read(self, choose: Fields, random: Fields, let: Fields) -> None:
         words = self.words
-        self._declare(choose, "a choice", self._choice)
-        self._declare(random, "a draw", self.draw)
+        for given, kind, define in ((choose, "choice", self._choice), (random, "draw", self.draw)):
+            before = len(self._pending)
+            self._declare(given, f"a {kind}", define)
+            if (count := len(self._pending) - before) > limits.ELEMENTS:
+                message = f"the {kind}s{self.owner} have {count:,} elements; the limit is {limits.ELEMENTS}"
+                words.report("too-large", message, next(iter(given.values())).key)
+                self._pending.clear()
         self._declare(let, "defined by let", self._let)
         for name, node in choose.items():  # Named values are in sight from the start, too.
             if node.is_list:

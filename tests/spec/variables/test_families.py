@@ -311,12 +311,13 @@ def test_a_stage_sees_only_what_all_actions_define_alike(second):
         "variables: {'x[i < 10**9]': 0..1}" + WAIT,
         THREE + "params: {'p[i < 10**5][j < 10**5]': 1}" + WAIT,
         THREE + "params:\n  p0: [1]\n" + "".join(f"  p{k + 1}: {{1: p{k}, 2: p{k}}}\n" for k in range(40)) + WAIT,
+        acting("random: {'d[i < 20000]': bernoulli(0.5)}", "reward: sum(d)"),
         acting("reward: sum(a for i in range(10**12))"),
         acting("reward: sum(sum(sum(a * i * j * k for i in range(999)) for j in range(999)) for k in range(999))"),
         acting("reward: sum(" + "[v + v for v in " * 30 + "x" + "]" * 30 + ")"),
         acting("let:", "  l0: '[a, a]'", *(f"  l{k + 1}: '[l{k}, l{k}]'" for k in range(40))),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_unrolling_has_a_limit(text):
     assert [code for code, *_ in problems(text)] == ["too-large"]
