@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 from fractions import Fraction
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from mdpcli.graph.end_components import Members
+from mdpcli.graph.pairs import Pairs
 from mdpcli.linalg.arrays import TINY, Numbers
 from mdpcli.model.dynamics import Backup
 from mdpcli.solvers.bounds.span import value_bound
+from mdpcli.solvers.methods.anderson import accelerated_backups
 from mdpcli.solvers.methods.modified import iterate_while_quick
 from mdpcli.solvers.methods.ordered import OrderedSearch
 from mdpcli.solvers.methods.relative import communicating_policy_iteration, damped_backups, damped_sweeps
@@ -28,6 +30,8 @@ BUDGET, AVERAGE_BUDGET, LARGEST_BUDGET = 85, 250, 20_000
 PLAIN_SWEEPS = 200
 MATRIX_METHODS = ("policy-iteration", "linear-program")
 MODIFIED, ORDERED = "modified-policy-iteration", "ordered-policy-iteration"
+ACCELERATED = "accelerated-value-iteration"
+DEAR_SWEEP = 0.1  # Of a backup.
 
 
 class Search(Protocol):
@@ -92,6 +96,14 @@ def narrow_span(problem: Problem, settings: Settings, log: Log, goal: SpanGoal, 
             raise NotCertified(goal.shortfall(step) * settings.tolerance, TOO_SLOW)
         first_of_ties = problem.backup(step.values, goal.wanted(step) / 2)
         return Narrowed(first_of_ties if goal.shortfall(first_of_ties) <= 1 else step, settings.method)
+    if graph_is_dear(problem) and _sweeps_are_dear(problem):
+        first = problem.backup(problem.zeros() if start is None else start)
+        step, _ = iterate(
+            chain([first], accelerated_backups(problem, log, goal.wanted, first)), problem.size, goal.shortfall
+        )
+        if goal.shortfall(step) <= 1:
+            return Narrowed(step, ACCELERATED)
+        start = step.improved
     steps = iterate_while_quick(problem, log, goal.wanted, _budget(problem), start)
     step, _ = iterate(steps, problem.size, goal.shortfall)
     wanted = goal.wanted(step)
@@ -171,6 +183,11 @@ def _shortfall(allowed: Numbers, share: float) -> Callable[[Backup], float]:
         return float((np.abs(step.improved - step.values) / room).max())
 
     return shortfall
+
+
+def _sweeps_are_dear(problem: Problem) -> bool:
+    """Whether following one policy saves too little to repay making its chain."""
+    return problem.dynamics.keeping(Pairs.taking(problem.dynamics.first_actions())).work > DEAR_SWEEP * problem.work
 
 
 def _budget(problem: Problem) -> float:
