@@ -159,6 +159,8 @@ def _on_some_ground(program: Program, notes: Notes) -> Built:
 
 
 def _reachable(program: Program, notes: Notes) -> Built:
+    assert program.start
+    Ground.of_list(program, program.start.positions, notes).ends(Notes(), exact=False)  # `where` may leave it out.
     aim, box = _aim(program)._replace(is_listed=True), box_size(program)
     search = partial(explore, program, plan(program, aim), Manner(Notes(), is_listed=True))
     if (positions := search(SEARCH_WORK * box if box <= ceilings.COMBINATIONS else np.inf)) is None:

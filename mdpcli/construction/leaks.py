@@ -20,7 +20,7 @@ from mdpcli.lang.arithmetic import ZERO, Number
 from mdpcli.lang.evaluator import Notes, Scope
 from mdpcli.lang.expressions import Formula, names_behind
 from mdpcli.lang.program import Domain, Draw
-from mdpcli.lang.trends import Trend, trend
+from mdpcli.lang.trends import Trend, trends
 from mdpcli.linalg.arrays import EPSILON
 
 
@@ -34,7 +34,7 @@ def check_leaks(laid: Laid) -> None:
         table, scope = tables.get(id(task)), Scope(Notes(), lets=task.lets, faults=[])
 
         def bound(formula: Formula, scope: Scope = scope, names: dict[str, Trend] = names) -> Trend:
-            return trend(scope.evaluate(formula), names)
+            return trends(scope, [formula], names)[0]
 
         for columns in table.source.reads.values() if table else ():
             names |= {name: _among(column) for name, column in columns.items() if name not in unknown}

@@ -5,7 +5,7 @@ Arrays run over the cases. What differs between the draws, like t itself, has a 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import reduce
 from typing import Any, NamedTuple
@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpcli.lang.arithmetic import UNIT, ZERO, Number
-from mdpcli.lang.evaluator import Evaluation, any_of, elements_of
-from mdpcli.lang.expressions import CONDITIONAL, RELATIONS, Expression, lets_behind
+from mdpcli.lang.evaluator import Evaluation, Scope, any_of, elements_of
+from mdpcli.lang.expressions import CONDITIONAL, RELATIONS, Expression, Formula, lets_behind
 from mdpcli.linalg.arrays import Mask, Numbers
 
 MARGIN = 1e-12  # Each bound is moved outward by this share, far more than rounding can move it inward.
@@ -69,9 +69,8 @@ class Trend(NamedTuple):
         return self._replace(start=-self.start, slope=-self.slope, low=-self.high, high=-self.low)
 
 
-def trend(evaluation: Evaluation, names: Mapping[str, Trend]) -> Trend:
+def trends(scope: Scope, formulas: Sequence[Formula], names: Mapping[str, Trend]) -> list[Trend]:
     """Any other name is one of the scope's lets. A part that the tail may get to must not be wrong at the start."""
-    scope, formula = evaluation
     known: dict[str, tuple[Trend, Mask]] = {}  # Each let, with the cases in which using it is a fault.
 
     def of(evaluation: Evaluation, part: Expression, live: Mask) -> Trend:
@@ -100,11 +99,11 @@ def trend(evaluation: Evaluation, names: Mapping[str, Trend]) -> Trend:
         bounds = _applied(part, start, *operands)
         return bounds._replace(slack=np.where(is_fixed, 0, bounds.slack)).tightened()
 
-    for name in lets_behind(formula.tree, scope.lets, names):
+    for name in lets_behind(Expression("", tuple(formula.tree for formula in formulas)), scope.lets, names):
         masks: list[Mask] = []
         let = scope._replace(faults=masks, outside=None).evaluate(scope.lets[name])
         known[name] = of(let, let.formula.tree, scope.live), any_of(masks)
-    return of(evaluation, formula.tree, scope.live)
+    return [of(scope.evaluate(formula), formula.tree, scope.live) for formula in formulas]
 
 
 def _applied(part: Expression, start: Number, *operands: Trend) -> Trend:

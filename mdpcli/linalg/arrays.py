@@ -85,3 +85,9 @@ def as_fractions(numbers: Numbers) -> Numbers:
     """Each double as the shortest decimal that reads back as it, so that 0.1 is a tenth."""
     distinct, position = np.unique(numbers, return_inverse=True)
     return np.array([Fraction(repr(number)) for number in distinct.tolist()], object)[position]
+
+
+def spread_sample(count: int, size: int) -> Indices:
+    """Ascending positions in steps of the golden ratio, as even steps could keep hitting the same action or value."""
+    positions = np.sort((np.arange(size if count else 0) * 0.6180339887 % 1 * count).astype(int))
+    return positions[np.diff(positions, prepend=-1) > 0]

@@ -31,6 +31,7 @@ PLAIN_SWEEPS = 200
 MATRIX_METHODS = ("policy-iteration", "linear-program")
 MODIFIED, ORDERED = "modified-policy-iteration", "ordered-policy-iteration"
 ACCELERATED = "accelerated-value-iteration"
+LISTABLE = 100_000_000  # Transitions that are listed, however dear, rather than go on with slow passes.
 DEAR_SWEEP = 0.1  # Of a backup.
 
 
@@ -110,7 +111,8 @@ def narrow_span(problem: Problem, settings: Settings, log: Log, goal: SpanGoal, 
     if problem.gamma == 1 and graph_is_dear(problem) and step.high - step.low > max(4 * wanted, 16 * step.noise):
         # Without a discount its policies can take turns for ever. Plain backups never widen the span.
         step, _ = iterate(damped_backups(problem, log, step.values, _budget(problem)), problem.size, goal.shortfall)
-    if goal.shortfall(step) <= 1 or problem.gamma == 1 or graph_is_dear(problem) or wanted < 16 * step.noise:
+    has_graph = not graph_is_dear(problem) or problem.dynamics.flat_size < LISTABLE
+    if goal.shortfall(step) <= 1 or problem.gamma == 1 or not has_graph or wanted < 16 * step.noise:
         return Narrowed(step, MODIFIED)
     # Sweeps from below carry good news outward at once, whereas bad news would have to go round every cycle.
     below = (step.improved + step.low / problem.leak) * ~problem.terminal

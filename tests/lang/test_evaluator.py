@@ -16,7 +16,7 @@ from mdpcli.lang.evaluator import Notes, Scope, any_of
 from mdpcli.lang.expressions import Expression, ExpressionError, Formula
 from mdpcli.lang.folding import Budget
 from mdpcli.lang.parser import parse
-from mdpcli.lang.trends import Trend, trend
+from mdpcli.lang.trends import Trend, trends
 from mdpcli.lang.unrolling import Unroller
 
 SEEDS = range(int(os.environ.get("FUZZ_EXAMPLES", 300)))
@@ -96,7 +96,7 @@ def test_a_trend_holds_all_along_a_tail():
         along = {name: Number.plain(starts[i] + steps @ slopes[i]) for i, name in enumerate("dex")}
         try:
             values = Scope(Notes(), along, lets=lets).evaluate(formula).finite().doubles()
-            bounds = trend(Scope(Notes(), lets=lets).evaluate(formula), lines)
+            [bounds] = trends(Scope(Notes(), lets=lets), [formula], lines)
         except ExpressionError:
             continue
         line = bounds.start.doubles() + (steps * bounds.slope.doubles().T).sum(axis=1)

@@ -19,7 +19,7 @@ from mdpcli.lang.evaluator import Case, Evaluation, Notes, Scope, any_of, writte
 from mdpcli.lang.program import Block, Domain
 from mdpcli.linalg.arrays import Indices, Mask, Numbers
 
-PIECE = 125_000  # Outcomes evaluated at a time: enough to hide the interpreter, few enough to stay in the cache.
+PIECE = 250_000  # Outcomes evaluated at a time: enough to hide the interpreter, few enough to stay in the cache.
 
 Witness = Callable[[list[str]], str]  # Words how play comes to one case, given its draws.
 

@@ -20,10 +20,10 @@ from mdpcli.diagnostics import Diagnostic, PrecisionError, SpecError
 from mdpcli.lang.arithmetic import UNIT, ZERO
 from mdpcli.lang.evaluator import Notes, Scope
 from mdpcli.lang.expressions import ExpressionError
-from mdpcli.linalg.arrays import INDEX, Indices, Mask, Numbers, indices, offsets
+from mdpcli.linalg.arrays import INDEX, Indices, Mask, Numbers, indices, offsets, spread_sample
 from mdpcli.linalg.matrix import Sparse
 from mdpcli.model import Outcomes, Pairs, SparseDynamics
-from mdpcli.model.factors.expansion import MAX_EXACT_TRANSITIONS, spread_sample
+from mdpcli.model.factors.expansion import MAX_EXACT_TRANSITIONS
 from mdpcli.model.factors.factor import cells_in, dense
 from mdpcli.model.outcomes import joined
 from mdpcli.runtime.progress import report

@@ -21,7 +21,7 @@ from mdpcli.construction.tables.pieces import Piece
 from mdpcli.lang.arithmetic import ZERO
 from mdpcli.lang.evaluator import Notes, Scope
 from mdpcli.lang.expressions import ExpressionError
-from mdpcli.lang.trends import Trend, trend
+from mdpcli.lang.trends import Trend, trends
 from mdpcli.linalg.arrays import EPSILON, Indices, Mask, Numbers, owners
 
 RAREST = 1e-200  # A few steps further, a mass is too small for a double.
@@ -72,15 +72,15 @@ def examine(piece: Piece, may_stray: bool) -> Cut:
     # A row for each draw, and a column for each outcome in a tail.
     goes_on, mass = np.stack(list(map(picked, is_last.values()))), picked(piece.probability)
     values = piece.cases.scope(piece.drawn).values
-    trends = {name: Trend.fixed(value.rearranged(picked)) for name, value in values.items()}
+    known = {name: Trend.fixed(value.rearranged(picked)) for name, value in values.items()}
     for row, name in enumerate(names):
-        trends[name] = Trend.rising(trends[name].start, goes_on & (np.arange(len(names)) == row)[:, None])
-    scope = Scope(Notes(), lets=task.lets)
+        known[name] = Trend.rising(known[name].start, goes_on & (np.arange(len(names)) == row)[:, None])
     try:
-        after = {name: trend(scope.evaluate(output.formula), trends) for name, output in task.outputs.items()}
-        reward = trend(scope.evaluate(task.reward), trends) if task.reward else Trend.fixed(ZERO)
+        formulas = [*(output.formula for output in task.outputs.values()), *filter(None, [task.reward])]
+        found = trends(Scope(Notes(), lets=task.lets), formulas, known)
     except (ExpressionError, OverflowError):  # Further out, it shows whether play gets to that part.
         return Cut(names)
+    after, reward = dict(zip(task.outputs, found, strict=False)), found[-1] if task.reward else Trend.fixed(ZERO)
 
     is_open = ~reduce(np.logical_and, [value.is_constant for value in after.values()], mass > 0)
     stray = np.bincount(case, mass * is_open, count)

@@ -13,7 +13,7 @@ import numpy as np
 
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.graph.pairs import Pairs
-from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Numbers, indices, members, reduce_groups
+from mdpcli.linalg.arrays import EPSILON, INDEX, Indices, Numbers, indices, members, reduce_groups, spread_sample
 from mdpcli.linalg.matrix import NOISE, Sparse, stacked
 from mdpcli.model.dynamics.sparse import SparseDynamics
 from mdpcli.model.factors.factor import Passage
@@ -245,11 +245,6 @@ def may_idle(factoring: Factoring, states: Indices, actions: Indices, unpaid: bo
         for which in np.array_split(own, len(own) // STATES_AT_A_TIME + 1):
             found.append(returning(branch, returning(branch, which, True), False))
     return np.sort(np.concatenate(found))
-
-
-def spread_sample(count: int, size: int) -> Indices:
-    """Positions in steps of the golden ratio, since even steps could keep hitting the same action or value."""
-    return np.array(sorted({int(at * 0.6180339887 % 1 * count) for at in range(size if count else 0)}), int)
 
 
 def check_size(transitions: float, limit: int = 0) -> None:

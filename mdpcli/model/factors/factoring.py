@@ -44,6 +44,13 @@ class Leg:
         """The passages up to the last that has a choice."""
         return self.passages[: max((at + 1 for at, factor in enumerate(self.factors) if factor.digit), default=0)]
 
+    @cached_property
+    def offers_all(self) -> bool:
+        """Whether every state that acts has every action."""
+        return all(
+            own.rows.pairs.row_count == cells_in(own.reads) * own.digit.size for own in self.factors if own.digit
+        )
+
     def fixed(self, axis: Axis, position: int) -> Leg:
         """The slice that has one position on an axis."""
         factors = tuple(factor.fixed(axis, position) for factor in self.factors)
@@ -142,7 +149,8 @@ class Factoring:
     def offers(self, states: Indices, actions: Indices) -> Mask:
         offered = np.zeros(len(states), bool)
         for branch, own in self.by_branch(np.where(self.terminal[states], -1, actions)):
-            for which in np.array_split(own, len(own) // STATES_AT_A_TIME + 1):
+            offered[own] = branch.offers_all
+            for which in () if branch.offers_all else np.array_split(own, len(own) // STATES_AT_A_TIME + 1):
                 cells = self.cells(states[which])
                 for passage in branch.choosing:
                     rows = passage.rows_at(cells, actions[which] - branch.actions.start)
@@ -193,9 +201,8 @@ class Factoring:
         counts, firsts = np.zeros(self.state_count, INDEX), np.full(self.state_count, -1, np.int32)
         acting = np.flatnonzero(~self.terminal)
         for branch in reversed(self.branches):
-            is_uniform = not any(passage.factor.reads for passage in branch.choosing if passage.factor.digit)
             for states in (acting[at : at + STATES_AT_A_TIME] for at in range(0, len(acting), STATES_AT_A_TIME)):
-                count, first = _menu(branch, self.cells(states[:1] if is_uniform else states))
+                count, first = _menu(branch, self.cells(states[:1] if branch.offers_all else states))
                 own = states if len(acting) < len(counts) else slice(states[0], states[-1] + 1)
                 counts[own] += count
                 firsts[own] = np.where(count > 0, first, firsts[own])

@@ -150,7 +150,7 @@ def _backward(
     """A tile is a strip of lanes. All groups pass over it in turn, so its part of `after` stays in the cache."""
     groups, width, count = len(ours.group), len(theirs.inner), len(options.action)
     strips, shares = (width + strip - 1) // strip, threads * SHARES
-    items, own = len(theirs.outer) * strips * groups, begin * (strip + STRIP)
+    items, mine = len(theirs.outer) * strips * groups, begin * (strip + STRIP)
     for share in range(shares):
         low, high = items * share // shares, items * (share + 1) // shares
         if low == high or not begin <= share % threads < end:
@@ -159,7 +159,7 @@ def _backward(
             outer, start = tile // strips, tile % strips * strip
             stop = min(start + strip, width)
             lanes, places = theirs.inner[start:stop], ours.inner[start // count : stop // count]
-            means = room[own : own + stop - start]
+            means = room[mine : mine + stop - start]
             for group in range(max(low - tile * groups, 0), min(high - tile * groups, groups)):
                 source, place = theirs.outer[outer] + theirs.group[group], ours.outer[outer] + ours.group[group]
                 for row in range(rows.first_row[group], rows.first_row[group + 1]):
@@ -171,16 +171,16 @@ def _backward(
                         continue
                     digit, chosen = rows.digit[row] * rows.stride if rows.stride else 0, actions[place:]
                     for lane in range(len(places)):
-                        best, winner = out[places[lane]], -1
+                        bar, winner, own = out[places[lane]] - paid + how.margin, -1, means[lane * count :]
                         for option in range(count):
-                            q = paid + options.reward[option] + means[lane * count + option]
-                            winner = option if q > best + how.margin else winner
-                            best = q if q > best + how.margin else best
+                            q = options.reward[option] + own[option]
+                            winner, bar = option if q > bar else winner, q + how.margin if q > bar else bar
                         if winner >= 0:
                             action = digit + options.action[winner]
                             if len(later):
                                 action += later[source + rows.column[rows.target[row]] + lanes[lane * count + winner]]
-                            out[places[lane]], chosen[places[lane]] = best, action
+                            out[places[lane]] = paid + options.reward[winner] + own[winner]
+                            chosen[places[lane]] = action
 
 
 @kernel

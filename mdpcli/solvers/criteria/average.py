@@ -52,12 +52,12 @@ def _despite_rounding(solve: Callable[..., Solution], problem: Problem, settings
     try:
         return solve(problem, settings, log)
     except _Stalled as stalled:
-        error, half = (
+        error, closer = (
             problem.dynamics.rounding * problem.dynamics.reward_size,
-            settings._replace(tolerance=settings.tolerance / 2),
+            settings._replace(tolerance=settings.tolerance / 8),
         )
         advantage = problem.advantages(stalled.relative, error)
-        low, high = (solve(problem.with_reward(advantage + sign * error), half, log.aside()) for sign in (-1, 1))
+        low, high = (solve(problem.with_reward(advantage + sign * error), closer, log.aside()) for sign in (-1, 1))
         values, errors = between(low.values - low.errors, high.values + high.errors)
         errors += 2 * EPSILON * np.abs(values)
         if not (bound := settings.bound(values, errors)) <= settings.tolerance:

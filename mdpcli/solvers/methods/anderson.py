@@ -12,7 +12,7 @@ from math import inf
 
 import numpy as np
 
-from mdpcli.linalg.arrays import Numbers
+from mdpcli.linalg.arrays import Numbers, spread_sample
 from mdpcli.model.dynamics import Backup
 from mdpcli.runtime.jit import kernel
 from mdpcli.solvers.problem import Problem
@@ -29,8 +29,7 @@ def accelerated_backups(
 ) -> Iterator[Backup]:
     """From a first `step`. Ends once they are slow, with the best."""
     size, memory = problem.size, int(np.clip(REMEMBERED_VALUES // problem.size, 2, MEMORY))
-    watched = np.arange(min(size, WATCHED)) * (1 if size <= WATCHED else 0.6180339887 * size) % size
-    watched, is_pinned = np.sort(watched.astype(int)), problem.terminal.any()
+    watched, is_pinned = spread_sample(size, WATCHED) if size > WATCHED else np.arange(size), problem.terminal.any()
     rises, turns = np.empty(memory * size, np.float32), np.empty((memory, len(watched)))
     unit, best, halved, before, count = step.high - step.low, step, (0, inf), None, 0
     for number in range(1, 2**62):
@@ -61,7 +60,7 @@ def accelerated_backups(
 
 
 def _mixture(turns: Numbers, change: Numbers) -> Numbers:
-    """Least squares, by normal equations that are slightly damped. BLAS is avoided, as its threads starve the kernels'."""
+    """Least squares, by slightly damped normal equations. BLAS is avoided, as its threads starve the kernels'."""
     products = np.einsum("ik,jk->ij", turns, turns)
     scale = np.sqrt(np.diag(products)) + 1e-300
     damped = products / np.outer(scale, scale) + 1e-9 * np.eye(len(scale))

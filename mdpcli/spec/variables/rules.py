@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mdpcli.construction.tables.columns import distinct
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.lang.arithmetic import Number
 from mdpcli.lang.evaluator import Case, Notes, Scope
@@ -217,7 +218,7 @@ class _Rules:
             columns.append(
                 np.broadcast_to(domain.position(scope.evaluate(formula), key, "unknown-action"), live.shape)[live]
             )
-            which = np.unique(which * len(domain.values) + columns[-1], return_inverse=True)[1]
+            which = distinct(which * len(domain.values) + columns[-1], (int(which.max()) + 1) * len(domain.values))[1]
         examples = np.zeros(which.max() + 1, np.intp)
         examples[which] = np.arange(len(which))
         found = []
