@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 from fractions import Fraction
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -98,10 +98,7 @@ def narrow_span(problem: Problem, settings: Settings, log: Log, goal: SpanGoal, 
         first_of_ties = problem.backup(step.values, goal.wanted(step) / 2)
         return Narrowed(first_of_ties if goal.shortfall(first_of_ties) <= 1 else step, settings.method)
     if graph_is_dear(problem) and _sweeps_are_dear(problem):
-        first = problem.backup(problem.zeros() if start is None else start)
-        step, _ = iterate(
-            chain([first], accelerated_backups(problem, log, goal.wanted, first)), problem.size, goal.shortfall
-        )
+        step, _ = iterate(accelerated_backups(problem, log, goal.wanted, start), problem.size, goal.shortfall)
         if goal.shortfall(step) <= 1:
             return Narrowed(step, ACCELERATED)
         start = step.improved

@@ -168,7 +168,9 @@ class Link:
         (factor, _, law), (outer, inner) = self.group, self.group.lanes(self.before)
         lanes, width = cells_in(outer + inner) * (cells_in(law.reads) if law else 1), cells_in(inner)
         rows = factor.rows.pairs.row_count // (cells_in(law.writes) if law else 1)
-        return lanes * (rows + len(factor.rows.moves.target) * (1 if width < NARROW else 0.08 + 2 / width))
+        return lanes * (
+            (2 + 2 / width) * rows + len(factor.rows.moves.target) * (1 if width < NARROW else 0.08 + 2 / width)
+        )
 
     def backward(
         self, how: Pass, after: Numbers, later: Indices, best: tuple[Numbers, Indices] | None = None

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.linalg.arrays import Indices, Numbers, members, owners
+from mdpcli.linalg.arrays import Indices, Numbers, members, owners, reduce_groups
 from mdpcli.runtime.jit import kernel, thread_count
 
 STRIP = 128  # Lanes that are added up at a time.
@@ -85,14 +85,18 @@ class Product:
         self.rows, self.before, self.after, self.options, self.chooses = rows, before, after, options, chooses
         self.lanes = len(after.outer) * len(after.inner)
         self.work = (len(rows.target) + len(rows.reward)) * self.lanes
-        self.is_small = self.work <= SMALL_WORK and not chooses
+        self.is_small = self.work <= (SMALL_WORK // 4 if chooses else SMALL_WORK)
         self.is_contiguous = bool((after.inner == np.arange(len(after.inner))).all())
 
     def backward(self, how: Pass, after: Numbers, before: Numbers, later: Indices, actions: Indices) -> None:
         """A choice leaves alone what it cannot beat, and otherwise adds its part to the `later` actions."""
         if self.is_small:
             place, reward, matrix = self._small
-            before[place] = matrix.times(after, len(place), how.support) + how.paid * reward
+            q = matrix.times(after, len(place), how.support) + how.paid * reward
+            if self.chooses:
+                self._choose(q, how.margin, before, later, actions)
+            else:
+                before[place] = q
             return
         threads, count = thread_count(), len(self.options.action)
         strip = min(max(STRIP // count, 1) * count, len(self.after.inner))
@@ -101,11 +105,33 @@ class Product:
         room = np.empty(threads * (strip + STRIP))  # Apart, so that no line of the cache is shared.
         _backward.over(threads, threads, *layout, how, after, before, later, actions, room, work=self.work)
 
+    def _choose(self, q: Numbers, margin: float, before: Numbers, later: Indices, actions: Indices) -> None:
+        (place, _, matrix), (order, first, action) = self._small, self._rivals
+        best = reduce_groups(np.fmax, q[order], first)
+        is_near = q[order] >= np.repeat(best - margin, np.diff(first))
+        wins = best > before[place[order[first[:-1]]]] + margin
+        winner = order[reduce_groups(np.minimum, np.where(is_near, np.arange(len(order)), len(order)), first)[wins]]
+        before[place[winner]] = q[winner]
+        # Where a choice follows, each row has one entry.
+        actions[place[winner]] = action[winner] + (later[matrix.column[winner]] if len(later) else 0)
+
+    @cached_property
+    def _rivals(self) -> tuple[Indices, Indices, Indices]:
+        """The available rows and lanes, in groups that have the same place; and the action of each."""
+        place, rows = self._small[0], self.rows
+        option = np.resize(self.options.action, len(place))
+        order = np.flatnonzero(option >= 0)
+        order = order[np.argsort(place[order], kind="stable")]
+        first = np.flatnonzero(np.diff(place[order], prepend=-1, append=-1))
+        digit = np.repeat(rows.digit.astype(int) * rows.stride, self.lanes) if rows.stride else 0
+        return order, first if len(order) else np.zeros(1, int), option + digit
+
     def forward(self, support: bool, before: Numbers, after: Numbers, is_packed: bool) -> None:
         """Adds to `after` what the mass in `before` sends along every row. If it `is_packed`, no two lanes meet."""
         if self.is_small:
             place, _, matrix = self._small
-            after += matrix.transposed.times(before[place], len(after), support)
+            mass = before[place] * (np.resize(self.options.action, len(place)) >= 0)
+            after += matrix.transposed.times(mass, len(after), support)
             return
         arguments = self.rows, self.before, self.after, self.options, self.is_contiguous, support, before, after
         tiles = len(self.after.outer)
@@ -126,7 +152,8 @@ class Product:
             np.add.outer(self.after.group[group][owner] + column, after).ravel(),
             np.repeat(probability, self.lanes),
         )
-        return np.add.outer(self.before.group[group], before).ravel(), np.repeat(rows.reward, self.lanes), matrix
+        place = np.add.outer(self.before.group[group], np.repeat(before, len(self.options.action))).ravel()
+        return place, np.repeat(rows.reward, self.lanes) + np.resize(self.options.reward, len(place)), matrix
 
 
 @kernel
@@ -163,6 +190,11 @@ def _backward(
             for group in range(max(low - tile * groups, 0), min(high - tile * groups, groups)):
                 source, place = theirs.outer[outer] + theirs.group[group], ours.outer[outer] + ours.group[group]
                 for row in range(rows.first_row[group], rows.first_row[group + 1]):
+                    if width == 1 and not len(actions):  # Without lanes, what follows would be most of the work.
+                        before[place] = how.paid * rows.reward[row] + row_mean_at(
+                            rows, row, how.support, after[source:]
+                        )
+                        continue
                     _means(rows, row, how.support, after[source:], lanes, is_contiguous, means)
                     paid, out = how.paid * rows.reward[row], before[place:]
                     if not len(actions):

@@ -8,6 +8,7 @@ policy's sweep costs about as much as a backup. Nothing here needs to be exact, 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import count
 from math import inf
 
 import numpy as np
@@ -25,38 +26,50 @@ SETBACK = 4  # A span that is this many times the best means that the policy has
 
 
 def accelerated_backups(
-    problem: Problem, log: Log, wanted_span: Callable[[Backup], float], step: Backup
+    problem: Problem, log: Log, wanted_span: Callable[[Backup], float], start: Numbers | None
 ) -> Iterator[Backup]:
-    """From a first `step`. Ends once they are slow, with the best."""
-    size, memory = problem.size, int(np.clip(REMEMBERED_VALUES // problem.size, 2, MEMORY))
-    watched, is_pinned = spread_sample(size, WATCHED) if size > WATCHED else np.arange(size), problem.terminal.any()
-    rises, turns = np.empty(memory * size, np.float32), np.empty((memory, len(watched)))
-    unit, best, halved, before, count = step.high - step.low, step, (0, inf), None, 0
-    for number in range(1, 2**62):
-        if (span := step.high - step.low) < halved[1] / 2:
-            halved = number, span
-        best = step if span < best.high - best.low else best
-        if not step.noise < span < inf or number > halved[0] + PATIENCE:
-            break
-        change = step.improved[watched] - step.values[watched]
-        change -= 0 if is_pinned else change.mean()  # Adding a constant to all values changes nothing that matters.
-        if before is None or span > SETBACK * (best.high - best.low):
-            values, count = step.improved, 0
-        else:
-            slot, count = count % memory, count + 1
-            turns[slot] = change - before[1]
-            weights = _mixture(turns[: min(count, memory)], change)
-            values, level = (
-                np.empty(size),
-                0.0 if is_pinned else float((step.improved[watched] - before[0][watched]).mean()),
-            )
-            _mix.over(
-                size, step.improved, before[0], level, unit, slot, weights, rises, values, work=size * len(weights) // 4
-            )
-        before, step = (step.improved, change), problem.backup(values, max(wanted_span(step), step.noise) / 8)
+    """Ends once they are slow, with the best."""
+    best = step = problem.backup(problem.zeros() if start is None else start)
+    mixer, halved_at, halved = _Mixer(problem, step.high - step.low), 0, inf
+    for number in count():
         log.record()
         yield step
+        span = step.high - step.low
+        halved_at, halved = (number, span) if span < halved / 2 else (halved_at, halved)
+        best = step if span < best.high - best.low else best
+        if not step.noise < span < inf or number > halved_at + PATIENCE:
+            break
+        values = mixer.mixed(step, forget=span > SETBACK * (best.high - best.low))
+        step = problem.backup(values, max(wanted_span(step), step.noise) / 8)
     yield best
+
+
+class _Mixer:
+    """Remembers how the improved values rose from backup to backup, in single precision, and how the changes turned."""
+
+    def __init__(self, problem: Problem, unit: float) -> None:
+        size, memory = problem.size, int(np.clip(REMEMBERED_VALUES // problem.size, 2, MEMORY))
+        self.watched = spread_sample(size, WATCHED) if size > WATCHED else np.arange(size)
+        self.unit, self.is_free = unit, not problem.terminal.any()  # If free, a constant changes nothing that matters.
+        self.rises, self.levels = np.empty(memory * size, np.float32), np.empty(memory)
+        self.turns, self.count = np.empty((memory, len(self.watched))), 0
+        self.last: tuple[Numbers, Numbers] | None = None
+
+    def mixed(self, step: Backup, forget: bool) -> Numbers:
+        improved, change = step.improved, step.improved[self.watched] - step.values[self.watched]
+        change -= change.mean() * self.is_free
+        last, self.last = self.last, (improved, change)
+        if last is None or forget:
+            self.count = 0
+            return improved
+        slot, self.count = self.count % len(self.levels), self.count + 1
+        self.turns[slot] = change - last[1]
+        self.levels[slot] = level = (improved[self.watched] - last[0][self.watched]).mean() * self.is_free
+        weights, values = _mixture(self.turns[: self.count], change), np.empty(len(improved))
+        shift = float((weights * self.levels[: self.count]).sum())
+        remembered = last[0], float(level), self.unit, slot, self.rises
+        _mix.over(len(values), improved, *remembered, weights, shift, values, work=len(values) * len(weights) // 4 + 1)
+        return values
 
 
 def _mixture(turns: Numbers, change: Numbers) -> Numbers:
@@ -76,8 +89,9 @@ def _mix(
     level: float,
     unit: float,
     slot: int,
-    weights: Numbers,
     rises: Numbers,
+    weights: Numbers,
+    shift: float,
     values: Numbers,
 ) -> None:
     """Remember how the improved values rose beyond their `level`, and take some of each rise back."""
@@ -86,7 +100,7 @@ def _mix(
         stop = min(start + 1024, end)
         own, new, now, then = values[start:stop], rises[slot * size + start :], improved[start:], earlier[start:]
         for at in range(stop - start):
-            own[at], new[at] = now[at], (now[at] - then[at] - level) / unit
+            own[at], new[at] = now[at] - shift, (now[at] - then[at] - level) / unit
         for age in range(len(weights)):
             weight, rise = weights[age] * unit, rises[age * size + start :]
             for at in range(stop - start):
