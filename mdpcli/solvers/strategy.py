@@ -32,7 +32,7 @@ MATRIX_METHODS = ("policy-iteration", "linear-program")
 MODIFIED, ORDERED = "modified-policy-iteration", "ordered-policy-iteration"
 ACCELERATED = "accelerated-value-iteration"
 LISTABLE = 100_000_000  # Transitions that are listed, however dear, rather than go on with slow passes.
-DEAR_SWEEP = 0.1  # Of a backup.
+DEAR_SWEEP = 0.15  # Of a backup.
 
 
 class Search(Protocol):

@@ -266,8 +266,9 @@ class _Planner:
 
     def _check_size(self, section: Section, move: Move, before: frozenset[Node]) -> None:
         outcomes = self._outcomes(move, before) * self.aim.density
-        choices = self.size([node for node in move.stored if node.kind == "choice"])
-        cells = 0 if self.aim.is_listed else self.size(move.stored) / choices
+        # A backup can go through the values of a choice one at a time, and need not store those of a last draw.
+        stored = [node for node in move.stored & before if not _is_decided(node)]
+        cells = 0 if self.aim.is_listed else self.size(stored)
         if outcomes <= 1.2 * ceilings.BLOCK_OUTCOMES and cells <= 2 * ceilings.FRAME_CELLS:
             return
         if outcomes > 1.2 * ceilings.BLOCK_OUTCOMES:
@@ -284,6 +285,11 @@ class _Planner:
         help = "make the ranges smaller" + ", or split the formula so that each part needs fewer names" * bool(ties)
         help += "; if play meets few of the combinations, add `reachable: true`" * (self.may_be_listed and bool(ties))
         raise SpecError(Diagnostic("too-large", f"{what}{ties} makes {size}; the limit is {limit:,}", span, help))
+
+
+def _is_decided(node: Node) -> bool:
+    """By the choices alone."""
+    return all(leaf.kind == "choice" for leaf in cut([node], lambda leaf: leaf.kind in ("given", "choice", "draw")))
 
 
 def _place_of(node: Node, block: Block) -> tuple[str, Span | None]:

@@ -82,7 +82,7 @@ class Sample:
             joint.sort()
             seen = np.bincount(np.diff(np.flatnonzero(np.r_[True, joint[1:] != joint[:-1], True])), minlength=3)
             estimate = float(seen.sum() + seen[1] * (seen[1] - 1) / (2 * seen[2] + 2))
-            is_fair = len(nodes) == 1 or seen[1] < SIZE / 4 or all(node.kind == "choice" for node in nodes)
+            is_fair = len(nodes) == 1 or seen[1] < SIZE / 12 or all(node.kind == "choice" for node in nodes)
             self._counts[nodes] = estimate if is_fair else np.inf
         return self._counts[nodes]
 

@@ -12,25 +12,25 @@ import numpy as np
 
 from mdpcli.construction import ceilings
 from mdpcli.construction.tables.cases import PIECE, Cases, Witness, check_size, draw_names
-from mdpcli.construction.tables.columns import Coded, Shelf, as_axes, distinct, end_to_end, together
+from mdpcli.construction.tables.collector import Collector, padded
+from mdpcli.construction.tables.columns import Shelf
 from mdpcli.construction.tables.pieces import Piece, with_draws, with_results
 from mdpcli.construction.tables.tails import Cut, examine, folded
 from mdpcli.construction.tables.task import Task
 from mdpcli.diagnostics import Diagnostic, PrecisionError, SpecError
-from mdpcli.lang.arithmetic import UNIT, ZERO
 from mdpcli.lang.evaluator import Notes, Scope
 from mdpcli.lang.expressions import ExpressionError
-from mdpcli.linalg.arrays import INDEX, Indices, Mask, Numbers, indices, offsets, spread_sample
-from mdpcli.linalg.matrix import Sparse
-from mdpcli.model import Outcomes, Pairs, SparseDynamics
+from mdpcli.linalg.arrays import Indices, Mask, spread_sample
+from mdpcli.model import Outcomes, SparseDynamics
 from mdpcli.model.factors.expansion import MAX_EXACT_TRANSITIONS
-from mdpcli.model.factors.factor import cells_in, dense
+from mdpcli.model.factors.factor import cells_in, stride_of
 from mdpcli.model.outcomes import joined
 from mdpcli.runtime.progress import report
 
 SAMPLE = 256
 LONG = 1_000_000  # Cases times values of a variable, from which it costs too much to follow each tail to the end.
 
+Reach = tuple[float, float]  # Of an endless draw: its greatest last value, and its greatest ratio from there on.
 Live = Callable[[Indices], Mask]  # Which combinations play may meet, as far as is known.
 Guard = Callable[[Piece], Mask]  # Which outcomes lead on to leaving a range in a later factor.
 
@@ -57,7 +57,7 @@ class Table(NamedTuple):
     options: Indices  # The distinct values of the choices, ascending.
     blame: Indices | None  # For each row, a bit for each of its faults.
     strays: bool
-    tails: Mapping[str, tuple[float, float]]  # Of each endless draw: its greatest last value, and ratio from there on.
+    tails: Mapping[str, Reach]
 
 
 class Tabulation:
@@ -73,66 +73,20 @@ class Tabulation:
         self._may_stray = manner.tails == "long" and self._count * self._longest > LONG
 
     def table(self) -> Table:
-        task, none, sure = self.task, ZERO.real(self.manner.exact)[:0], UNIT.real(self.manner.exact)
-        counts, blame, tails = np.zeros(self.size, INDEX), dict[int, Indices](), dict[str, tuple[float, float]]()
-        parts: dict[str, list[Numbers]] = {
-            name: [] for name in ("length", "target", "probability", "reward", "size", *task.choose)
-        }
-        results, repeats, rounding, pays_its_mean, strays, row = [], [], 0.0, True, False, 0
+        task, rows, tails = self.task, Collector(self.task, self.size, self.manner.exact), dict[str, Reach]()
+        repeats, pays_its_mean, strays = [], True, False
         for piece, cut, faults, widths in self._pieces():
-            cases, moves = piece.cases, _padded(piece.moves[0]) if faults is not None else piece.moves[0]
-            report(f"Building {task.title}", cases.combination[0] / self.size)
-            low = cases.combination[0]
-            counts[low : cases.combination[-1] + 1] += indices(np.bincount(cases.combination - low))
-            size = piece.reward_size + cut.error / piece.rounding if cut.error.any() else piece.reward_size
-            own = {"target": moves.target, "reward": piece.mean_reward, **cases.chosen}
-            own |= {"length": moves.lengths, "probability": moves.probability, "size": size} if task.random else {}
-            for name, array in own.items():
-                parts[name].append(array)
-            results.append((len(piece.moves[1][0]), piece.results()))
-            repeats += [(cases, widths)] if task.random else []
-            blame |= {} if faults is None else {row: faults}
+            report(f"Building {task.title}", piece.cases.combination[0] / self.size)
+            rows.add(piece, cut, faults)
+            repeats += [(piece.cases, widths)] if task.random else []
             for name, tail in piece.tails.items():
                 last, ratio = tails.get(name, (0.0, 0.0))
                 tails[name] = max(last, widths[name] - 1), max(ratio, float(tail.ratio.doubles().max()))
-            rounding, pays_its_mean = (
-                max(rounding, piece.rounding + cut.rounding),
-                pays_its_mean and piece.pays_its_mean,
-            )
-            strays, row = strays or bool(cut.error.any()), row + len(cases)
-
-        starts = offsets([count for count, _ in results])
-        columns = {
-            name: end_to_end([own[name] for count, own in results if count]) for name in task.outputs if starts[-1]
-        }
-        writes, cells = (
-            as_axes(columns, int(starts[-1]), task.titles, self.manner.is_listed) if starts[-1] else (None, starts)
-        )
-        renumbering = [
-            cells[start : start + count] if count else starts[:1]
-            for start, (count, _) in zip(starts, results, strict=False)
-        ]
-        for target, numbers in zip(parts["target"], renumbering, strict=True):
-            target[:] = numbers[target]
-
-        def whole(name: str, empty: Numbers = none) -> Numbers:
-            return np.concatenate([empty, *parts.pop(name)])
-
-        first = offsets(whole("length", counts[:0])) if task.random else np.arange(row + 1, dtype=INDEX)
-        moves = Sparse(
-            first, whole("target", counts[:0]), whole("probability") if task.random else np.broadcast_to(sure, row)
-        )
-        reward, size = whole("reward"), whole("size")
-        options, row_action = _options(task, [whole(name, np.zeros(0, int)) for name in task.choose], row)
-        pairs = Pairs(first if not task.random and row == self.size and counts.all() else offsets(counts), row_action)
+            pays_its_mean, strays = pays_its_mean and piece.pays_its_mean, strays or bool(cut.error.any())
+        writes, renumbering = rows.axes(self.manner.is_listed)
+        dynamics, options = rows.dynamics(renumbering)
         joint = None if pays_its_mean else partial(self._outcomes, repeats, renumbering)
-        rows = SparseDynamics(
-            pairs, moves, reward, size if task.random and (size != np.abs(reward)).any() else None, rounding, joint
-        )
-        bits = np.zeros(row if blame else 0, np.uint64)
-        for start, faults in blame.items():
-            bits[start : start + len(faults)] = faults
-        return Table(self, writes, rows, options, bits if blame else None, strays, tails)
+        return Table(self, writes, replace(dynamics, joint=joint), options, rows.blame(), strays, tails)
 
     @np.errstate(all="ignore")
     def _outcomes(self, repeats: list[tuple[Cases, Mapping[str, int]]], renumbering: list[Indices]) -> Outcomes:
@@ -142,7 +96,7 @@ class Tabulation:
             piece = self._in_fractions(piece, widths, self._examined(piece)) if self.manner.exact else piece
             moves, reward = piece.outcomes()
             if faults is not None:
-                moves, reward = _padded(moves), np.insert(reward, moves.first[:-1][moves.lengths == 0].astype(int), 0)
+                moves, reward = padded(moves), np.insert(reward, moves.first[:-1][moves.lengths == 0].astype(int), 0)
             parts.append(Outcomes(moves._replace(target=numbers[moves.target]), reward))
         return joined(parts)
 
@@ -231,8 +185,8 @@ class Tabulation:
         """The first draws, such as `d=3`, with which a case leads to a target."""
         piece = self._again(combination, chosen)
         leads = piece.probability > 0
-        for axis, added in dense(tuple(writes)).items():
-            position = np.array([target // (added[1] if axis.size > 1 else 1) % axis.size])
+        for axis in writes:
+            position = np.array([target // stride_of(tuple(writes), axis) % axis.size])
             for name, column in writes[axis].items():
                 leads = leads & piece.outputs[name].compare(np.equal, column.take(position))
         return draw_names(self.task, piece.drawn, Scope(Notes()).first(leads) or (0,) * 64)
@@ -268,20 +222,3 @@ def unbounded(task: Task, draw: str, tried: str) -> Unbounded:
 
 def _cap(draw: str) -> str:
     return f"every value of {draw} counts, however rare; to leave the far ones out, use min({draw}, N) in its place"
-
-
-def _padded(moves: Sparse) -> Sparse:
-    """Each empty row leads to 0."""
-    at, sure = moves.first[:-1][moves.lengths == 0].astype(int), UNIT.real(moves.is_exact)
-    return Sparse(
-        offsets(np.maximum(moves.lengths, 1)), np.insert(moves.target, at, 0), np.insert(moves.probability, at, sure)
-    )
-
-
-def _options(task: Task, columns: list[Indices], row_count: int) -> tuple[Indices, Indices]:
-    """The distinct choices, and which of them each row has."""
-    if not columns or not row_count:
-        return np.zeros((0 if columns else 1, len(columns)), int), np.zeros(row_count, INDEX)
-    places, numbers = distinct(*together(Coded(own - own.min(), int(np.ptp(own)) + 1) for own in columns))
-    check_size(task.block, len(places), "choices", ceilings.CHOICES)
-    return np.column_stack([column[places] for column in columns]), indices(numbers)

@@ -37,7 +37,7 @@ class KeptDynamics(ListedDynamics):
 
     @property
     def largest_reward(self) -> Any:
-        return self.reward_size.max(initial=0)
+        return self.reward_size.max(initial=0) if self.amounts else sum(self._factoring.extremes)
 
     @property
     def rounding(self) -> float:

@@ -10,7 +10,7 @@ from math import prod
 import numpy as np
 
 from mdpcli.linalg.arrays import Indices, Mask, Numbers
-from mdpcli.model.factors.factor import Axis, Factor, cells_in, dense, position_on
+from mdpcli.model.factors.factor import Axis, Factor, cells_in, dense, stride_of
 from mdpcli.model.factors.factoring import Factoring, Leg
 from mdpcli.model.factors.layout import Link, fused, links, no_choice, shared_grids
 from mdpcli.model.factors.product import NO_ACTIONS, Pass
@@ -150,7 +150,10 @@ def _axes_to_slice(branch: Leg, actions: Indices) -> dict[Axis, Indices]:
 def _by_action(factor: Factor, axis: Axis, actions: Indices) -> Indices | None:
     """None if the position depends on the state too."""
     assert factor.digit
-    digits, positions = factor.rows.pairs.row_action, position_on(factor.writes, axis, factor.rows.moves.target)
+    digits, positions = (
+        factor.rows.pairs.row_action,
+        factor.rows.moves.target // stride_of(factor.writes, axis) % axis.size,
+    )
     by_digit = np.full(factor.digit.size, -1)
     by_digit[digits] = positions
     return by_digit[factor.digit.of(actions)] if (by_digit[digits] == positions).all() else None

@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from mdpcli.graph.pairs import Pairs
-from mdpcli.linalg.arrays import INDEX, NONE, Indices, Mask, indices, members, offsets
+from mdpcli.linalg.arrays import INDEX, NONE, Indices, indices, members, offsets
 from mdpcli.linalg.matrix import row_rounding
 from mdpcli.model.dynamics.sparse import SparseDynamics
 
@@ -114,15 +114,19 @@ class Factor:
     def fixed(self, axis: Axis, position: int) -> Factor:
         """Without an axis, for the cases that have one position on it. Only a sure factor may write it."""
         if axis in self.writes:
-            has, rest = _split(self.writes, axis, position, self.rows.moves.target)
+            target, stride = self.rows.moves.target, stride_of(self.writes, axis)
+            has, rest = (
+                target // stride % axis.size == position,
+                target // (stride * axis.size) * stride + target % stride,
+            )
             pairs = Pairs(offsets(has)[self.rows.pairs.first_row], self.rows.pairs.row_action[has])
             rows = self.rows.regrouped(indices(np.flatnonzero(has)), pairs)
             rows = replace(rows, moves=rows.moves._replace(target=indices(rest[has])))
             return replace(self, writes=without(self.writes, axis), rows=rows)
         if axis not in self.reads:
             return replace(self, drops=self.drops - {axis}) if axis in self.drops else self
-        has, _ = _split(self.reads, axis, position, np.arange(cells_in(self.reads)))
-        first, kept = members(self.rows.pairs.first_row, np.flatnonzero(has))
+        combinations = grid(without(self.reads, axis), dense(self.reads)) + position * stride_of(self.reads, axis)
+        first, kept = members(self.rows.pairs.first_row, combinations)
         rows = self.rows.regrouped(kept, Pairs(first, self.rows.pairs.row_action[kept] if self.digit else kept[:0]))
         return replace(self, reads=without(self.reads, axis), drops=self.drops - {axis}, rows=rows)
 
@@ -131,14 +135,8 @@ def without(frame: Frame, axis: Axis) -> Frame:
     return tuple(other for other in frame if other is not axis)
 
 
-def position_on(frame: Frame, axis: Axis, cells: Indices) -> Indices:
-    return cells // cells_in(frame[frame.index(axis) + 1 :]) % axis.size
-
-
-def _split(frame: Frame, axis: Axis, position: int, cells: Indices) -> tuple[Mask, Indices]:
-    """Which cells have a position on an axis, and their numbers in the frame without it."""
-    stride = cells_in(frame[frame.index(axis) + 1 :])
-    return position_on(frame, axis, cells) == position, cells // (stride * axis.size) * stride + cells % stride
+def stride_of(frame: Frame, axis: Axis) -> int:
+    return cells_in(frame[frame.index(axis) + 1 :])
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from mdpcli.runtime.jit import kernel, thread_count
 STRIP = 128  # Lanes that are added up at a time.
 NARROW = 4  # Fewer lanes than this are added up one by one.
 SHARES = 16  # Of the work, for each thread, as rows differ in length.
-SMALL_WORK = 200_000  # Up to here NumPy is quick enough, which spares loading Numba.
+SMALL_WORK = 60_000  # Up to here NumPy is quick enough, which spares loading Numba.
 NO_ACTIONS = np.zeros(0, np.int32)
 
 
@@ -85,7 +85,7 @@ class Product:
         self.rows, self.before, self.after, self.options, self.chooses = rows, before, after, options, chooses
         self.lanes = len(after.outer) * len(after.inner)
         self.work = (len(rows.target) + len(rows.reward)) * self.lanes
-        self.is_small = self.work <= (SMALL_WORK // 4 if chooses else SMALL_WORK)
+        self.is_small = self.work <= SMALL_WORK
         self.is_contiguous = bool((after.inner == np.arange(len(after.inner))).all())
 
     def backward(self, how: Pass, after: Numbers, before: Numbers, later: Indices, actions: Indices) -> None:

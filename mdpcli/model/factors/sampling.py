@@ -7,7 +7,7 @@ import numpy as np
 from mdpcli.linalg.arrays import INDEX, Indices
 from mdpcli.linalg.matrix import Sparse
 from mdpcli.model.factors.expansion import MAX_TRANSITIONS, follow
-from mdpcli.model.factors.factor import Passage, cells_in
+from mdpcli.model.factors.factor import Passage, cells_in, stride_of
 from mdpcli.model.factors.factoring import Factoring
 from mdpcli.model.outcomes import Draws, Outcomes, StageDraw, joined
 
@@ -45,6 +45,6 @@ def _stage_draw(passage: Passage, then: int) -> StageDraw:
         factor.rows.all_outcomes if factor.rows.joint or not factor.is_sure else (factor.rows.moves, factor.rows.reward)
     )
     moves = Sparse(first[factor.rows.pairs.first_row], passage.columns[target], probability)
-    strides = tuple(cells_in(frame[frame.index(axis) + 1 :]) for axis in factor.reads)
+    strides = tuple(stride_of(frame, axis) for axis in factor.reads)
     sizes = tuple(axis.size for axis in factor.reads)
     return StageDraw(Outcomes(moves, reward), strides, sizes, passage.carried.parts, cells_in(frame), then)
