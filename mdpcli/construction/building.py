@@ -16,13 +16,13 @@ from mdpcli.construction.ground import Ground
 from mdpcli.construction.holding import held
 from mdpcli.construction.planning.planner import Aim, plan
 from mdpcli.construction.recipe import Faults, Recipe, Survey
-from mdpcli.construction.tables.tabulation import Manner, Unbounded, unbounded
+from mdpcli.construction.tables.tabulation import Manner, Unbounded
 from mdpcli.construction.tables.tails import MOST_VALUE
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.lang.evaluator import Notes
 from mdpcli.lang.program import Block, Program
-from mdpcli.linalg.arrays import mask_of
-from mdpcli.model import Dynamics, Model, Origin, Quantities, SparseDynamics, assemble
+from mdpcli.linalg.arrays import indices, mask_of
+from mdpcli.model import Dynamics, Model, Origin, Pairs, Quantities, SparseDynamics, assemble
 from mdpcli.model.variables import Calls
 
 TOTAL_TASK = 1e9  # Without a discount every transition is listed in the end, and a whole block cancels exactly.
@@ -77,7 +77,9 @@ def _dynamics(built: Built) -> Dynamics:
     @cache
     @np.errstate(all="ignore")
     def whole() -> SparseDynamics:
-        return _dynamics(_whole(built)).flat
+        rows, own = _dynamics(other := _whole(built)).flat, Calls(survey.menus.names())
+        numbers = indices([own.find(name) for name in other.survey.menus.names()])  # It may leave out unused ones.
+        return replace(rows, pairs=Pairs(rows.pairs.first_row, numbers[rows.pairs.row_action]))
 
     is_loose = survey.strays and _steps(recipe.ground.program) >= MOST_VALUE
     if is_loose and not recipe.ground.program.objective.criterion.average:
@@ -99,11 +101,7 @@ def _may_be_whole(built: Built) -> bool:
 def _whole(built: Built) -> Built:
     """With each block in one piece, and each tail followed until it settles. Raises `too-large` if one never does."""
     whole = _checked(built.recipe.ground, Aim(WHOLE_TASK), Manner(Notes()))
-    for table in whole.recipe.first_tables if whole.survey.strays else ():
-        if table.strays:
-            raise unbounded(
-                table.source.task, next(iter(table.tails)), "is handed on to another draw, which leaves no way to"
-            )
+    whole.recipe.refuse_strays()
     return whole
 
 
@@ -161,13 +159,21 @@ def _on_some_ground(program: Program, notes: Notes) -> Built:
 def _reachable(program: Program, notes: Notes) -> Built:
     assert program.start
     Ground.of_list(program, program.start.positions, notes).ends(Notes(), exact=False)  # `where` may leave it out.
-    aim, box = _aim(program)._replace(is_listed=True), box_size(program)
-    search = partial(explore, program, plan(program, aim), Manner(Notes(), is_listed=True))
+    try:
+        return _searched(program, notes, _aim(program))
+    except Unbounded:
+        return _searched(program, notes, Aim(WHOLE_TASK))
+
+
+def _searched(program: Program, notes: Notes, aim: Aim) -> Built:
+    box, listed = box_size(program), plan(program, aim._replace(is_listed=True))
+    search = partial(explore, program, listed, Manner(Notes(), is_listed=True))
     if (positions := search(SEARCH_WORK * box if box <= ceilings.COMBINATIONS else np.inf)) is None:
         with suppress(SpecError):  # What is wrong in the box may not be where play goes.
             ground = Ground.of_box(program, notes)
             all_cells = replace(ground, is_state=np.ones((1,) * len(ground.shape), bool))
-            recipe = Recipe(plan(program, _aim(program)), all_cells, Manner(Notes()))
+            recipe = Recipe(plan(program, aim), all_cells, Manner(Notes()))
+            recipe.refuse_strays()
             starts = mask_of(all_cells.ends(Notes(), exact=False)[0].states, box)
             return _planned(ground.among(held(recipe, recipe.survey(is_checked=False)).reachable(starts)))
         positions = search(np.inf)

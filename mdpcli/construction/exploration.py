@@ -1,4 +1,4 @@
-"""Finds the states that the start can lead to. A case at fault leads nowhere here; building the model reports it."""
+"""Finds the states that the start can lead to. A case at fault finds none; building the model reports it."""
 
 from __future__ import annotations
 
@@ -43,6 +43,7 @@ def explore(program: Program, plan: Plan, manner: Manner, most_work: float) -> I
                 [(axis, columns)] = ground.shelf.items()
                 ground = replace(ground, shelf={Axis(axis.name, axis.size): {**columns, STEP: Number.plain(step)}})
             tables = Step.of(plan, ground, Workshop(manner))
+            tables.refuse_strays()
             for chain, _made, shelf in tables.branches:
                 for columns in (shelf or {}).values():
                     reached.append(

@@ -52,13 +52,16 @@ class Inspection:
         table, found = self.tables[factor], dict[object, Diagnostic]()
         assert table.blame is not None
         present = int(np.bitwise_or.reduce(table.blame))
-        for bit in [bit for bit in range(64) if present >> bit & 1][:MOST_SHOWN]:
+        for bit in (bit for bit in range(64) if present >> bit & 1 and len(found) < MOST_SHOWN):
             rows = table.blame & np.uint64(1 << bit) != 0
             if pair := self._first_pair(factoring, {**barred, factor: 1.0 * rows}):
                 row, draws = self._way(factoring.branches[0], *pair, factor, rows)
                 wording = partial(self._wording, *pair, table.source.task.is_stage, draws)
                 case = int(factor.rows.pairs.row_state[row]), table.options[table.rows.pairs.row_action[row]]
-                for problem in table.source.problems(*case, partial(wording, False), partial(wording, True)):
+                problems = table.source.problems(*case, partial(wording, False), partial(wording, True))
+                block = table.source.task.block
+                unnamed = Diagnostic("bad-number", f"{block.name} has no value{wording(True, [])}", block.span)
+                for problem in problems or [unnamed]:
                     found.setdefault(problem.span, problem)
         return list(found.values())
 

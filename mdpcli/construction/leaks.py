@@ -62,7 +62,11 @@ def check_leaks(laid: Laid) -> None:
             )
             unknown.add(name)
     if not most <= MOST_VALUE:
-        raise unbounded(leaking[0].source.task, next(iter(leaking[0].tails)), "no formula that follows gives")
+        raise unbounded(
+            leaking[0].source.task,
+            next(iter(leaking[0].tails)),
+            "no bound was found on what its far values make the later formulas pay",
+        )
 
 
 def _among(values: Number) -> Trend:

@@ -16,7 +16,7 @@ from mdpcli.construction.planning.moves import Chain, Plan
 from mdpcli.construction.tables.cases import Cases, check_size
 from mdpcli.construction.tables.columns import Columns, Shelf, are_alike, distinct_rows
 from mdpcli.construction.tables.pieces import with_draws, with_results
-from mdpcli.construction.tables.tabulation import Guard, Manner, Table, Tabulation
+from mdpcli.construction.tables.tabulation import Guard, Manner, Table, Tabulation, unbounded
 from mdpcli.construction.tables.tails import STRAY
 from mdpcli.construction.tables.task import Output, Task, named
 from mdpcli.lang.program import Domain
@@ -182,6 +182,12 @@ class Step(NamedTuple):
     @property
     def menus(self) -> Menus:
         return Menus(self.plan, [laid.options for laid in self.branches])
+
+    def refuse_strays(self) -> None:
+        """For what needs every transition."""
+        for table in (table for table in self.tables if table.strays):
+            why = "a later draw or block takes it over, so the step's transitions cannot all be listed"
+            raise unbounded(table.source.task, next(iter(table.tails)), why)
 
     def strangers(self) -> list[Indices]:
         """The rows that some chain ends in, and that a list lacks."""

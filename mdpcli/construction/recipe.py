@@ -15,7 +15,7 @@ from mdpcli.construction.guards import guarded
 from mdpcli.construction.leaks import check_leaks
 from mdpcli.construction.legs import Menus, Step, Workshop
 from mdpcli.construction.planning.moves import Plan
-from mdpcli.construction.tables.tabulation import Guard, Manner, Table
+from mdpcli.construction.tables.tabulation import Guard, Manner
 from mdpcli.diagnostics import Diagnostic, SpecError
 from mdpcli.lang.program import Block
 from mdpcli.model.factors.factor import cells_in
@@ -90,9 +90,9 @@ class Recipe:
 
         return replace(whole.with_legs(sliced), terminal=self.ground.terminal, state_cell=self.ground.state_cell)
 
-    @property
-    def first_tables(self) -> list[Table]:
-        return self._step(0).tables
+    def refuse_strays(self) -> None:
+        for step in self._steps():
+            step.refuse_strays()
 
     def folding(self) -> Recipe:
         """In which the far values of a tail are folded if they leave `where`, or a range in a later factor."""

@@ -202,7 +202,7 @@ def _power(base: Numbers, exponent: Numbers) -> Numbers:
     largest, times = max(_largest(base), 1), _largest(exponent)
     _check_size((largest - 1).bit_length() * times, base, exponent)
     if base.size == 1 and times + 1 < exponent.size:  # Each power once.
-        return _power(base.ravel(), np.arange(times + 1))[exponent]
+        return _power(base.ravel(), np.arange(times + 1))[exponent.astype(np.int64)]
     return _widened(np.power, base, exponent, max(largest**times, largest, times))
 
 

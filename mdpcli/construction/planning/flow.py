@@ -6,10 +6,13 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import reduce
+from heapq import heappop, heappush
 from operator import or_
 from typing import Any, Literal, NamedTuple
 
-from mdpcli.lang.expressions import NEVER_AT_FAULT, STEP, Expression, Formula, always_evaluated, lets_behind
+from mdpcli.lang.arithmetic import Double
+from mdpcli.lang.evaluator import elements_of
+from mdpcli.lang.expressions import NEVER_AT_FAULT, RELATIONS, STEP, Expression, Formula, always_evaluated, lets_behind
 from mdpcli.lang.program import Block, Bounds, Domain
 
 Kind = Literal["given", "choice", "draw", "next", "constant", "sum", "operation"]
@@ -27,6 +30,8 @@ class Node:
     meaning: Any = None
     title: str = ""
     users: int = 0
+    block: int = 0  # The bit of the block in which it is first written.
+    is_double: bool = False  # It may be rounded, so a sum of it must be added up as it was written.
     is_storable: bool = False  # Working it out early cannot be a fault that a condition would have avoided.
 
     @property
@@ -55,15 +60,17 @@ class Section:
 
     block: Block
     bit: int
-    groups: list[Group] = field(default_factory=list)  # The first has no choices. A stage has none at all.
+    groups: list[Group] = field(default_factory=list)  # A stage has none.
     draws: list[Node] = field(default_factory=list)
+    reward: Node | None = None
     terms: list[Term] = field(default_factory=list)
     nexts: list[Node] = field(default_factory=list)
 
 
 class Flow:
-    def __init__(self, domains: Mapping[str, Domain], blocks: Sequence[Block], acts: bool) -> None:
-        """If it `acts`, the first block is an action."""
+    def __init__(self, domains: Mapping[str, Domain], blocks: Sequence[Block], acts: bool, at_once: bool) -> None:
+        """If it `acts`, the first block is an action, which may have to make all its choices `at_once`."""
+        self._at_once = at_once
         self.nodes, self._known, self._bits = list[Node](), dict[Any, Node](), 0
         self.given = {name: self._add("given", 0, meaning=domain, title=name) for name, domain in domains.items()}
         self._names = dict(self.given)
@@ -80,7 +87,8 @@ class Flow:
             node.is_storable = node in certain or node.kind == "choice" or is_safe
 
     def _add(self, kind: Kind, needs: int, operands: Iterable[Node] = (), **rest: Any) -> Node:
-        node = Node(len(self.nodes), kind, needs, tuple(operands), **rest)
+        node = Node(len(self.nodes), kind, needs, tuple(operands), block=needs, **rest)
+        node.is_double = _may_be_rounded(node)
         for operand in node.operands:
             node.needs |= operand.needs
             operand.users += 1
@@ -112,9 +120,13 @@ class Flow:
         if acts:
             parts = _operands_of("and", block.when.tree) if block.when else []
             conditions = [self._node(block.when, part, section.bit) for part in parts if block.when]
-            section.groups = _groups([names[name] for name in block.choose], conditions)
+            choices = [names[name] for name in block.choose]
+            section.groups = (
+                [Group(tuple(choices), tuple(enumerate(conditions)))] if self._at_once else _groups(choices, conditions)
+            )
         if block.reward:
-            section.terms = list(_terms(self._node(block.reward, block.reward.tree, section.bit)))
+            section.reward = self._node(block.reward, block.reward.tree, section.bit)
+            section.terms = list(_terms(section.reward))
         for name, formula in block.next.items():
             if (value := self._node(formula, formula.tree, section.bit)) is not names[name]:
                 domain = self.given[name].meaning
@@ -129,7 +141,8 @@ class Flow:
             return self._names[part.value]
         if part.operator in ("+", "neg"):
             signed = [(sign, self._node(formula, operand, bit)) for sign, operand in _summands(part)]
-            return self.sum(signed, formula._replace(tree=part), bit)
+            if not any(node.is_double for _, node in signed):
+                return self.sum(signed, formula._replace(tree=part), bit)
         operands = [self._node(formula, operand, bit) for operand in part.operands]
         value = id(part.value[0]) if part.operator == "index" else (type(part.value), part.value)
         key = part.operator, value, part.type, *operands
@@ -155,7 +168,7 @@ class Flow:
             ),
             key=lambda pair: pair[1].number,
         )
-        if not 1 < len(known) < len(node.operands):
+        if node.block & ~done or not 1 < len(known) < len(node.operands):
             return None
         return self.sum([(sign * known[0][0], operand) for sign, operand in known], node.formula)
 
@@ -191,6 +204,23 @@ def support(nodes: Iterable[Node], stored: Container[Node]) -> set[Node]:
     return cut(nodes, stored.__contains__)
 
 
+def _may_be_rounded(node: Node) -> bool:
+    if node.kind == "draw":
+        return any(value.is_double for value in node.operands[len(node.meaning.arguments) :])
+    if node.kind not in ("constant", "operation") or not node.formula or node.formula.tree.operator in RELATIONS:
+        return False
+    operator, operands, value = node.formula.tree[:3]
+    if operator == "**" and not (type(power := operands[1].value) is Fraction and power.denominator == 1):
+        return True
+    if operator in ("constant", "index"):
+        return _holds_doubles(value[0] if operands else value)
+    return operator in ("exp", "log", "sqrt") or any(operand.is_double for operand in node.operands)
+
+
+def _holds_doubles(value: Any) -> bool:
+    return type(value) is Double or any(map(_holds_doubles, elements_of(value)))
+
+
 def _always_evaluated(node: Node) -> tuple[Node, ...]:
     if node.kind == "draw":
         return node.operands[: len(node.meaning.arguments)]
@@ -216,11 +246,12 @@ def _summands(part: Expression, sign: int = 1) -> Iterator[tuple[int, Expression
 
 def _terms(reward: Node) -> Iterator[Term]:
     """A reward splits at +, also inside a product with a plain number."""
-    weights, waiting = {reward: Fraction(1)}, [reward]
+    weights, waiting = {reward: Fraction(1)}, [(-reward.number, reward)]
     while waiting:  # The highest first, so that a shared part has its whole weight when its turn comes.
-        waiting.remove(node := max(waiting, key=lambda node: node.number))
+        node = heappop(waiting)[1]
         for weight, part in (parts := _weighted_parts(node)):
-            waiting += [] if part in weights else [part]
+            if part not in weights:
+                heappush(waiting, (-part.number, part))
             weights[part] = weights.get(part, 0) + weights[node] * weight
         if not parts:
             yield Term(weights[node], node)
@@ -229,7 +260,10 @@ def _terms(reward: Node) -> Iterator[Term]:
 def _weighted_parts(node: Node) -> list[tuple[Any, Node]]:
     if node.kind == "sum":
         return list(zip(node.meaning, node.operands, strict=True))
-    if node.kind == "operation" and node.formula and node.formula.tree.operator == "*":
+    operator = node.formula.tree.operator if node.kind == "operation" and node.formula else None
+    if operator in ("+", "neg"):
+        return [(1 if operator == "+" else -1, operand) for operand in node.operands]
+    if operator == "*":
         for factor, other in (node.operands, node.operands[::-1]):
             if factor.kind == "constant" and factor.formula and type(factor.formula.tree.value) is Fraction:
                 return [(factor.formula.tree.value, other)]

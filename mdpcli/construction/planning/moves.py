@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from fractions import Fraction
 from typing import NamedTuple
 
 from mdpcli.construction.planning.flow import Node, Section, Term, support
@@ -115,6 +114,23 @@ def title_of(node: Node) -> str:
     return node.formula.quote(node.formula.tree)[:40]
 
 
+def _reward(
+    section: Section, move: Move, writer: Writer, before: Collection[Node]
+) -> tuple[Formula | None, Formula | None]:
+    """As it was written, if that can be. Rounded terms in another order may cancel otherwise, so their sizes follow."""
+    written, whole = section.block.reward, section.reward
+    if not (move.terms and written and whole):
+        return None, None
+    if whole.is_double and len(move.terms) == len(section.terms) and support([whole], before) <= move.reads(before):
+        return writer.formula(whole, written), None
+    exact, rounded = ([term for term in move.terms if term.node.is_double == kind] for kind in (False, True))
+    parts = [writer.weighted_sum(own, written).tree for own in (exact, *([term] for term in rounded)) if own]
+    place, tree = written.tree.place, _paired("+", parts, written.tree.place)
+    sizes = _paired("+", [Expression("abs", (part,), None, place) for part in parts], place)
+    gross = Expression("*", (number(len(section.terms), place), sizes), None, place)
+    return written._replace(tree=tree), written._replace(tree=gross) if whole.is_double else None
+
+
 def task_of(section: Section, move: Move, before: Collection[Node]) -> Task:
     block, writer, reads = section.block, Writer(before), move.reads(before)
 
@@ -136,8 +152,9 @@ def task_of(section: Section, move: Move, before: Collection[Node]) -> Task:
             outputs[node.name] = Output(writer.formula(node, node.formula) if node.formula else named(node.name))
     conditions = [node for _, node in sorted(move.conditions, key=lambda pair: pair[0])]
     when = writer.conjunction(conditions, block.when) if conditions and block.when else None
-    terms = [term for term in move.terms if term.weight != Fraction(0) or term.node.kind != "constant"]
-    reward = writer.weighted_sum(terms, block.reward) if terms and block.reward else None
+    reward, gross = _reward(section, move, writer, before)
     titles = {node.name: title_of(node) for node in (*reads, *move.leaves, *move.stored)}
     needs, kept = (frozenset(node.name for node in nodes) for nodes in (reads, move.stored))
-    return Task(block, not section.groups, needs, kept, titles, writer.lets, choose, when, random, reward, outputs)
+    return Task(
+        block, not section.groups, needs, kept, titles, writer.lets, choose, when, random, reward, gross, outputs
+    )

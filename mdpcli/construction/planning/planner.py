@@ -8,7 +8,9 @@ moves, and the cheapest way to join neighbouring moves into tasks is a shortest 
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 from math import inf, prod
 from typing import NamedTuple
 
@@ -66,7 +68,7 @@ def plan(program: Program, aim: Aim) -> Plan:
     domains = with_step(program.space.domains, program.objective.criterion.horizon if program.uses_step else None)
 
     def chain(blocks: Sequence[Block], acts: bool) -> Chain:
-        flow = Flow(domains, blocks, acts)
+        flow = Flow(domains, blocks, acts, at_once=aim.is_listed)  # In a list, a row at fault loses its state.
         tasks = tuple(_Planner(flow, aim, program).tasks())
         return Chain(tasks, *({name: node.name for name, node in own.items()} for own in (flow.given, flow.finals)))
 
@@ -106,10 +108,8 @@ class _Planner:
             moves += more
         while waiting:
             ready = [draw for draw in waiting if not needs_of(draw.operands) & ~now.done][:CANDIDATES]
-            if len(ready) > 1:
-                ready.sort(
-                    key=lambda draw: round(self.size(self._taken(section, now, Group((draw,), ()), False)[1].stored), 2)
-                )
+            if len(ready) > 1 and self._frame_after(section, now, ready[0]) > self.size(now.stored):
+                ready.sort(key=partial(self._frame_after, section, now))
             more, now = self._taken(section, now, Group((ready[0],), ()))
             moves += more
             waiting.remove(ready[0])
@@ -119,6 +119,9 @@ class _Planner:
                 moves.append(Move(now.stored))
         return moves, self._closing(now, section.nexts)
 
+    def _frame_after(self, section: Section, now: Progress, draw: Node) -> float:
+        return self.size(self._taken(section, now, Group((draw,), ()), for_good=False)[1].stored)
+
     def _taken(
         self, section: Section, now: Progress, group: Group, for_good: bool = True
     ) -> tuple[list[Move], Progress]:
@@ -127,18 +130,23 @@ class _Planner:
         fresh, made = needs_of(leaves) & ~now.done, {*leaves, *(node for _, node in conditions)}
         read = support(made, now.stored) | {*leaves}
         now = self._closing(now, made)._replace(done=now.done | fresh, stored=now.stored | {*leaves})
-        due = [term for term in now.unpaid if term in section.terms and not term.node.needs & ~now.done]
+        own_terms = {*section.terms}
+        due = [term for term in now.unpaid if term in own_terms and not term.node.needs & ~now.done]
 
         def is_local(node: Node) -> bool:
             return is_known(node, now.done) and support([node], now.stored) <= read
 
+        before = now.stored
         now = self._paying(now, own := [term for term in due if support([term.node], now.stored) <= read])
         local = cut([*now.open, *(term.node for term in now.unpaid)], lambda node: node in now.stored or is_local(node))
         closer = self._storing(now, self._underived([node for node in local if node.needs & fresh], now))
         now = closer if self.size(closer.stored) < 0.9 * self.size(now.stored) else now
         moves = [Move(now.stored, leaves, conditions, tuple(own))]
-        for term in (term for term in due if term not in own):
-            moves.append(Move((now := self._paying(now, [term])).stored, terms=(term,)))
+        alike = defaultdict[frozenset[Node], list[Term]](list)
+        for term in due:
+            alike[frozenset(support([term.node], before))].append(term)
+        for terms in (terms for needed, terms in alike.items() if not needed <= read):
+            moves.append(Move((now := self._paying(now, terms)).stored, terms=tuple(terms)))
 
         wanted, parts = self._wanted(now)
         for cluster in self._clusters([node for node in wanted if node.needs & fresh], wanted, now):
@@ -152,7 +160,8 @@ class _Planner:
         return moves, self._storing(now, []) if for_good else now
 
     def _paying(self, now: Progress, terms: list[Term]) -> Progress:
-        return self._storing(now._replace(unpaid=tuple(term for term in now.unpaid if term not in terms)), [])
+        unpaid = Counter(now.unpaid) - Counter(terms)  # Two blocks may pay the same term.
+        return self._storing(now._replace(unpaid=tuple(unpaid.elements())), [])
 
     def _storing(self, now: Progress, nodes: Iterable[Node]) -> Progress:
         """And forgetting what is no longer needed."""
@@ -228,7 +237,7 @@ class _Planner:
                     break
                 if not (total := best[start][0] + self._cost(move, frames[start])) > best[end][0]:  # It may be NaN.
                     best[end] = total, [*best[start][1], move]
-                if self._outcomes(move, frames[start]) > 100 * ceilings.BLOCK_OUTCOMES:
+                if self._outcomes(move, frames[start]) > 10 * abs(best[end][0] - best[start][0]) + 100:
                     break
         return best[-1][1]
 

@@ -40,7 +40,7 @@ class Sample:
         self._codes: dict[Node, Indices] = {}
         self._counts: dict[frozenset[Node], float] = {}
         for section in flow.sections:
-            for group in section.groups[1:]:
+            for group in (group for group in section.groups if group.choices):
                 self._choose(section, group)
             for node in section.draws:
                 self._draw(section, node)

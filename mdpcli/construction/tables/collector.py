@@ -66,7 +66,7 @@ class Collector:
             "reward": piece.mean_reward,
             **{name: own.astype(np.int64) for name, own in cases.chosen.items()},
         }
-        if self.task.random:
+        if self.task.random or self.task.gross:
             size = piece.reward_size + cut.error / piece.rounding if cut.error.any() else piece.reward_size
             parts |= {"length": indices(moves.lengths), "probability": moves.probability, "size": size}
         for name, part in parts.items():
@@ -110,7 +110,7 @@ class Collector:
         is_plain = not task.random and self.row_count == len(self._counts) and self._counts.all()
         options, row_action = self._options()
         pairs = Pairs(moves.first if is_plain else offsets(self._counts), row_action)
-        gross = size if task.random and (size != np.abs(reward)).any() else None
+        gross = size if len(size) and (size != np.abs(reward)).any() else None
         return SparseDynamics(pairs, moves, reward, gross, self.rounding), options
 
     def _options(self) -> tuple[Indices, Indices]:

@@ -38,6 +38,7 @@ class Piece:
     outputs: Mapping[str, Number] = field(default_factory=dict)
     positions: Mapping[str, Indices] = field(default_factory=dict)  # Of the next values, in their domains.
     reward: Numbers = field(default_factory=lambda: np.zeros(1))
+    gross: Numbers | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -120,10 +121,10 @@ class Piece:
     @cached_property
     def reward_size(self) -> Numbers:
         """A probability that was too small for a double is off by up to `TINY`, which the size has to cover."""
-        weights = self.probability
+        weights, sizes = self.probability, np.abs(self.reward) if self.gross is None else self.gross
         if weights.dtype != object and weights.min(initial=1, where=weights > 0) < TINY / EPSILON:
-            return self._weighted(np.abs(self.reward), weights + (weights > 0) * (TINY / EPSILON))
-        return self.mean_reward if self.reward.min() >= 0 else self._weighted(np.abs(self.reward), weights)
+            return self._weighted(sizes, weights + (weights > 0) * (TINY / EPSILON))
+        return self.mean_reward if self.gross is None and self.reward.min() >= 0 else self._weighted(sizes, weights)
 
     def _weighted(self, values: Numbers, weights: Numbers) -> Numbers:
         each = values if self.pays_its_mean else (values * weights).sum(axis=tuple(range(1, len(self.shape))))
@@ -176,7 +177,9 @@ def with_results(piece: Piece) -> Piece:
             positions[name] = noted(partial(domain.position, evaluation, task.titles[name].removesuffix("'")), ZERO.top)
             outputs[name] = domain.at(positions[name])
     reward = noted(scope.evaluate(task.reward).finite, ZERO) if task.reward else ZERO
+    gross = noted(scope.evaluate(task.gross).finite, ZERO) if task.gross and not problems else None
     if problems:
         raise ExpressionError(*problems)
-    paid, outside = reward.real(exact=piece.probability.dtype == object), any_of(scope.outside or [])
-    return replace(piece, faults=tuple(faults), outside=outside, outputs=outputs, positions=positions, reward=paid)
+    exact, outside = piece.probability.dtype == object, any_of(scope.outside or [])
+    piece = replace(piece, faults=tuple(faults), outside=outside, outputs=outputs, positions=positions)
+    return replace(piece, reward=reward.real(exact), gross=gross and gross.real(exact))

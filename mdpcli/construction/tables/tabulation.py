@@ -36,7 +36,10 @@ Guard = Callable[[Piece], Mask]  # Which outcomes lead on to leaving a range in 
 
 
 class Manner(NamedTuple):
-    """`tails` says how far they are followed: to where they are far out, until they may stray, or until none does."""
+    """`tails` says how far they are followed: to where they are far out, until they may stray, or until none does.
+
+    One that is handed to a later task without having settled strays in any case.
+    """
 
     notes: Notes
     exact: bool = False
@@ -141,7 +144,11 @@ class Tabulation:
         elif (self.manner.tails == "long" or hands_on) and not self._may_stray:
             self._cuts, self._may_stray = {}, True
         else:
-            raise unbounded(self.task, names[0], f"was followed up to {widths[names[0]] - 1:,} without finding")
+            raise unbounded(
+                self.task,
+                names[0],
+                f"was followed up to {widths[names[0]] - 1:,} without finding a bound on what the rest can do",
+            )
 
     def _in_fractions(self, piece: Piece, widths: Mapping[str, int], cut: Cut) -> Piece:
         block = self.task.block
@@ -214,9 +221,8 @@ class Unbounded(SpecError):
     """A tail that could not be cut with a bound on the rest. A plan with other tasks may do better."""
 
 
-def unbounded(task: Task, draw: str, tried: str) -> Unbounded:
-    message = f"the draw {task.titles[draw]} of {task.block.name} has no last value, and {tried}"
-    message += " a bound on what the rest can do"
+def unbounded(task: Task, draw: str, why: str) -> Unbounded:
+    message = f"the draw {task.titles[draw]} of {task.block.name} has no last value, and {why}"
     return Unbounded(Diagnostic("too-large", message, task.random[draw].span, _cap(task.titles[draw])))
 
 

@@ -29,6 +29,7 @@ class Task(NamedTuple):
     when: Formula | None = None
     random: Mapping[str, Draw] = {}
     reward: Formula | None = None
+    gross: Formula | None = None  # The size of the reward, where its rounding is a share of more than itself.
     outputs: Mapping[str, Output] = {}
 
     @property

@@ -112,7 +112,8 @@ def check_rounding(model, exact, wanted):
     for joint, mean, reward, size in zip(joints, means, rows.reward, rows.reward_size, strict=True):
         assert abs(Fraction(reward) - mean) <= rows.rounding * size
         assert size >= sum(p * abs(paid) for (_, paid), p in joint.items()) * (1 - rows.rounding)
-        assert (size == 0) == all(paid == 0 for _, paid in joint)
+        never_pays = all(paid == 0 for _, paid in joint)
+        assert (size == 0) == never_pays or (never_pays and rows is not flat)  # Factors kept apart may cancel.
     assert list(flat.moves.target) == list(exact.dynamics.moves.target)
     for rounded, true in zip(flat.moves.probability, exact.dynamics.moves.probability, strict=True):
         assert abs(Fraction(rounded) - true) <= flat.rounding * rounded
