@@ -6,5 +6,5 @@ REACHABLE = 10_000_000  # States that are found one by one.
 BLOCK_OUTCOMES = 200_000_000  # Of one factor.
 FRAME_CELLS = 100_000_000  # Values that are stored between two factors.
 BACKUP_WORK = 10**12
-CHOICES = 1_000_000  # Of one action.
+CHOICES = 2_000_000  # Of one action.
 EXACT_DRAW_VALUES = 5_000  # Values of a draw, whose Fractions can be as many digits long.

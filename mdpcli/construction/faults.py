@@ -12,12 +12,13 @@ from functools import partial
 
 import numpy as np
 
-from mdpcli.construction.legs import Step
+from mdpcli.construction.legs import Step, check_backup
 from mdpcli.diagnostics import Diagnostic
 from mdpcli.lang.program import Block
 from mdpcli.linalg.arrays import Mask, Numbers, indices, members, owners
 from mdpcli.model.factors import expansion
 from mdpcli.model.factors.circuit import Circuit
+from mdpcli.model.factors.composition import composed
 from mdpcli.model.factors.factor import Factor
 from mdpcli.model.factors.factoring import Factoring, Leg
 from mdpcli.model.factors.product import Pass
@@ -93,7 +94,8 @@ class Inspection:
             lambda own: own.rows.with_reward(marked[own] if own in marked else np.zeros(own.rows.pairs.row_count))
         )
         box = np.zeros(factoring.cell_count) if cells is None else 1.0 * cells
-        counts, actions = map(factoring.by_state, Circuit(paying).best(box, Pass(paid=1.0, support=True)))
+        check_backup(circuit := Circuit(paying.with_legs(composed)), self.ground.program)
+        counts, actions = map(factoring.by_state, circuit.best(box, Pass(paid=1.0, support=True)))
         state = int((gets_there := (counts > 0) & ~factoring.terminal).argmax())
         return (state, int(actions[state])) if gets_there[state] else None
 

@@ -8,15 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdpcli.construction import ceilings
+from mdpcli.construction.legs import check_backup
 from mdpcli.construction.recipe import Recipe, Survey
-from mdpcli.diagnostics import Diagnostic, MdpError, SpecError
+from mdpcli.diagnostics import MdpError
 from mdpcli.linalg.arrays import reduce_groups
 from mdpcli.model import Dynamics, SparseDynamics
 from mdpcli.model.dynamics.factored import FactoredDynamics
 from mdpcli.model.dynamics.varying import VaryingDynamics
 from mdpcli.model.factors import expansion
 from mdpcli.model.factors.circuit import Circuit
+from mdpcli.model.factors.composition import composed
 from mdpcli.model.factors.factoring import Factoring
 
 # A list of all transitions opens the way to the methods that need a graph. It is made at once if it is tiny, or little
@@ -34,14 +35,14 @@ def held(
     program, menus = recipe.ground.program, survey.menus
 
     def of_step(number: int) -> Dynamics:
-        factored = FactoredDynamics(Circuit(recipe.factoring(menus, number)), whole)
+        factored = FactoredDynamics(Circuit(recipe.factoring(menus, number).with_legs(composed)), whole)
         return _flat(factored, None) if recipe.manner.exact else factored
 
     first = of_step(0)
     if isinstance(first, FactoredDynamics):
         if not program.uses_step and _is_better_flat(first, program.objective.criterion.name == "total"):
             return _flat(first, None if survey.strays else exact)
-        _check_size(first, recipe)
+        check_backup(first.circuit, program)
     if not program.uses_step:
         return first
     return VaryingDynamics(of_step, program.objective.criterion.horizon or 1, survey.rounding, survey.largest_reward)
@@ -53,22 +54,6 @@ def _is_better_flat(dynamics: FactoredDynamics, needs_graph: bool) -> bool:
         TINY, LITTLE_MORE * entries, AFFORDABLE if needs_graph else min(FEW_FOR_EACH * dynamics.state_count, AFFORDABLE)
     )
     return dynamics.pair_count <= most and dynamics.flat_size - dynamics.pair_count - dynamics.state_count <= most
-
-
-def _check_size(dynamics: FactoredDynamics, recipe: Recipe) -> None:
-    program, circuit = recipe.ground.program, dynamics.circuit
-    for size, limit, things in (
-        (circuit.largest_frame, ceilings.FRAME_CELLS, "values stored at a time"),
-        (circuit.work, ceilings.BACKUP_WORK, "operations"),
-    ):
-        if size > limit:
-            message = (
-                f"a backup of {dynamics.state_count:,} states takes some {size:.2g} {things}; the limit is {limit:,}"
-            )
-            help = "make the ranges smaller" + "; if play meets few of the combinations, add `reachable: true`" * (
-                not program.reachable
-            )
-            raise SpecError(Diagnostic("too-large", message, program.spans["variables"], help))
 
 
 def _flat(dynamics: FactoredDynamics, exact: Callable[[], Dynamics] | None) -> SparseDynamics:

@@ -19,9 +19,11 @@ from mdpcli.construction.tables.pieces import with_draws, with_results
 from mdpcli.construction.tables.tabulation import Guard, Manner, Table, Tabulation, unbounded
 from mdpcli.construction.tables.tails import STRAY
 from mdpcli.construction.tables.task import Output, Task, named
-from mdpcli.lang.program import Domain
+from mdpcli.diagnostics import Diagnostic, SpecError
+from mdpcli.lang.program import Domain, Program
 from mdpcli.linalg.arrays import Indices, indices
 from mdpcli.model import Pairs
+from mdpcli.model.factors.circuit import Circuit
 from mdpcli.model.factors.factor import Axis, Digit, Factor
 from mdpcli.model.factors.factoring import Factoring, Leg
 
@@ -221,3 +223,17 @@ class Step(NamedTuple):
             factors.append(Factor(task.title, tuple(table.source.reads), drops, tuple(table.writes or ()), rows, digit))
         exit = {} if laid.shelf is None else self.ground.exit(laid.shelf, laid.chain.finals)[0]
         return Leg(self.ground.frame, tuple(factors), exit, 0, actions)
+
+
+def check_backup(circuit: Circuit, program: Program) -> None:
+    """Raises `too-large` before a pass that would not fit, or hardly end."""
+    for size, limit, things in (
+        (circuit.largest_frame, ceilings.FRAME_CELLS, "values stored at a time"),
+        (circuit.work, ceilings.BACKUP_WORK, "operations"),
+    ):
+        if size > limit:
+            message = f"a backup takes some {size:.2g} {things}; the limit is {limit:,}"
+            help = "; if play meets few of the combinations, add `reachable: true`" * (not program.reachable)
+            raise SpecError(
+                Diagnostic("too-large", message, program.spans["variables"], f"make the ranges smaller{help}")
+            )

@@ -111,7 +111,8 @@ def title_of(node: Node) -> str:
     if node.kind == "sum" and all(operand.title for operand in node.operands):  # It may be just a part of its text.
         signs = [" - " if sign < 0 else " + " for sign in node.meaning]
         return "".join(map("".join, zip(signs, map(title_of, node.operands), strict=True))).removeprefix(" + ")
-    return node.formula.quote(node.formula.tree)[:40]
+    text = node.formula.quote(node.formula.tree)
+    return text if len(text) <= 30 else f"({text[:26]}...)"
 
 
 def _reward(

@@ -41,7 +41,7 @@ OUTCOME, ROW, LANE_ENTRY, LONE_ENTRY = 50, 1, 0.15, 0.8
 TASK, OPEN_TAIL = 3e6, 1e8  # The second is for storing what depends on a draw without end, which may never settle.
 SWEEPS = 50
 CANDIDATES = 8  # Draws that are tried at each turn.
-LONGEST_TASK = 200  # Moves.
+LONGEST_TASK = 64  # Moves.
 
 
 class Aim(NamedTuple):
@@ -269,6 +269,9 @@ class _Planner:
         sweep = lanes * rows * (ROW + min(width, self.size(made)) * (LANE_ENTRY if lanes >= 8 else LONE_ENTRY))
         if any(node.kind == "choice" for node in move.leaves):  # One that reads nothing is made in the next product.
             sweep += lanes * rows * ROW if reads or width > 1 else -sweep
+        elif reads and all(node.kind == "draw" and node not in move.stored for node in reads):
+            sweep /= rows  # It will be composed with the draws that it uses up.
+        outcomes = max(outcomes, self.size(reads) * prod(self.sample.tried.get(node, 1) for node in move.leaves))
         times = self.horizon or 1 if any(node.title == STEP for node in reads) else 1
         tabulating = outcomes * OUTCOME * times * (1e6 if outcomes * self.aim.density > ceilings.BLOCK_OUTCOMES else 1)
         return tabulating + sweep * (self.horizon or SWEEPS) + self.aim.task + OPEN_TAIL * is_open

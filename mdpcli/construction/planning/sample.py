@@ -29,14 +29,11 @@ class Sample:
 
     def __init__(self, flow: Flow) -> None:
         self._drawn = 0
-        restricted = [
-            node for own in flow.sections for group in own.groups if group.choices[1:] for node in group.choices
-        ]
-        self._random = sum(
-            1 << node.needs.bit_length() - 1 for node in flow.nodes if node.kind == "draw" or node in restricted
-        )
+        self._random = sum(1 << node.needs.bit_length() - 1 for node in flow.nodes if node.kind == "draw")
+        self._groups = [frozenset(group.choices) for own in flow.sections for group in own.groups if group.choices[1:]]
         self.values = {node: node.meaning.at(self._below(len(node.meaning.values))) for node in flow.given.values()}
         self.branching: dict[Node, float] = {}  # How many values a draw has, or options a group, by its last choice.
+        self.tried: dict[Node, float] = {}  # Options of a group before its conditions, by its last choice.
         self._codes: dict[Node, Indices] = {}
         self._counts: dict[frozenset[Node], float] = {}
         for section in flow.sections:
@@ -52,15 +49,17 @@ class Sample:
         return prod(self._count(axis) for axis in self.axes(nodes))
 
     def axes(self, nodes: Collection[Node]) -> list[frozenset[Node]]:
-        """One for each node; but those that follow from the same draws share one, if few combinations occur."""
+        """One for each node. Choices of a group, or results of one draw, share one if few combinations occur."""
         related: dict[int, frozenset[Node]] = {}
-        alone = [frozenset([node]) for node in nodes if not node.needs & self._random]
-        for node in sorted((node for node in nodes if node.needs & self._random), key=lambda node: node.number):
+        chosen = [own for group in self._groups if (own := group.intersection(nodes))]
+        rest = {*nodes}.difference(*chosen)
+        alone = [frozenset([node]) for node in rest if not node.needs & self._random]
+        for node in sorted((node for node in rest if node.needs & self._random), key=lambda node: node.number):
             bits, group = node.needs & self._random, frozenset([node])
             for other in [other for other in related if other & bits]:
                 bits, group = bits | other, group | related.pop(other)
             related[bits] = group
-        for group in related.values():
+        for group in (*chosen, *related.values()):
             apart = [frozenset([node]) for node in group]
             alone += (
                 [group] if len(group) > 1 and SPARSE * self._count(group) < prod(map(self._count, apart)) else apart
@@ -114,6 +113,7 @@ class Sample:
             if count == (count := int(np.clip(MOST_TRIED / tried, count, SIZE))):
                 break
         self.branching |= dict.fromkeys(group.choices, 1.0) | {group.choices[-1]: max(options, 0.01)}
+        self.tried[group.choices[-1]] = tried
         if not found:
             self.values |= dict.fromkeys(group.choices, ZERO)
             return

@@ -131,6 +131,6 @@ def range_end(evaluation: Evaluation) -> Indices:
 
 def check_size(block: Block, size: float, things: str, limit: int, help: str | None = None) -> None:
     if size > limit:
-        count = f"{size:,.0f}" if size < 1e6 else f"some {size:.2g}"
+        count = f"{size:,.0f}" if size < 1e7 else f"some {min(size, 1e300):.2g}"
         message = f"{block.name or 'the step'} has {count} {things}; the limit is {limit:,}"
         raise SpecError(Diagnostic("too-large", message, block.span, help or "make the ranges smaller"))

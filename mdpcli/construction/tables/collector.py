@@ -51,6 +51,7 @@ class Collector:
         self.task, self.exact, self.rounding, self.row_count = task, exact, 0.0, 0
         self._counts: Indices = np.zeros(combinations, INDEX if task.choose else np.uint8)  # Of rows.
         self._piles, self._blame = defaultdict[str, _Pile](_Pile), dict[int, Indices]()
+        self._options = list[tuple[Indices, int]]()  # Of each piece: its distinct choices, and its rows.
         self._results, self._result_count, self._merged_count = list[Columns](), 0, 0
         self._numbers, self._entries = list[Indices](), list[int]()  # Of each piece: its results' numbers, and size.
 
@@ -61,11 +62,9 @@ class Collector:
             np.bincount(cases.combination - cases.combination[0]),
         )
         self._counts[cases.combination[0] :][: len(counts)] += counts.astype(self._counts.dtype)
-        parts = {
-            "target": moves.target,
-            "reward": piece.mean_reward,
-            **{name: own.astype(np.int64) for name, own in cases.chosen.items()},
-        }
+        options, row_action = _distinct_choices(list(cases.chosen.values()), len(cases))
+        self._options.append((options, len(cases)))
+        parts = {"target": moves.target, "reward": piece.mean_reward} | ({"action": row_action} if cases.chosen else {})
         if self.task.random or self.task.gross:
             size = piece.reward_size + cut.error / piece.rounding if cut.error.any() else piece.reward_size
             parts |= {"length": indices(moves.lengths), "probability": moves.probability, "size": size}
@@ -108,24 +107,34 @@ class Collector:
             sure = np.broadcast_to(UNIT.real(self.exact), self.row_count)
             moves = Sparse(np.arange(self.row_count + 1, dtype=INDEX), target, sure)
         is_plain = not task.random and self.row_count == len(self._counts) and self._counts.all()
-        options, row_action = self._options()
+        options, row_action = self._actions()
         pairs = Pairs(moves.first if is_plain else offsets(self._counts), row_action)
         gross = size if len(size) and (size != np.abs(reward)).any() else None
         return SparseDynamics(pairs, moves, reward, gross, self.rounding), options
 
-    def _options(self) -> tuple[Indices, Indices]:
-        columns = [self._piles[name].whole(np.int64) for name in self.task.choose]
-        if not columns or not self.row_count:
-            return np.zeros((0 if columns else 1, len(columns)), int), np.zeros(self.row_count, INDEX)
-        places, numbers = distinct(*together(Coded(own - own.min(), int(np.ptp(own)) + 1) for own in columns))
-        check_size(self.task.block, len(places), "choices", ceilings.CHOICES)
-        return np.column_stack([column[places] for column in columns]), indices(numbers)
+    def _actions(self) -> tuple[Indices, Indices]:
+        if not self.task.choose or not self.row_count:
+            return np.zeros((0 if self.task.choose else 1, len(self.task.choose)), int), np.zeros(self.row_count, INDEX)
+        row_action, (own, counts) = self._piles["action"].whole(INDEX), zip(*self._options, strict=True)
+        options, numbers = _distinct_choices(list(np.concatenate(own).T), sum(map(len, own)))
+        check_size(self.task.block, len(options), "choices", ceilings.CHOICES)
+        for part, start in zip(np.split(row_action, np.cumsum(counts)), offsets(list(map(len, own))), strict=True):
+            part[:] = numbers[start:][part]
+        return options, row_action
 
     def blame(self) -> Indices | None:
         bits = np.zeros(self.row_count, np.uint64)
         for start, faults in self._blame.items():
             bits[start : start + len(faults)] = faults
         return bits if self._blame else None
+
+
+def _distinct_choices(columns: list[Indices], count: int) -> tuple[Indices, Indices]:
+    """A row for each, ascending; and which of them each of `count` cases has."""
+    if not columns:
+        return np.zeros((1, 0), int), np.zeros(count, INDEX)
+    places, numbers = distinct(*together(Coded(own - own.min(), int(np.ptp(own)) + 1) for own in columns))
+    return np.column_stack([column[places] for column in columns]), indices(numbers)
 
 
 def padded(moves: Sparse) -> Sparse:

@@ -16,6 +16,7 @@ Columns: TypeAlias = Mapping[str, Number]  # Each name's value at each position.
 Shelf: TypeAlias = Mapping[Axis, Columns]  # A frame, with what its axes stand for.
 
 SPARSE = 3  # Values share one axis if no more than one in so many of their combinations occurs.
+FREE = 1.2  # A value gets an axis of its own if that adds no more cells than this.
 LARGEST_CODE = 2**40
 
 
@@ -71,17 +72,34 @@ def end_to_end(parts: Sequence[Number]) -> Number:
 
 
 def as_axes(columns: Columns, count: int, titles: Mapping[str, str], is_listed: bool) -> tuple[Shelf, Indices]:
-    """An axis for each name, or one for the combinations that occur; and the cell of each of the `count` given."""
-    if not is_listed:
-        own = {name: distinct(*coded(value)) for name, value in columns.items()}
-        sizes = [len(places) for places, _ in own.values()]
-        cells = together(Coded(numbers, len(places)) for places, numbers in own.values()).codes
-        if prod(sizes) <= SPARSE * count and prod(sizes) <= SPARSE * len(distinct(cells, prod(sizes))[0]):
-            axes = {Axis(titles[name], len(at)): {name: columns[name].take(at)} for name, (at, _) in own.items()}
-            return axes, indices(np.broadcast_to(cells, count))
-    places, cells = distinct_rows(columns, count)
-    axis = Axis(" with ".join(titles.get(name, "") for name in list(columns)[:4]), len(places))
-    return {axis: {name: value.take(places) for name, value in columns.items()}}, indices(cells)
+    """Axes for `count` rows of values, and the cell of each row."""
+    places, rows = distinct_rows(columns, count)
+    columns, count = {name: value.take(places) for name, value in columns.items()}, len(places)
+    shelf, cells = {}, np.zeros(count, np.int64)
+    for names in [list(columns)] if is_listed else _sharing_axes(columns, count):
+        places, positions = (
+            (np.arange(count),) * 2 if is_listed else distinct_rows({n: columns[n] for n in names}, count)
+        )
+        title = " with ".join(list(dict.fromkeys(titles.get(name, "") for name in names))[:3])
+        shelf[Axis(title, len(places))] = {name: columns[name].take(places) for name in names}
+        cells = cells * len(places) + positions
+    return shelf, indices(cells)[rows]
+
+
+def _sharing_axes(columns: Columns, count: int) -> list[list[str]]:
+    """Each name alone, unless few of their combinations occur. Then only those that go freely with the rest are."""
+
+    def occurring(names: Iterable[str]) -> int:
+        return len(distinct_rows({name: columns[name] for name in names}, count)[0])
+
+    sizes, shared, joint = {name: occurring([name]) for name in columns}, list(columns), count
+    if prod(sizes.values()) <= SPARSE * count:
+        return [[name] for name in columns]
+    for name in columns:
+        if (rest := occurring(other for other in shared if other != name)) * sizes[name] <= FREE * joint:
+            shared.remove(name)
+            joint = rest
+    return [*filter(None, [shared]), *([name] for name in columns if name not in shared)]
 
 
 def are_alike(shelf: Shelf, other: Shelf) -> bool:

@@ -212,7 +212,9 @@ class Tabulation:
             with_draws(cases, {name: piece.shape[at] for at, name in enumerate(piece.drawn, 1)}, exact=False)
             with_results(replace(piece, cases=cases))
         except ExpressionError as error:
-            help = next((_cap(self.task.titles[name]) for name in self._cuts), None)
+            # Only a value that is far out is at fault if the near ones, alone, are not.
+            is_far = self._cuts and with_results(with_draws(piece.cases, piece.cases.widths(), False)).blame() is None
+            help = _cap(self.task.titles[next(iter(self._cuts))]) if is_far else None
             return [problem._replace(help=problem.help or help) for problem in error.diagnostics]
         return []
 

@@ -22,6 +22,8 @@ from mdpcli.model.factors.factoring import Factoring
 from mdpcli.model.factors.product import Pass
 from mdpcli.model.factors.selection import Selection
 
+LEAST_GROWTH = 3
+
 
 @dataclass(frozen=True, eq=False)
 class FactoredDynamics:
@@ -79,11 +81,23 @@ class FactoredDynamics:
     def work(self) -> int:
         return int(self.circuit.work) + self.state_count
 
-    size = work  # The frames are as good as held.
+    @property
+    def size(self) -> int:
+        """Such that `flat_size` over it is about how many backups cost as much as one on the listed transitions.
+
+        Listing them counts too, and is never taken to be cheap.
+        """
+        return (
+            self.work if self.whole else int(self.flat_size / max(sum(self._flat_sizes) / self.work, LEAST_GROWTH)) + 1
+        )
+
+    @property
+    def flat_size(self) -> float:
+        return np.inf if self.whole else self._flat_sizes[0] + self.pair_count + self.state_count
 
     @cached_property
-    def flat_size(self) -> float:
-        return np.inf if self.whole else expansion.flat_size(self.factoring) + self.pair_count + self.state_count
+    def _flat_sizes(self) -> tuple[float, float]:
+        return expansion.flat_sizes(self.factoring)
 
     @cached_property
     def flat(self) -> SparseDynamics:

@@ -42,6 +42,10 @@ def _names(frame: Frame) -> str:
     names = []
     for family, elements in groupby((axis.name for axis in frame), lambda name: name.partition("[")[0]):
         own = list(elements)
+        own = [
+            f"some combinations of {family}" if " with " in name and name.count(f"{family}[") > 2 else name
+            for name in own
+        ]
         names += own if len(own) < 3 or " " in own[0] else [f"{len(own)} of {family}"]
     return listing(names)
 

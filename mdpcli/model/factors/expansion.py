@@ -52,7 +52,7 @@ def follow(
     zeros = np.full(len(states), Fraction(0)) if factoring.is_exact else np.zeros(len(states))
     yield (paths := _at(factoring.cells(states), zeros, joint))
     for passage in factoring.route(branch):
-        yield (paths := _through(passage, paths, actions - branch.actions.start, limit))
+        yield (paths := through(passage, paths, actions - branch.actions.start, limit))
 
 
 def _at(cells: Indices, zeros: Numbers, joint: bool) -> Paths:
@@ -66,7 +66,7 @@ def _to_states(factoring: Factoring, moves: Sparse) -> Sparse:
     )
 
 
-def _through(passage: Passage, paths: Paths, actions: Indices, limit: int) -> Paths:
+def through(passage: Passage, paths: Paths, actions: Indices, limit: int) -> Paths:
     (first, cells, probability), table, paid = paths.moves, passage.factor.rows, paths.paid
     rows, has_split = passage.rows_at(cells, actions), len(cells) > len(actions)
 
@@ -142,11 +142,12 @@ def _sampled(factoring: Factoring, states: Indices, actions: Indices, joint: boo
     return entries / max(len(some), 1), paths / max(len(some), 1)
 
 
-def flat_size(factoring: Factoring) -> float:
-    """About how many transitions all pairs have."""
+def flat_sizes(factoring: Factoring) -> tuple[float, float]:
+    """About how many transitions all pairs have, and how many paths are merged into those."""
     acting = np.flatnonzero(factoring.menu[0])
     some = factoring.actions_at(states := acting[spread_sample(len(acting), 2 * SAMPLE)])
-    return mean_length(factoring, states[some.row_state], some.row_action) * factoring.pair_count
+    entries, paths = _sampled(factoring, states[some.row_state], some.row_action, joint=False)
+    return entries * factoring.pair_count, paths * factoring.pair_count
 
 
 def mean_length(factoring: Factoring, states: Indices, actions: Indices, joint: bool = False) -> float:
@@ -218,7 +219,7 @@ def layers(factoring: Factoring, states: Indices, actions: Indices) -> list[Spar
         cells, numbers = np.unique(moves.target, return_inverse=True)
         made.append(moves._replace(target=indices(count + numbers)))
         paths, count = _at(cells, np.zeros(len(cells)), False), count + len(cells)
-        moves = _through(passage, paths, cells, MAX_UNROLLED_MOVES - sum(len(layer.target) for layer in made)).moves
+        moves = through(passage, paths, cells, MAX_UNROLLED_MOVES - sum(len(layer.target) for layer in made)).moves
     return [*made, _to_states(factoring, moves)]
 
 
