@@ -1,6 +1,6 @@
 """Carries a mean and a variance back through a step, one draw at a time, by the law of total variance.
 
-Only differences from a mean are squared, so nothing cancels, and stages are never multiplied out. Rounding acts as a
+Only differences from a mean are squared, so nothing cancels, and factors are never multiplied out. Rounding acts as a
 small change to each reward. By Minkowski's inequality, n such changes move a mean or a standard deviation by at most
 the root of n times the sum of their mean squares, which is carried along as the doubt.
 """

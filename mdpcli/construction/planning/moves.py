@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from mdpcli.construction.planning.flow import Node, Section, Term, support
-from mdpcli.construction.tables.task import Output, Task, named
-from mdpcli.lang.expressions import Expression, Formula, Place
+from mdpcli.construction.tables.task import Output, Task, named, paired
+from mdpcli.lang.expressions import Expression, Formula
 from mdpcli.lang.folding import number
 from mdpcli.lang.program import Bounds, Draw
 
@@ -64,11 +64,11 @@ class Writer:
         for weight, node in terms:
             part = self._operand(node, written, written.tree._replace(type="number"))
             parts.append(part if weight == 1 else Expression("*", (number(weight, place), part), None, place))
-        return self._finished(written, _paired("+", parts, place)._replace(place=place))
+        return self._finished(written, paired("+", parts, place)._replace(place=place))
 
     def conjunction(self, nodes: Iterable[Node], written: Formula) -> Formula:
         parts = [self._operand(node, written, written.tree) for node in nodes]
-        return self._finished(written, _paired("and", parts, written.tree.place))
+        return self._finished(written, paired("and", parts, written.tree.place))
 
     def _finished(self, written: Formula, tree: Expression) -> Formula:
         while self._waiting:
@@ -96,13 +96,7 @@ class Writer:
             own if sign > 0 else Expression("neg", (own,), None, part.place)
             for sign, own in zip(node.meaning, parts, strict=True)
         ]
-        return _paired("+", signed, part.place)
-
-
-def _paired(operator: str, parts: Sequence[Expression], place: Place) -> Expression:
-    half = len(parts) // 2
-    halves = (_paired(operator, side, place) for side in (parts[:half], parts[half:]))
-    return Expression(operator, tuple(halves), None, place) if half else parts[0]
+        return paired("+", signed, part.place)
 
 
 def title_of(node: Node) -> str:
@@ -115,21 +109,15 @@ def title_of(node: Node) -> str:
     return text if len(text) <= 30 else f"({text[:26]}...)"
 
 
-def _reward(
-    section: Section, move: Move, writer: Writer, before: Collection[Node]
-) -> tuple[Formula | None, Formula | None]:
-    """As it was written, if that can be. Rounded terms in another order may cancel otherwise, so their sizes follow."""
+def _reward(section: Section, move: Move, writer: Writer, before: Collection[Node]) -> list[Formula]:
+    """As it was written, if that can be. Otherwise its exact terms as one part, and each rounded term as another."""
     written, whole = section.block.reward, section.reward
     if not (move.terms and written and whole):
-        return None, None
+        return []
     if whole.is_double and len(move.terms) == len(section.terms) and support([whole], before) <= move.reads(before):
-        return writer.formula(whole, written), None
+        return [writer.formula(whole, written)]
     exact, rounded = ([term for term in move.terms if term.node.is_double == kind] for kind in (False, True))
-    parts = [writer.weighted_sum(own, written).tree for own in (exact, *([term] for term in rounded)) if own]
-    place, tree = written.tree.place, _paired("+", parts, written.tree.place)
-    sizes = _paired("+", [Expression("abs", (part,), None, place) for part in parts], place)
-    gross = Expression("*", (number(len(section.terms), place), sizes), None, place)
-    return written._replace(tree=tree), written._replace(tree=gross) if whole.is_double else None
+    return [writer.weighted_sum(own, written) for own in (exact, *([term] for term in rounded)) if own]
 
 
 def task_of(section: Section, move: Move, before: Collection[Node]) -> Task:
@@ -153,9 +141,7 @@ def task_of(section: Section, move: Move, before: Collection[Node]) -> Task:
             outputs[node.name] = Output(writer.formula(node, node.formula) if node.formula else named(node.name))
     conditions = [node for _, node in sorted(move.conditions, key=lambda pair: pair[0])]
     when = writer.conjunction(conditions, block.when) if conditions and block.when else None
-    reward, gross = _reward(section, move, writer, before)
+    rewards = tuple(_reward(section, move, writer, before))
     titles = {node.name: title_of(node) for node in (*reads, *move.leaves, *move.stored)}
     needs, kept = (frozenset(node.name for node in nodes) for nodes in (reads, move.stored))
-    return Task(
-        block, not section.groups, needs, kept, titles, writer.lets, choose, when, random, reward, gross, outputs
-    )
+    return Task(block, not section.groups, needs, kept, titles, writer.lets, choose, when, random, rewards, outputs)

@@ -65,7 +65,7 @@ class Collector:
         options, row_action = _distinct_choices(list(cases.chosen.values()), len(cases))
         self._options.append((options, len(cases)))
         parts = {"target": moves.target, "reward": piece.mean_reward} | ({"action": row_action} if cases.chosen else {})
-        if self.task.random or self.task.gross:
+        if self.task.random or self.task.rewards[1:]:
             size = piece.reward_size + cut.error / piece.rounding if cut.error.any() else piece.reward_size
             parts |= {"length": indices(moves.lengths), "probability": moves.probability, "size": size}
         for name, part in parts.items():

@@ -38,7 +38,7 @@ class Piece:
     outputs: Mapping[str, Number] = field(default_factory=dict)
     positions: Mapping[str, Indices] = field(default_factory=dict)  # Of the next values, in their domains.
     reward: Numbers = field(default_factory=lambda: np.zeros(1))
-    gross: Numbers | None = None
+    gross: Numbers | None = None  # The size of a reward in parts, times the number of roundings in their sum.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -176,10 +176,11 @@ def with_results(piece: Piece) -> Piece:
         else:
             positions[name] = noted(partial(domain.position, evaluation, task.titles[name].removesuffix("'")), ZERO.top)
             outputs[name] = domain.at(positions[name])
-    reward = noted(scope.evaluate(task.reward).finite, ZERO) if task.reward else ZERO
-    gross = noted(scope.evaluate(task.gross).finite, ZERO) if task.gross and not problems else None
+    parts = [noted(scope.evaluate(part).finite, ZERO) for part in task.rewards] or [ZERO]
     if problems:
         raise ExpressionError(*problems)
     exact, outside = piece.probability.dtype == object, any_of(scope.outside or [])
     piece = replace(piece, faults=tuple(faults), outside=outside, outputs=outputs, positions=positions)
-    return replace(piece, reward=reward.real(exact), gross=gross and gross.real(exact))
+    paid = [part.real(exact) for part in parts]
+    gross = reduce(np.add, map(np.abs, paid)) * len(paid) if len(paid) > 1 else None
+    return replace(piece, reward=reduce(np.add, paid), gross=gross)

@@ -75,12 +75,13 @@ def examine(piece: Piece, may_stray: bool) -> Cut:
     known = {name: Trend.fixed(value.rearranged(picked)) for name, value in values.items()}
     for row, name in enumerate(names):
         known[name] = Trend.rising(known[name].start, goes_on & (np.arange(len(names)) == row)[:, None])
+    total = [task.reward] if task.reward else []
     try:
-        formulas = [*(output.formula for output in task.outputs.values()), *filter(None, [task.reward])]
+        formulas = [*(output.formula for output in task.outputs.values()), *total]
         found = trends(Scope(Notes(), lets=task.lets), formulas, known)
     except (ExpressionError, OverflowError):  # Further out, it shows whether play gets to that part.
         return Cut(names)
-    after, reward = dict(zip(task.outputs, found, strict=False)), found[-1] if task.reward else Trend.fixed(ZERO)
+    after, reward = dict(zip(task.outputs, found, strict=False)), found[-1] if total else Trend.fixed(ZERO)
 
     is_open = ~reduce(np.logical_and, [value.is_constant for value in after.values()], mass > 0)
     stray = np.bincount(case, mass * is_open, count)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from mdpcli.lang.expressions import Expression, Formula
+from mdpcli.lang.expressions import Expression, Formula, Place
 from mdpcli.lang.program import Block, Bounds, Domain, Draw
 
 
@@ -28,9 +28,16 @@ class Task(NamedTuple):
     choose: Mapping[str, Bounds | Domain] = {}
     when: Formula | None = None
     random: Mapping[str, Draw] = {}
-    reward: Formula | None = None
-    gross: Formula | None = None  # The size of the reward, where its rounding is a share of more than itself.
+    rewards: tuple[Formula, ...] = ()  # Its parts, which are added up only once each is a double, or each a Fraction.
     outputs: Mapping[str, Output] = {}
+
+    @property
+    def reward(self) -> Formula | None:
+        """The sum of its parts, for bounds."""
+        if not self.rewards:
+            return None
+        first = self.rewards[0]
+        return first._replace(tree=paired("+", [part.tree for part in self.rewards], first.tree.place))
 
     @property
     def title(self) -> str:
@@ -38,6 +45,12 @@ class Task(NamedTuple):
         return (
             self.block.name or "the step"
         ) + f", {' and '.join(made) if len(made) < 3 else made[0] + ' and more'}" * bool(made)
+
+
+def paired(operator: str, parts: Sequence[Expression], place: Place) -> Expression:
+    half = len(parts) // 2
+    halves = (paired(operator, side, place) for side in (parts[:half], parts[half:]))
+    return Expression(operator, tuple(halves), None, place) if half else parts[0]
 
 
 def named(name: str) -> Formula:
