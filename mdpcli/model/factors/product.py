@@ -191,9 +191,8 @@ def _backward(
                 source, place = theirs.outer[outer] + theirs.group[group], ours.outer[outer] + ours.group[group]
                 for row in range(rows.first_row[group], rows.first_row[group + 1]):
                     if width == 1 and not len(actions):  # Without lanes, what follows would be most of the work.
-                        before[place] = how.paid * rows.reward[row] + row_mean_at(
-                            rows, row, how.support, after[source:]
-                        )
+                        mean = row_mean_at(rows, row, how.support, after[source + lanes[0] :])
+                        before[place] = how.paid * rows.reward[row] + mean
                         continue
                     _means(rows, row, how.support, after[source:], lanes, is_contiguous, means)
                     paid, out = how.paid * rows.reward[row], before[place:]
