@@ -62,9 +62,9 @@ class Answer:
     @cached_property
     @np.errstate(all="ignore")
     def attained(self) -> Attained:
-        """A total's policy is chosen last, to be quick. Ties that the solution does not vouch for are evaluated."""
+        """With a graph, a total's policy is chosen last, to be quick. Ties that are not vouched for are evaluated."""
         found, problem = self.found, self.problem
-        if self.criterion != "total" or self.given is not None:
+        if self.criterion != "total" or self.given is not None or found.duration is not None:
             return Attained(found.choice, found.errors, found.bound)
         proven = found.tight if len(found.tight) else taken_by(found.choice, problem.pairs)
         if is_timed_by_its_rewards(problem, found.errors):

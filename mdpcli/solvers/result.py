@@ -144,7 +144,7 @@ class Result:
         """Infinite values with their cause, and a best policy that never ends."""
         answer, model = self.answer, self.model
         found = [findings.infinite_value(model, cycle) for cycle in answer.found.cycles]
-        if answer.criterion == "total" and self.is_optimal:
+        if answer.criterion == "total" and self.is_optimal and answer.found.duration is None:
             taken = taken_by(answer.attained.choice, model.rows)
             endless = ~answer.problem.flat.graph.search_back(model.ends | answer.found.infinite, taken).reached
             found += [findings.endless_policy(model, endless)] if endless.any() else []

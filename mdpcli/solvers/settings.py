@@ -111,6 +111,7 @@ class Solution(NamedTuple):
     visits_once: bool = False  # Whether no state is visited twice, unless play stays in it for nothing.
     ahead: Bounded | None = None  # Under a horizon: the values of step 1.
     relative: Numbers | None = None  # Under the average criterion: the h that gave the gains.
+    duration: Numbers | None = None  # If every policy is known to end: at least the mean time that any takes.
 
     @property
     def infinite(self) -> Mask:

@@ -85,6 +85,10 @@ def tries_span_first(problem: Problem, settings: Settings) -> bool:
     return settings.method != "auto" or graph_is_dear(problem) or not is_small(problem)
 
 
+def tries_total_by_backups(problem: Problem, settings: Settings) -> bool:
+    return settings.method in ("auto", "value-iteration") and not problem.is_exact and graph_is_dear(problem)
+
+
 def tries_depth_first(problem: Problem, settings: Settings) -> bool:
     return settings.method == "auto" and not problem.is_exact
 

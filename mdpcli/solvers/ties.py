@@ -103,12 +103,13 @@ def _most_lost(
     state = problem.pairs.row_state[rows]
     if found.visits_once:
         return found.values[state] + found.errors[state] - q.values[rows] + q.errors[rows]
-    if problem.gamma == 1:
+    if problem.gamma == 1 and found.duration is None:
         return np.full(len(rows), np.inf)
-    # The span bound of a policy that takes the row, and is greedy elsewhere.
+    # The bound of a policy that takes the row, and is greedy elsewhere.
     step = residuals()
     least = np.minimum(step.low, q.values[rows] - found.values[state])
-    return (step.high - least + 2 * step.noise) / problem.leak
+    each_step = step.high - least + 2 * step.noise
+    return each_step / problem.leak if found.duration is None else each_step * found.duration[state]
 
 
 def _near_best(problem: Problem, q: Bounded, best: Bounded) -> Mask:

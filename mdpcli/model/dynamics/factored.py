@@ -124,6 +124,9 @@ class FactoredDynamics:
         choice, cancelled = Choice(lambda: self.pairs, actions=actions), 2 * min(factoring.extremes)
         return concluded(values, improved, choice, self.terminal, float(margin), self.rounding, cancelled)
 
+    def unpaid_backup(self, values: Numbers) -> Backup:
+        return replace(self, sign=0.0).backup(values, 1.0, 0.0)
+
     def policy_operator(self, gamma: float) -> PolicyOperator:
         return SweepingOperator(self, gamma, lambda choice: self.keeping(Pairs.taking(choice.actions)))
 

@@ -137,6 +137,9 @@ class KeptDynamics(ListedDynamics):
             return 2 * min(self._factoring.extremes)
         return 0.0 if self.amounts[1] is None else float((self.reward_size - np.abs(self.reward)).max(initial=0))
 
+    def unpaid_backup(self, values: Numbers) -> Backup:
+        return replace(self, sign=0.0, amounts=None).backup(values, 1.0, 0.0)
+
     def policy_operator(self, gamma: float) -> PolicyOperator:
         is_chain = self.pair_count == np.count_nonzero(~self.terminal)
         return SweepingOperator(

@@ -65,6 +65,9 @@ class Dynamics(Protocol):
     def backup(self, values: Numbers, gamma: Any, margin: Any) -> Backup:
         """The Bellman operator. Among actions within `margin` of each other, the choice is the first."""
 
+    def unpaid_backup(self, values: Numbers) -> Backup:
+        """With no reward, discount or margin: each state's greatest P v."""
+
     def policy_operator(self, gamma: float) -> PolicyOperator: ...
     def reachable(self, seeds: Mask) -> Mask:
         """The states that some policy may reach from the seeds."""

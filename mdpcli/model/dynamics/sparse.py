@@ -110,6 +110,9 @@ class SparseDynamics(ListedDynamics):
     def forward(self, mass: Numbers) -> Numbers:
         return self.moves.forward(mass, self.pairs.state_count)
 
+    def unpaid_backup(self, values: Numbers) -> Backup:
+        return self.with_reward(np.zeros(self.pair_count)).backup(values, 1.0, 0.0)
+
     def policy_operator(self, gamma: float) -> PolicyOperator:
         return SlotOperator(self.bellman, gamma)
 

@@ -12,12 +12,13 @@ from mdpcli.linalg.arrays import Mask, Numbers, mask_of
 from mdpcli.solvers import strategy
 from mdpcli.solvers.criteria.classification import Classification
 from mdpcli.solvers.criteria.ending import solve_ending
+from mdpcli.solvers.criteria.surely_ending import solve_surely_ending, sure_ends
 from mdpcli.solvers.methods.depth_first import solve_acyclic
 from mdpcli.solvers.methods.textbook import value_iteration
 from mdpcli.solvers.problem import Problem, SparseProblem
 from mdpcli.solvers.reductions.idling import without_free_loops, without_zeros
 from mdpcli.solvers.reductions.reduction import Reduction, restriction
-from mdpcli.solvers.settings import TRACED_SWEEPS, Cycle, Iterate, Log, Settings, Solution, Undefined
+from mdpcli.solvers.settings import TRACED_SWEEPS, Cycle, Iterate, Log, NotCertified, Settings, Solution, Undefined
 
 SWEEPS_SHOWN = 10  # At least, in a trace of values that grow for ever.
 
@@ -31,9 +32,19 @@ class _Sorted(NamedTuple):
         return tuple(cycle._replace(infinite=self.busy.states_back(cycle.infinite)) for cycle in self.kinds.cycles())
 
 
-def solve_total(any_problem: Problem, settings: Settings, log: Log, start: Numbers | None = None) -> Solution:
+def solve_total(problem: Problem, settings: Settings, log: Log, start: Numbers | None = None) -> Solution:
+    """Where the graph is dear and every policy ends, backups will do."""
+    reached = np.inf
+    if strategy.tries_total_by_backups(problem, settings):
+        try:
+            return solve_surely_ending(problem, settings, log, start)
+        except NotCertified as failure:
+            reached, log.iterations, log.trace[:] = failure.bound, 0, []
+    return _with_graph(problem.flat_to_improve_on(reached) if reached < np.inf else problem.flat, settings, log, start)
+
+
+def _with_graph(problem: SparseProblem, settings: Settings, log: Log, start: Numbers | None) -> Solution:
     """With tight rows, but no policy: `quickest` makes one of them. Only backward induction gives its own."""
-    problem = any_problem.flat
     if strategy.tries_depth_first(problem, settings) and (found := solve_acyclic(problem, settings, log)):
         return found
     states = _sort_states(problem, settings, log)
@@ -53,6 +64,8 @@ def solve_total(any_problem: Problem, settings: Settings, log: Log, start: Numbe
 
 def infinite_totals(problem: Problem, settings: Settings, log: Log) -> tuple[Cycle, ...]:
     """Solves only if a cycle adds up to exactly 0, to see whether that leaves the total undefined."""
+    if strategy.tries_total_by_backups(problem, settings) and sure_ends(problem) is not None:
+        return ()
     states = _sort_states(problem.flat, settings, log)
     if states.kinds.even.any():
         _solve_finite(states, settings, log, None)

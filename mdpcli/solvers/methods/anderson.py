@@ -74,10 +74,12 @@ class _Mixer:
 
 def _mixture(turns: Numbers, change: Numbers) -> Numbers:
     """Least squares, by slightly damped normal equations. BLAS is avoided, as its threads starve the kernels'."""
+    largest = np.abs(turns).max(axis=1)
+    scale = np.where(largest > 0, largest, 1)
+    turns = np.nan_to_num(turns / scale[:, None])
     products = np.einsum("ik,jk->ij", turns, turns)
-    scale = np.sqrt(np.diag(products)) + 1e-300
-    damped = products / np.outer(scale, scale) + 1e-9 * np.eye(len(scale))
-    return np.nan_to_num(np.linalg.solve(damped, np.einsum("ik,k->i", turns, change) / scale) / scale)
+    products += np.diag(1e-9 * np.diag(products) + (np.diag(products) == 0))
+    return np.nan_to_num(np.linalg.solve(products, np.einsum("ik,k->i", turns, change)) / scale)
 
 
 @kernel
