@@ -66,6 +66,20 @@ def test_passes_match_the_listed_transitions(every_factoring):
 
 
 @pytest.mark.parametrize("every_factoring", ["factored", "as-if-large"], indirect=True)
+def test_passes_of_the_uniform_policy_match_the_listed_transitions(every_factoring):
+    rng = np.random.default_rng(0)
+    for model in models(COUNT):
+        chain, listed = (own.under(own.uniform_policy()).dynamics.negated for own in (model, flattened(model)))
+        assert chain.even
+        values, mass = rng.normal(size=chain.state_count) * ~chain.terminal, rng.random(chain.pair_count)
+        errors = chain.q_error(values, 0 * values, 0.9) + listed.q_error(values, 0 * values, 0.9)
+        assert (np.abs(chain.q(values, 0.9) - listed.q(values, 0.9)) <= errors).all()
+        assert chain.forward(mass) == pytest.approx(listed.forward(mass), rel=1e-12, abs=0)
+        assert chain.successors(mass < 0.3).tolist() == listed.successors(mass < 0.3).tolist()
+        assert chain.may_enter(values > 0.5).tolist() == listed.may_enter(values > 0.5).tolist()
+
+
+@pytest.mark.parametrize("every_factoring", ["factored", "as-if-large"], indirect=True)
 @pytest.mark.parametrize("criterion", [{}, {"horizon": 3}, {"gamma": "", "criterion": "average"}])
 def test_values_are_within_their_bound_of_the_fractions(every_factoring, criterion):
     for model in models(COUNT // 2, **criterion):

@@ -20,7 +20,7 @@ from mdpcli.model.factors import expansion
 from mdpcli.model.factors.factoring import Factoring
 from mdpcli.model.factors.product import Pass
 from mdpcli.model.factors.sampling import draws_of
-from mdpcli.model.factors.selection import Selection
+from mdpcli.model.factors.selection import EvenMix, Selection
 from mdpcli.model.outcomes import Draws, Outcomes
 
 
@@ -32,6 +32,7 @@ class KeptDynamics(ListedDynamics):
     whole: Callable[[], SparseDynamics] | None = None  # As for `FactoredDynamics`.
     mix: Sparse | None = None  # Each row's shares of the selected pairs, unless it is just the one of its number.
     amounts: tuple[Numbers, Numbers | None] | None = None  # Rewards and their sizes, in place of the factors' own.
+    even: EvenMix | None = None  # A quicker way for passes, if the mix is that of the uniform policy.
 
     is_exact = False
 
@@ -46,11 +47,11 @@ class KeptDynamics(ListedDynamics):
 
     @property
     def size(self) -> int:
-        return self.work
+        return int(self.selection.work) + self.pairs.state_count
 
     @property
     def work(self) -> int:
-        return int(self.selection.work) + self.pairs.state_count
+        return int(self.even.circuit.work) + self.pairs.state_count if self.even else self.size
 
     @cached_property
     def flat_size(self) -> float:
@@ -107,10 +108,11 @@ class KeptDynamics(ListedDynamics):
         doubt = self._ahead((errors + unit * np.abs(values) + UNDERFLOW * (values != 0)) * (gamma + 2 * unit), Pass())
         reach = np.abs(values).max() + errors.max()
         doubt += unit * sizes + 2 * self._factoring.stray * reach
-        return np.add(doubt, row_underflow(reach * self.work), out=doubt, where=doubt > 0)
+        return np.add(doubt, row_underflow(reach * (self.size + self.work)), out=doubt, where=doubt > 0)
 
     def _ahead(self, values: Numbers, how: Pass) -> Numbers:
-        return self._mixed(self.selection.expect(self._factoring.in_box(values), how), how.support)
+        box = self._factoring.in_box(values)
+        return self.even.expect(box, how) if self.even else self._mixed(self.selection.expect(box, how), how.support)
 
     def _mixed(self, by_pair: Numbers, support: bool = False) -> Numbers:
         if self.mix is None:
@@ -147,9 +149,13 @@ class KeptDynamics(ListedDynamics):
         )
 
     def forward(self, mass: Numbers) -> Numbers:
+        if self.even:
+            return self.even.forward(mass)
         return self.selection.forward(mass if self.mix is None else self.mix.forward(mass, len(self.selection.states)))
 
     def successors(self, rows: Mask) -> Mask:
+        if self.even:
+            return self.even.forward(1.0 * rows, support=True) > 0
         if self.mix is not None:
             rows = mask_of(self.mix.target[np.repeat(rows, self.mix.lengths)], len(self.selection.states))
         return self.selection.forward(1.0 * rows, support=True) > 0
@@ -198,8 +204,16 @@ class KeptDynamics(ListedDynamics):
             reduce_groups(np.add, weights * taken.reward, groups),
             reduce_groups(np.add, weights * taken.reward_size, groups),
         )
+        pairs = Pairs(offsets(~taken.terminal), np.zeros(len(groups) - 1, INDEX))
+        is_even = (
+            self.mix is None
+            and taken.selection is self.selection
+            and len(rows) == self._factoring.pair_count
+            and np.array_equal(counts := np.diff(first), self._factoring.menu[0])
+            and np.array_equal(weights, np.repeat(1 / np.maximum(counts, 1), counts))
+        )
         return replace(
-            taken, pairs=Pairs(offsets(~taken.terminal), np.zeros(len(groups) - 1, INDEX)), mix=mix, amounts=amounts
+            taken, pairs=pairs, mix=mix, amounts=amounts, even=EvenMix(self.selection, groups) if is_even else None
         )
 
     def _regrouped(self, rows: Indices, pairs: Pairs) -> KeptDynamics:
@@ -207,7 +221,7 @@ class KeptDynamics(ListedDynamics):
             return replace(self, pairs=pairs)
         amounts = self.amounts and (self.reward[rows], self.reward_size[rows])
         if self.mix is not None:
-            return replace(self, pairs=pairs, mix=self.mix.take(rows), amounts=amounts)
+            return replace(self, pairs=pairs, mix=self.mix.take(rows), amounts=amounts, even=None)
         selection = Selection(self.selection.circuit, self.selection.states[rows], self.selection.actions[rows])
         return replace(self, selection=selection, pairs=pairs, amounts=amounts)
 

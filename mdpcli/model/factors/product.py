@@ -55,6 +55,7 @@ class Pass(NamedTuple):
     paid: float = 0.0  # What rewards are multiplied by.
     margin: float = 0.0  # By which a later choice must win.
     support: bool = False  # Whether every possible outcome counts as 1, however rare.
+    adds: bool = False  # Whether the rows of a choice are added up, unpaid, in place of competing.
 
 
 class Coordinates(NamedTuple):
@@ -93,7 +94,9 @@ class Product:
         if self.is_small:
             place, reward, matrix = self._small
             q = matrix.times(after, len(place), how.support) + how.paid * reward
-            if self.chooses:
+            if how.adds:
+                np.add.at(before, place[offered := self._rivals[0]], q[offered])
+            elif self.chooses:
                 self._choose(q, how.margin, before, later, actions)
             else:
                 before[place] = q
@@ -177,6 +180,7 @@ def _backward(
     """A tile is a strip of lanes. All groups pass over it in turn, so its part of `after` stays in the cache."""
     groups, width, count = len(ours.group), len(theirs.inner), len(options.action)
     strips, shares = (width + strip - 1) // strip, threads * SHARES
+    chooses = how.adds or len(actions) > 0
     items, mine = len(theirs.outer) * strips * groups, begin * (strip + STRIP)
     for share in range(shares):
         low, high = items * share // shares, items * (share + 1) // shares
@@ -190,13 +194,18 @@ def _backward(
             for group in range(max(low - tile * groups, 0), min(high - tile * groups, groups)):
                 source, place = theirs.outer[outer] + theirs.group[group], ours.outer[outer] + ours.group[group]
                 for row in range(rows.first_row[group], rows.first_row[group + 1]):
-                    if width == 1 and not len(actions):  # Without lanes, what follows would be most of the work.
+                    if width == 1 and not chooses:  # Without lanes, what follows would be most of the work.
                         mean = row_mean_at(rows, row, how.support, after[source + lanes[0] :])
                         before[place] = how.paid * rows.reward[row] + mean
                         continue
                     _means(rows, row, how.support, after[source:], lanes, is_contiguous, means)
                     paid, out = how.paid * rows.reward[row], before[place:]
-                    if not len(actions):
+                    if how.adds:
+                        for option in range(count):
+                            for lane in range(len(places) if options.action[option] >= 0 else 0):
+                                out[places[lane]] += means[lane * count + option]
+                        continue
+                    if not chooses:
                         for lane in range(len(places)):
                             out[places[lane]] = paid + means[lane]
                         continue
@@ -288,11 +297,15 @@ def _forward(
         for group in range(len(ours.group)):
             source, is_empty = before[ours.outer[outer] + ours.group[group] :], True
             for lane in range(len(ours.inner)):
-                is_empty = is_empty and source[ours.inner[lane]] == 0
-                for option in range(count):
-                    mass[lane * count + option] = source[ours.inner[lane]] * (options.action[option] >= 0)
+                if source[ours.inner[lane]] != 0:
+                    is_empty = False
+                    break
             if is_empty:
                 continue
+            for option in range(count):
+                is_offered = options.action[option] >= 0
+                for lane in range(len(ours.inner)):
+                    mass[lane * count + option] = source[ours.inner[lane]] if is_offered else 0.0
             block = after[theirs.outer[outer] + theirs.group[group] :]
             for row in range(rows.first_row[group], rows.first_row[group + 1]):
                 if width < NARROW or not is_contiguous:

@@ -45,6 +45,14 @@ def _stage_draw(passage: Passage, then: int) -> StageDraw:
         factor.rows.all_outcomes if factor.rows.joint or not factor.is_sure else (factor.rows.moves, factor.rows.reward)
     )
     moves = Sparse(first[factor.rows.pairs.first_row], passage.columns[target], probability)
-    strides = tuple(stride_of(frame, axis) for axis in factor.reads)
-    sizes = tuple(axis.size for axis in factor.reads)
-    return StageDraw(Outcomes(moves, reward), strides, sizes, passage.carried.parts, cells_in(frame), then)
+    strides, sizes = list[int](), list[int]()
+    for axis in factor.reads:  # Neighbours are read as one, as each costs two divisions.
+        stride, size = stride_of(frame, axis), axis.size
+        if strides and strides[-1] == stride * size:
+            strides.pop()
+            size *= sizes.pop()
+        strides.append(stride)
+        sizes.append(size)
+    return StageDraw(
+        Outcomes(moves, reward), tuple(strides), tuple(sizes), passage.carried.parts, cells_in(frame), then
+    )

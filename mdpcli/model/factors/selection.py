@@ -11,9 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpcli.linalg.arrays import Indices, Numbers, indices
+from mdpcli.linalg.arrays import Indices, Numbers, indices, reduce_groups
 from mdpcli.model.factors.circuit import Circuit, Route, back_through
-from mdpcli.model.factors.product import SMALL_WORK, Coordinates, Pass, Rows, entries_of, row_mean_at, spread_row_at
+from mdpcli.model.factors.product import (
+    NO_ACTIONS,
+    SMALL_WORK,
+    Coordinates,
+    Pass,
+    Rows,
+    entries_of,
+    row_mean_at,
+    spread_row_at,
+)
 from mdpcli.runtime.jit import kernel
 
 BUCKETS = 2**16  # NumPy sorts keys of this range in linear time.
@@ -122,6 +131,42 @@ class Selection:
             order = np.argsort((cells // tile).astype(np.uint16), kind="stable")
             pairs, rows, cells = pairs[order], rows[order], cells[order]
         return Picks(route, position, indices(pairs), indices(rows), indices(cells), small, work)
+
+
+class EvenMix:
+    """Passes for the mean over each state's pairs, from a selection of all. They cost a backup, however many those are.
+
+    Its rows are the states that act, and `first` has the offsets of their pairs.
+    """
+
+    def __init__(self, selection: Selection, first: Indices) -> None:
+        self.selection, self.circuit, self.first = selection, selection.circuit, first
+        self.cells, self.counts = self.circuit.factoring.cells(selection.states[first[:-1]]), np.diff(first)
+
+    def expect(self, box: Numbers, how: Pass) -> Numbers:
+        total, known, unpaid = np.zeros(len(box)), dict[Route, Numbers](), how._replace(paid=0.0)
+        for route in self.circuit.starts:
+            choices = sum(link.chooses for link in route.links)
+            after = back_through(route.links[choices:], self.circuit.ahead(route.then, box, unpaid, known), unpaid)
+            for link in reversed(route.links[:choices]):
+                before = total if link is route.links[0] else np.zeros(link.size)
+                for product, ours, theirs in link.products:
+                    product.backward(unpaid._replace(adds=True), after[theirs:], before[ours:], NO_ACTIONS, NO_ACTIONS)
+                after = before
+        means = total[self.cells] / self.counts
+        return means + how.paid * self._paid if how.paid else means
+
+    def forward(self, mass: Numbers, support: bool = False) -> Numbers:
+        box, arrived = np.zeros(self.circuit.factoring.cell_count), dict[Route | None, Numbers]()
+        box[self.cells] = mass / self.counts
+        for route in self.circuit.starts:
+            self.circuit.send(route, 0, box, support, arrived)
+        return self.circuit.gathered(support, arrived)
+
+    @cached_property
+    def _paid(self) -> Numbers:
+        by_pair = self.selection.expect(np.zeros(self.circuit.factoring.cell_count), Pass(paid=1.0))
+        return reduce_groups(np.add, by_pair, self.first) / self.counts
 
 
 @kernel
