@@ -1,5 +1,6 @@
 """Pieces of messages: numbers, lists of names, and what was probably meant."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from decimal import Decimal
 from fractions import Fraction
@@ -8,6 +9,9 @@ from typing import Protocol, SupportsFloat
 
 MOST_COMPARED = 2_000
 MOST_LISTED = 12
+LONGEST_LIST = 200  # Characters.
+_VALUE = r"(?:\[[^=()]*\]|[^,=()]+)(?=[,)]|$)"
+_ELEMENTS = re.compile(rf"(?<![^,(])(\w+(?:\[\d+\])*)\[0\]={_VALUE}(?:,\1\[\d+\]={_VALUE})*")
 
 
 class ManyNames(Protocol):
@@ -30,6 +34,18 @@ def safe(name: object) -> str:
     """A name with its control characters spelt out, so that they do nothing where it is shown."""
     text = str(name)
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def compact(name: object) -> str:
+    """The whole name of a state or an action, made safe, with its families as lists: `stock=[3,0,1]`."""
+    text = str(name)
+    while "[0]=" in text and (shorter := _ELEMENTS.sub(_as_list, text)) != text:
+        text = shorter
+    return safe(text)
+
+
+def _as_list(elements: re.Match[str]) -> str:
+    return f"{elements[1]}=[{re.sub(r'(?:^|(?<=,))[^,=]*=', '', elements[0])}]"
 
 
 def listing(names: Collection[str], most: int = MOST_LISTED) -> str:
@@ -57,7 +73,9 @@ def choices(name: str, known: Collection[str]) -> str | None:
 
 
 def among(name: str, names: ManyNames) -> str | None:
-    """Like `choices`, for names of which there may be millions."""
-    if len(names) > MOST_COMPARED:
-        return f"the names are like {names[len(names) // 2]}"
-    return choices(name, list(names))
+    """Like `choices`, for names of which there may be millions, or which may be long."""
+    if len(names) <= MOST_COMPARED:
+        advice = choices(name, list(map(compact, names)))
+        if advice is None or len(advice) <= LONGEST_LIST:
+            return advice
+    return f"the names are like {compact(names[len(names) // 2])}"

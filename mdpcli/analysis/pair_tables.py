@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from mdpcli.diagnostics import Diagnostic
-from mdpcli.linalg.arrays import Indices, filled, indices, members
+from mdpcli.linalg.arrays import Indices, filled, indices, members, offsets
 from mdpcli.linalg.matrix import Sparse, stacked
-from mdpcli.model import Dynamics, Model, Outcomes, Pairs, Policy, Schedule, at_first_step
+from mdpcli.model import Dynamics, Model, Outcomes, Policy, Schedule, at_first_step
 
 MOST_STAGED_OUTCOMES = 2_000_000
 STATES_AT_A_TIME = 5_000
@@ -35,6 +35,7 @@ class PairTable(NamedTuple):
     rewards: dict[Any, Any]
     joint: dict[tuple[str, Any], Any] | None
     reward_size: Any = 0  # The scale of the rounding in the mean.
+    left_out: int = 0  # Next states, if only the likeliest were asked for.
 
 
 class StateTable(NamedTuple):
@@ -62,6 +63,7 @@ class Tables:
     policy: Policy | None
     diagnostics: tuple[Diagnostic, ...] = ()  # Why there is no policy.
     means_only: bool = False  # Whether the distributions of rewards are replaced by their means.
+    likeliest: int | None = None  # With means only: how many next states of a pair are named, if not all.
 
     @property
     def varies_by_step(self) -> bool:
@@ -75,33 +77,52 @@ class Tables:
 
     def pairs(self, listed: Dynamics, rows: Indices) -> list[PairTable]:
         model, (moves, rewards) = self.model, self.outcomes(listed, rows)
+        left_out = np.zeros(len(rows), int)
+        if self.means_only and self.likeliest and moves.longest_row() > self.likeliest:
+            left_out, kept = (
+                np.maximum(moves.lengths.astype(int) - self.likeliest, 0),
+                _likeliest(moves, self.likeliest),
+            )
+            moves, rewards = moves.at(offsets(moves.lengths - left_out), kept), rewards[kept]
         targets, place = np.unique(moves.target, return_inverse=True)
         names = np.array(model.states.take(targets), object)[place]
         entries = list(zip(names.tolist(), rewards.tolist(), moves.probability.tolist(), strict=True))
         weights = None if self.policy is None else model.row_weights(self.policy, listed.pairs)[rows]
         return [
-            _pair(state, None if model.is_chain else action, weight, mean, size, entries[begin:end])
-            for state, action, weight, mean, size, (begin, end) in zip(
+            _pair(state, None if model.is_chain else action, weight, mean, size, entries[begin:end], rest)
+            for state, action, weight, mean, size, rest, (begin, end) in zip(
                 model.states.take(listed.pairs.row_state[rows]),
                 model.actions.take(listed.pairs.row_action[rows]),
                 [None] * len(rows) if weights is None else weights.tolist(),
                 listed.reward[rows].tolist(),
                 listed.reward_size[rows].tolist(),
+                left_out.tolist(),
                 pairwise(moves.first.tolist()),
                 strict=True,
             )
         ]
 
-    def pieces(self, states: Indices, only: Pairs | None = None) -> Iterator[tuple[Indices, Dynamics]]:
-        """A few of the states at a time, with dynamics that list their pairs, or `only` those of a table."""
+    def played(self, states: Indices) -> list[tuple[dict[str, Any], PairTable]]:
+        """For a few states that act: π(a|s), and the state's row of the chain that the policy makes."""
+        assert self.policy is not None
+        model, pairs = self.model, at_first_step(self.policy).pairs.of_states(np.unique(states))
+        weights, rows = model.row_weights(self.policy, pairs), indices(np.arange(pairs.row_count))
+        chain = model.dynamics.at(0).keeping(pairs).under(rows, pairs.first_row, weights)
+        lines = replace(self, policy=None, means_only=True).pairs(chain, chain.pairs.first_row[states])
+        choices = (
+            dict(zip(model.actions.take(pairs.row_action[own]), weights[own].tolist(), strict=True))
+            for own in map(pairs.of_state, states.tolist())
+        )
+        return list(zip(choices, lines, strict=True))
+
+    def pieces(self, states: Indices) -> Iterator[tuple[Indices, Dynamics]]:
+        """A few of the states at a time, with dynamics that list their pairs."""
         for start in range(0, max(len(states), 1), STATES_AT_A_TIME):
             some = states[start : start + STATES_AT_A_TIME]
-            pairs = self.model.pairs_of(some) if only is None else only.of_states(np.unique(some))
-            yield some, self.model.dynamics.at(0).keeping(pairs)
+            yield some, self.model.among(some)
 
-    def of_states(self, states: Indices, played_only: bool = False) -> Iterator[StateTable]:
-        played = at_first_step(self.policy).pairs if played_only and self.policy is not None else None
-        for some, listed in self.pieces(states, played):
+    def of_states(self, states: Indices) -> Iterator[StateTable]:
+        for some, listed in self.pieces(states):
             first, rows = members(listed.pairs.first_row, some)
             pairs = self.pairs(listed, rows)
             for name, (begin, end) in zip(self.model.states.take(some), pairwise(first.tolist()), strict=True):
@@ -135,8 +156,14 @@ def transitions(listed: Dynamics, rows: Indices) -> Sparse:
     return stacked(found)
 
 
+def _likeliest(moves: Sparse, most: int) -> Indices:
+    """Up to so many entries of each row, in their order."""
+    rows = pairwise(moves.first.tolist())
+    return np.concatenate([a + np.sort(np.argsort(-moves.probability[a:b], kind="stable")[:most]) for a, b in rows])
+
+
 def _pair(
-    state: str, action: str | None, weight: Any, mean: Any, size: Any, outcomes: list[tuple[str, Any, Any]]
+    state: str, action: str | None, weight: Any, mean: Any, size: Any, outcomes: list[tuple[str, Any, Any]], rest: int
 ) -> PairTable:
     targets = _add_up((name, p) for name, _, p in outcomes)
     rewards = dict(sorted(_add_up((reward, p) for _, reward, p in outcomes).items()))
@@ -145,7 +172,7 @@ def _pair(
         and all(math.isclose(p, targets[name] * rewards[reward], rel_tol=1e-12) for name, reward, p in outcomes)
     )
     joint = None if independent else {(name, reward): p for name, reward, p in outcomes}
-    return PairTable(state, action, weight, targets, mean, rewards, joint, size)
+    return PairTable(state, action, weight, targets, mean, rewards, joint, size, rest)
 
 
 def _add_up(parts: Iterable[tuple[Key, Any]]) -> dict[Key, Any]:

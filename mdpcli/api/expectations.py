@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -54,24 +54,30 @@ def _wrong_value(result: Result, expectation: Expectation) -> tuple[Diagnostic |
     state, expected = expectation.state, float(expectation.expected)
     value: Any = result.start_value if state is None else result.values[state]
     error = result.start_error if state is None else result.errors[state]
-    excess = {"value": abs(value - expected), "at_least": expected - value, "at_most": value - expected}
-    miss = excess[expectation.kind] - float(expectation.within)
-    if miss <= error:
+
+    def missed_by(number: float) -> float:
+        excess = {"value": abs(number - expected), "at_least": expected - number, "at_most": number - expected}
+        return excess[expectation.kind] - float(expectation.within)
+
+    if (miss := missed_by(value)) <= error:
         return None, miss <= -error
     place = "the start" if state is None else result.model.states[state]
     subject = f"the value of {place}" + (f" under the {name} policy" if (name := expectation.policy_name) else "")
     claim = {"value": "", "at_least": "at least ", "at_most": "at most "}[expectation.kind] + shown(expected)
-    actual = f"{value:.{_digits(value, error)}g}"
+    actual = _found(value, error, lambda number: missed_by(number) > 0)
     help = f"expected {claim}, found {actual}"
     if expectation.kind == "value" and miss < abs(expected) / 100:
         help += f"; for a rounded value add within: {10.0 ** np.ceil(np.log10(abs(value - expected))):g}"
     return Diagnostic("expectation-failed", f"{subject} is {actual}, not {claim}", expectation.node.span, help), True
 
 
-def _digits(value: float, error: float) -> int:
-    """As many as the error supports."""
+def _found(value: float, error: float, fails: Callable[[float], bool]) -> str:
+    """With the digits that the error supports. If it takes more to see that it fails, the error is given too."""
     is_bounded = error > 0 and value != 0 and np.isfinite(value)
-    return int(np.clip(np.log10(abs(value) / error), 1, 10)) if is_bounded else 10
+    supported = int(np.clip(np.log10(abs(value) / error), 1, 17)) if is_bounded else 17
+    digits = next((digits for digits in range(min(supported, 10), 17) if fails(float(f"{value:.{digits}g}"))), 17)
+    text = f"{value:.{digits}g}"
+    return text if digits <= supported else f"{text} (within {1.05 * (error + abs(float(text) - value)):.2g})"
 
 
 def _wrong_action(result: Result, expectation: Expectation) -> Diagnostic | None:

@@ -18,6 +18,7 @@ from mdpcli.model import Model, Names, Schedule, Stationary
 from mdpcli.wording import among
 
 UNIFORM_PAIRS = 50_000_000  # The most that are listed unasked, to compare the uniform policy.
+QUICK_BACKUP = 100_000_000  # The most work of one, for a factored model to be solved unasked, only to be shown.
 
 
 @checked
@@ -25,6 +26,9 @@ def show(model: Model, policy: Any = None, *, states: Iterable[int | str] | None
     """The model by name, with `policy`: by default the spec's own, else the optimal one if there is one."""
     shown = in_fractions(model) if exact else model
     positions = find_states(model, states)
+    if policy is None and states is None and _is_slow_to_solve(model):
+        message = "this model takes a while to solve; ask for --policy optimal, or choose states with --state"
+        return Tables(shown, positions, None, diagnostics=(Diagnostic("too-large", message),))
     try:
         chosen = resolve_policy(model, policy, exact=exact)
     except MdpError as refusal:
@@ -98,6 +102,12 @@ def analyze(
     first = find_start(studied, start)
     chosen = resolve_policy(model, policy, tolerance=tolerance, exact=exact)
     return analyze_chain(studied, chosen, first, tolerance)
+
+
+def _is_slow_to_solve(model: Model) -> bool:
+    """Whether the default policy would take the solve of a large factored model."""
+    needs_solve = not model.is_chain and (model.policies.own is None or isinstance(model.policies.own, str))
+    return needs_solve and model.dynamics.work > QUICK_BACKUP and bool(model.dynamics.description())
 
 
 def _unknown(kind: str, words: list[str], names: Names) -> list[Diagnostic]:

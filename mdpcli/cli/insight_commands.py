@@ -30,7 +30,8 @@ def show(
     with running(format, output) as job:
         model = job.load(spec, set)
         chosen, label = options.chosen_policy(model, policy)
-        tables = insight.show(model, chosen, states=options.selected_states(model, state), exact=exact)
+        states = options.selected_states(model, state) if state or format != "table" else None
+        tables = insight.show(model, chosen, states=states, exact=exact)
         if format != "table":
             tables = tables.affordable()
         if tables.means_only:

@@ -8,7 +8,8 @@ from rich.console import RenderableType
 from mdpcli.linalg.arrays import Indices
 from mdpcli.model import Model
 from mdpcli.render.numbers import bound, number
-from mdpcli.render.text import compact, count, formula, safe
+from mdpcli.render.text import count, formula, safe
+from mdpcli.wording import compact
 
 
 def model_title(model: Model) -> str:

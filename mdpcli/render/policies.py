@@ -9,8 +9,9 @@ from rich.text import Text
 from mdpcli.linalg.arrays import Indices
 from mdpcli.model import Model, Schedule
 from mdpcli.render.tables import cut_note, cut_table, kept
-from mdpcli.render.text import Parts, compact, glued, listing
+from mdpcli.render.text import Parts, glued, listing
 from mdpcli.render.view import View
+from mdpcli.wording import compact
 
 MOST_CHOICES = 20_000_000  # States x steps that are searched for a change of action.
 

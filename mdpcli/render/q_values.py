@@ -11,8 +11,9 @@ from mdpcli.linalg.arrays import Indices, indices, members, owners
 from mdpcli.model import Model, Pairs
 from mdpcli.render.numbers import aligned
 from mdpcli.render.tables import cut_note, cut_table, fits, kept, starred_cells
-from mdpcli.render.text import Parts, compact, fitted, glued, titled
+from mdpcli.render.text import Parts, fitted, glued, titled
 from mdpcli.render.view import View
+from mdpcli.wording import compact
 
 MOST_COLUMNS = 12
 MOST_PAIRS = 60

@@ -21,9 +21,10 @@ from mdpcli.render.phrases import heading, pays_anything
 from mdpcli.render.policies import runs
 from mdpcli.render.returns import bins, return_name, without_noise, worked_sum
 from mdpcli.render.tables import Bar, facts_table, table
-from mdpcli.render.text import GLUE, Parts, compact, count, formula, glued, safe, titled
+from mdpcli.render.text import GLUE, Parts, count, formula, glued, safe, titled
 from mdpcli.simulate.episodes import RISK, Rollout, Trajectory
 from mdpcli.simulate.exact_return import Proven
+from mdpcli.wording import compact
 
 PATH_STEPS = 10_000
 MOST_BARS = 12

@@ -6,8 +6,9 @@ import numpy as np
 
 from mdpcli.linalg.arrays import NONE, Indices
 from mdpcli.model.variables import Assignments, Variable
-from mdpcli.render.text import compact, safe
+from mdpcli.render.text import safe
 from mdpcli.render.view import View
+from mdpcli.wording import compact
 
 FEWEST_STATES = 7  # Fewer are read best as a plain table.
 SAMPLE = 4_000  # States.

@@ -13,8 +13,6 @@ from mdpcli.wording import safe
 # A space at which rich neither wraps nor trims, as it does at the no-break space. `finished` makes it a plain one.
 GLUE = "\N{BRAILLE PATTERN BLANK}"
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
-_VALUE = r"(?:\[[^=()]*\]|[^,=()]+)(?=[,)]|$)"
-_ELEMENTS = re.compile(rf"(?<![^,(])(\w+(?:\[\d+\])*)\[0\]={_VALUE}(?:,\1\[\d+\]={_VALUE})*")
 
 Parts = Iterator[RenderableType]
 Rest = ParamSpec("Rest")
@@ -64,18 +62,6 @@ def formula(console: Console, *parts: tuple[str, str]) -> Iterator[Text]:
 def titled(words: str, note: str = "") -> Text:
     """The line above a table or a map, with a remark beside it."""
     return Text.assemble((words, "bold"), (note and f"  {note}", "dim"))
-
-
-def compact(name: object) -> str:
-    """The whole name of a state or an action, made safe, with its families as lists: `stock=[3,0,1]`."""
-    text = str(name)
-    while "[0]=" in text and (shorter := _ELEMENTS.sub(_as_list, text)) != text:
-        text = shorter
-    return safe(text)
-
-
-def _as_list(elements: re.Match[str]) -> str:
-    return f"{elements[1]}=[{re.sub(r'(?:^|(?<=,))[^,=]*=', '', elements[0])}]"
 
 
 def glued(text: str) -> str:

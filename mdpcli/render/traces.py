@@ -10,9 +10,10 @@ from mdpcli.model.grid import GridCells
 from mdpcli.render.maps import arrows, grid_sheet, paired_maps
 from mdpcli.render.numbers import aligned, are_long, doubles, number
 from mdpcli.render.tables import cut_note, cut_table, heat_cells, kept
-from mdpcli.render.text import Parts, compact, fitted, glued, titled
+from mdpcli.render.text import Parts, fitted, glued, titled
 from mdpcli.render.view import View
 from mdpcli.solvers.settings import Iterate
+from mdpcli.wording import compact
 
 MOST_MAPPED_CELLS = 200
 MOST_MAPS = 6

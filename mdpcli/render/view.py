@@ -11,9 +11,10 @@ from mdpcli.model import Deterministic, Model, Pairs, Schedule, Stationary, Stoc
 from mdpcli.render.numbers import DIGITS, doubles, number
 from mdpcli.render.phrases import value_name
 from mdpcli.render.tables import heat_cells
-from mdpcli.render.text import compact, listing
+from mdpcli.render.text import listing
 from mdpcli.render.visits import most_visited, visits
 from mdpcli.solvers.result import Result
+from mdpcli.wording import compact
 
 
 @dataclass(eq=False, repr=False)

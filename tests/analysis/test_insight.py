@@ -3,6 +3,7 @@ import math
 import pytest
 
 import mdpcli
+from mdpcli.api import insight
 from mdpcli.solvers.settings import NotCertified
 from tests.sample_models import bundled, spec
 
@@ -31,6 +32,42 @@ def test_show_works_without_an_optimal_policy(mdp, tmp_path):
     ran = mdp("show", "a.yaml")
     assert ran.code == 0
     assert "No policy is shown" in ran.out
+
+
+COINS = """
+gamma: 0.5
+variables:
+  up[i < 10]: 0..1
+start: {up: 0}
+actions:
+  toss:
+    choose: {k: 1..2}
+    random:
+      lands[i < 10]: bernoulli(k / 10)
+    reward: k
+    next:
+      up[i]: lands[i]
+"""
+
+
+def test_show_names_only_the_likeliest_of_a_long_row(mdp, tmp_path, factored):
+    (path := tmp_path / "coins.yaml").write_text(COINS)
+    text = " ".join(mdp("show", path, "--state", "up=0", "--policy", "uniform").out.split())
+    under = text.partition("Under the uniform policy")[2]
+    assert f"{(0.9**10 + 0.8**10) / 2:.2f}," in under and "1,022 more" in under and "1.5" in under
+
+
+def test_show_does_not_wait_for_a_long_solve_unasked(mdp, tmp_path, factored, monkeypatch):
+    monkeypatch.setattr(insight, "QUICK_BACKUP", 0)
+    (path := tmp_path / "coins.yaml").write_text(COINS)
+    assert "A backup takes" in (text := mdp("show", path).out) and "No policy is shown" in text
+    for asked in (["--policy", "optimal"], ["--state", "up=0"]):
+        assert "Under the optimal policy" in mdp("show", path, *asked).out
+
+
+def test_long_names_are_not_listed_for_a_state_that_matches_nothing(mdp, tmp_path):
+    (path := tmp_path / "coins.yaml").write_text(COINS)
+    assert "are like up=[1,0,0,0,0,0,0,0,0,0]" in " ".join(mdp("show", path, "--state", "up=2").err.split())
 
 
 def test_the_csv_of_show_is_the_same_model(mdp):

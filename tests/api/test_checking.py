@@ -93,6 +93,13 @@ def test_an_expectation_is_solved_as_tightly_as_it_asks(mdp):
     assert (mdp("test", "right.yaml").code, mdp("test", "wrong.yaml").code) == (0, 1)
 
 
+@pytest.mark.parametrize("claim", ["value: 111.9957, within: 1e-9", "at_most: 111.9957, within: 1e-9"])
+def test_a_failed_expectation_shows_digits_that_differ(mdp, claim):
+    table = "gamma: 0\nvariables: {x: 0..0}\nactions: {stay: {reward: 111.99570003}}\n"
+    write({"near.yaml": f"{table}expect: [{{{claim}}}]"})
+    assert "is 111.99570003, not" in mdp("test", "near.yaml", "--format", "concise").out
+
+
 def test_github_annotations_are_escaped_and_errors_come_first(mdp):
     write({"a.yaml": ROUNDED, "b,:c.yaml": 'chain:\n  a: "5%\\n::error::x"\n  b:\n    a: 0.5\n    b: 0.4\n'})
     lines = mdp("validate", "a.yaml", "b,:c.yaml", "--format", "github").out.splitlines()

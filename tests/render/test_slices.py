@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mdpcli.render.text import compact
+from mdpcli.wording import compact
 
 # Only at gear 5 can the goal be reached. Everywhere else the cost is infinite.
 ONE_GEAR = """

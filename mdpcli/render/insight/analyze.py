@@ -15,7 +15,8 @@ from mdpcli.render.maps import grid_sheet
 from mdpcli.render.numbers import aligned, number
 from mdpcli.render.phrases import from_start, heading
 from mdpcli.render.tables import MOST_ROWS, THE_REST, Bar, cut_note, cut_table, heat_cells, kept, table, value_cells
-from mdpcli.render.text import Parts, compact, count, fitted, glued, titled
+from mdpcli.render.text import Parts, count, fitted, glued, titled
+from mdpcli.wording import compact
 
 MOST_CLASSES = 8
 MOST_NAMED = 6

@@ -13,7 +13,8 @@ from mdpcli.render.data import Columns, Keyed, in_pieces, question_json
 from mdpcli.render.numbers import aligned, number
 from mdpcli.render.phrases import from_start, heading, proof, value_name
 from mdpcli.render.tables import cut_note, cut_table, kept, starred_cells, table, value_cells
-from mdpcli.render.text import Parts, compact, count, fitted, glued, safe, titled
+from mdpcli.render.text import Parts, count, fitted, glued, safe, titled
+from mdpcli.wording import compact
 
 WORST_SHOWN = 3
 WORST_IN_JSON = 10

@@ -12,7 +12,8 @@ from mdpcli.render.data import Columns, question_json
 from mdpcli.render.numbers import number
 from mdpcli.render.phrases import heading, proof
 from mdpcli.render.tables import cut_note
-from mdpcli.render.text import Parts, compact, fitted, formula, glued
+from mdpcli.render.text import Parts, fitted, formula, glued
+from mdpcli.wording import compact
 
 MOST_ACTIONS = 12
 MOST_TERMS = 48  # Shared among the actions.

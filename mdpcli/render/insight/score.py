@@ -12,7 +12,8 @@ from mdpcli.render.numbers import aligned, number
 from mdpcli.render.phrases import heading
 from mdpcli.render.returns import worked_sum
 from mdpcli.render.tables import cut_note, cut_table, facts_table, kept
-from mdpcli.render.text import Parts, compact, count, formula, glued
+from mdpcli.render.text import Parts, count, formula, glued
+from mdpcli.wording import compact
 
 FIELDS = ("state", "action", "reward", "next", "probability")
 

@@ -22,8 +22,8 @@ from mdpcli.render.numbers import aligned, doubles, number
 from mdpcli.render.phrases import heading
 from mdpcli.render.q_values import kept_pairs
 from mdpcli.render.tables import cut_note, cut_table, fits, kept, table
-from mdpcli.render.text import Parts, compact, fitted, glued, listing, safe, titled
-from mdpcli.wording import fraction_text
+from mdpcli.render.text import Parts, fitted, glued, listing, safe, titled
+from mdpcli.wording import compact, fraction_text
 
 MOST_PAIRS = 50
 MOST_MATRIX_COLUMNS = 16
@@ -31,11 +31,12 @@ MOST_OUTCOMES = 5
 MOST_TERMINALS = 6
 MOST_DETAIL_LINES = 12
 MOST_JOINT = 200_000  # Outcomes that are worked out for the few lines that are printed of them.
+LONGEST_UNBROKEN = 32  # A longer outcome may wrap before its probability, so that the number is not split.
 DIGITS = 4
 
 
 def as_text(tables: Tables, policy_name: str) -> Parts:
-    model = tables.model
+    model, tables = tables.model, replace(tables, likeliest=MOST_MATRIX_COLUMNS)
     few, rows, count = kept_pairs(model, tables.states, _kept)
     listed = model.dynamics.at(0).keeping(few)
     means_only = listed.cost_of_outcomes(rows) > MOST_JOINT
@@ -63,7 +64,7 @@ def as_text(tables: Tables, policy_name: str) -> Parts:
     if model.final is not None:
         yield from ("", *_final(tables, model.final))
     if not model.is_chain:
-        yield from _policy(replace(tables, means_only=True), policy_name)
+        yield from _policy(tables, policy_name)
 
 
 def as_json(tables: Tables) -> dict[str, Any]:
@@ -103,7 +104,7 @@ def as_csv(tables: Tables) -> Iterator[Columns]:
 
 @fitted
 def _transitions(
-    console: Console, model: Model, labels: dict[str, list[str]], lines: Sequence[PairTable | StateTable], count: int
+    console: Console, model: Model, labels: dict[str, list[str]], lines: Sequence[PairTable], count: int
 ) -> Iterator[Table]:
     """A matrix if the terminal is wide enough, else a list of next states for each line."""
 
@@ -112,7 +113,8 @@ def _transitions(
         columns: list[list[Any]] = [*labels.values(), *middle.values()]
         right = list(range(len(labels), len(headers))) if numeric else []
         if model.dynamics.largest_reward:
-            errors = [model.dynamics.rounding * _largest_reward(line) for line in lines]
+            # Rounding must not pass for a reward when gains and losses cancel.
+            errors = model.dynamics.rounding * doubles([line.reward_size for line in lines])
             right.append(len(headers))
             headers.append(glued(f" {model.objective.amount}"))
             columns.append(list(map(glued, aligned([line.mean_reward for line in lines], errors, DIGITS + 1))))
@@ -126,13 +128,7 @@ def _transitions(
     if is_small and fits(matrix := around({name: column(name) for name in model.states}, numeric=True), console):
         yield matrix
     else:
-        yield around({"next state": [_spread(line.next) for line in lines]}, numeric=False)
-
-
-def _largest_reward(line: PairTable | StateTable) -> float:
-    """The scale of the rounding in its mean, which must not pass for a reward when gains and losses cancel."""
-    pairs = [line] if isinstance(line, PairTable) else line.pairs
-    return float(doubles([pair.reward_size for pair in pairs]).max(initial=0))
+        yield around({"next state": [_spread(line.next, line.left_out) for line in lines]}, numeric=False)
 
 
 def _facts(model: Model) -> Iterator[Text]:
@@ -152,12 +148,12 @@ def _policy(tables: Tables, policy_name: str) -> Parts:
         yield from ("", Text(f"No policy is shown: {safe(tables.diagnostics[0].message)}", "yellow"))
         return
     acting = tables.states[~model.terminal[tables.states]]
-    lines = list(tables.of_states(acting[_kept(len(acting))], played_only=True))
-    if not lines:
+    if not len(acting):
         return
+    choices, lines = zip(*tables.played(acting[_kept(len(acting))]), strict=True)
     labels = {
         "state": [compact(line.state) for line in lines],
-        "π(a|s)": [_spread({pair.action: pair.weight for pair in line.pairs}).plain for line in lines],
+        "π(a|s)": [_spread(own).plain for own in choices],
     }
     at_step = " at step 0" if tables.varies_by_step else ""
     yield from ("", titled(f"Under {safe(policy_name)}{at_step}", "p(s'|s)"))
@@ -197,12 +193,14 @@ def _labels(model: Model, pairs: list[PairTable]) -> dict[str, list[str]]:
     return labels if model.is_chain else labels | {"action": [compact(pair.action) for pair in pairs]}
 
 
-def _spread(chances: dict[Any, Any]) -> Text:
+def _spread(chances: dict[Any, Any], left_out: int = 0) -> Text:
     """`C1: 0.2, C2: 0.8`, or a sure outcome alone."""
     if len(chances) == 1:
         return Text(compact(next(iter(chances))))
     shown, rest = _likeliest(chances, MOST_OUTCOMES)
-    parts = [Text(glued(f"{compact(name)}: {number(p, digits=DIGITS if not rest else 2)}")) for name, p in shown]
+    rest += left_out
+    texts = [f"{compact(name)}: {number(p, digits=DIGITS if not rest else 2)}" for name, p in shown]
+    parts = [Text(glued(text) if len(text) <= LONGEST_UNBROKEN else text) for text in texts]
     return Text(", ").join(parts + ([Text(glued(f"{rest:,} more"), "dim")] if rest else []))
 
 

@@ -12,7 +12,8 @@ from mdpcli.render.diagnostic_views import diagnostics_json
 from mdpcli.render.numbers import aligned
 from mdpcli.render.phrases import value_name
 from mdpcli.render.tables import END_ROWS, MOST_ROWS, cut_note, cut_table, kept, value_cells
-from mdpcli.render.text import GLUE, Parts, compact, count, glued, safe
+from mdpcli.render.text import GLUE, Parts, count, glued, safe
+from mdpcli.wording import compact
 
 MOST_SWITCHES = 2
 

@@ -20,9 +20,10 @@ from mdpcli.render.numbers import number
 from mdpcli.render.plots.series import trace_figure
 from mdpcli.render.plots.style import BLUE, ORANGE, PALETTE, drawable, new_figure, styled, title_for
 from mdpcli.render.slices import Slice, busiest_plane, flat_slice
-from mdpcli.render.text import compact, safe
+from mdpcli.render.text import safe
 from mdpcli.render.variable_sheets import families_of
 from mdpcli.render.view import View
+from mdpcli.wording import compact
 
 MOST_BARS = 40
 MOST_LABELLED = 16  # Cells along a side.
