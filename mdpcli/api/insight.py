@@ -17,7 +17,7 @@ from mdpcli.diagnostics import Diagnostic, MdpError, SpecError, UsageError
 from mdpcli.model import Model, Names, Schedule, Stationary
 from mdpcli.wording import among
 
-UNIFORM_PAIRS = 50_000_000  # The most that are listed unasked, to compare the uniform policy.
+UNIFORM_PAIRS = 10_000_000  # The most that are listed unasked, to compare the uniform policy.
 QUICK_BACKUP = 100_000_000  # The most work of one, for a factored model to be solved unasked, only to be shown.
 
 
