@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -130,15 +131,17 @@ def _joined(parts: list[Paths]) -> Paths:
 
 def _sampled(factoring: Factoring, states: Indices, actions: Indices, joint: bool) -> tuple[float, float]:
     """About how many entries a pair has in the end, and how many paths on the way."""
-    some, entries, paths = spread_sample(len(states), SAMPLE), 0, 0
+    some, entries, paths = spread_sample(len(states), SAMPLE), 0.0, 0.0
     for branch, which in factoring.by_branch(actions[some]):
-        reached = count = 0
-        with suppress(SpecError):  # Then what it has got to is a fair sign of how it would end.
+        steps = list[Paths]()
+        with suppress(SpecError):
             for step in follow(factoring, branch, states[some[which]], actions[some[which]], joint, PIECE):
-                reached, count = len(step.moves.target), PIECE
-            count = step.most
+                steps.append(step)
+        # Past the limit, each factor that is left is taken to branch as it does on average.
+        left = [passage.factor.rows for passage in factoring.route(branch)[len(steps) - 1 :]]
+        reached = len(steps[-1].moves.target) * prod(len(own.moves.target) / max(own.pair_count, 1) for own in left)
         entries += reached if joint else min(reached, len(which) * factoring.state_count)
-        paths += count
+        paths += max(PIECE, reached) if left else steps[-1].most
     return entries / max(len(some), 1), paths / max(len(some), 1)
 
 
