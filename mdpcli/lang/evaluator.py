@@ -16,7 +16,7 @@ import numpy as np
 from mdpcli.diagnostics import Diagnostic, Span
 from mdpcli.lang.arithmetic import UNIT, ZERO, Number
 from mdpcli.lang.expressions import CONDITIONAL, RELATIONS, Expression, Formula, lets_behind
-from mdpcli.linalg.arrays import Indices, Mask
+from mdpcli.linalg.arrays import Indices, Mask, distinct
 from mdpcli.wording import shown
 
 Case: TypeAlias = tuple[int, ...]
@@ -282,13 +282,16 @@ class Evaluation(NamedTuple):
     def _element(self, part: Expression, indices: list[Number], live: Mask) -> Number:
         """At each depth of the list, `items` are those that some case picks, and `which` is each case's."""
         table, titles = part.value
-        items, which = [table], np.zeros(1, int)
+        items = [table]
+        which: Indices = np.zeros(1, int)
         for operand, index, title in zip(part.operands, indices, titles, strict=True):
             positions = self._located(items, which, index, title, operand, live)
             lists = [elements_of(item) for item in items]
             width = max(map(len, lists))
-            picked, which = np.unique(np.where(positions < 0, -1, which * width + positions), return_inverse=True)
-            items = [lists[at // width][at % width] if at >= 0 else 0 for at in picked.tolist()]
+            picks = np.where(positions < 0, -1, which * width + positions)
+            places, which = distinct(picks.ravel() + 1, len(lists) * width + 1)
+            which = which.reshape(picks.shape)
+            items = [lists[at // width][at % width] if at >= 0 else 0 for at in picks.flat[places].tolist()]
         is_number = np.array([not isinstance(item, tuple | dict) for item in items])
         help = f"pick one, as in {self.formula.quote(part)}[0]"
         self.require(is_number[which], "wrong-type", "is a list, not a number", None, help, part, live)

@@ -81,10 +81,19 @@ def look_up(table: Numbers, positions: Indices, missing: Any = NONE) -> Numbers:
     return found
 
 
+def distinct(codes: Indices, size: int) -> tuple[Indices, Indices]:
+    """A place at which each distinct code stands, in their order, and each code's number among them."""
+    if size > 8 * len(codes) + 1000:
+        return np.unique(codes, return_index=True, return_inverse=True)[1:]
+    place = np.full(size, -1)
+    place[codes] = np.arange(len(codes))
+    return place[is_there := place >= 0], (np.cumsum(is_there) - 1)[codes]
+
+
 def as_fractions(numbers: Numbers) -> Numbers:
     """Each double as the shortest decimal that reads back as it, so that 0.1 is a tenth."""
-    distinct, position = np.unique(numbers, return_inverse=True)
-    return np.array([Fraction(repr(number)) for number in distinct.tolist()], object)[position]
+    values, position = np.unique(numbers, return_inverse=True)
+    return np.array([Fraction(repr(number)) for number in values.tolist()], object)[position]
 
 
 def spread_sample(count: int, size: int) -> Indices:

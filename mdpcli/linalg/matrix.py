@@ -80,7 +80,7 @@ class Sparse(NamedTuple):
         return first
 
     def longest_row(self) -> int:
-        return int(max(_longest_row.over(self.row_count, self.first, work=self.row_count // 4)))
+        return int(max(_longest_row.over(self.row_count, self.first, work=self.row_count)))
 
     def affine(self, given: Numbers, factor: Any, x: Numbers, previous: Numbers, result: Numbers) -> tuple[Any, Any]:
         """Fill `result` with given + factor * P x. Returns the range of its change from `previous`."""

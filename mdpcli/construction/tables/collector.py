@@ -14,7 +14,6 @@ from mdpcli.construction.tables.columns import (
     Columns,
     Shelf,
     as_axes,
-    distinct,
     distinct_rows,
     end_to_end,
     together,
@@ -23,7 +22,7 @@ from mdpcli.construction.tables.pieces import Piece
 from mdpcli.construction.tables.tails import Cut
 from mdpcli.construction.tables.task import Task
 from mdpcli.lang.arithmetic import UNIT
-from mdpcli.linalg.arrays import INDEX, Indices, Numbers, indices, offsets
+from mdpcli.linalg.arrays import INDEX, Indices, Numbers, distinct, indices, offsets
 from mdpcli.linalg.matrix import Sparse
 from mdpcli.model import Pairs, SparseDynamics
 

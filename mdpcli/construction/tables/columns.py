@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from mdpcli.lang.arithmetic import ONE, Number
-from mdpcli.linalg.arrays import Indices, indices
+from mdpcli.linalg.arrays import Indices, distinct, indices
 from mdpcli.model.factors.factor import Axis
 
 Columns: TypeAlias = Mapping[str, Number]  # Each name's value at each position.
@@ -42,19 +42,10 @@ def together(parts: Iterable[Coded]) -> Coded:
     codes, size = np.zeros(1, np.int64), 1
     for part in parts:
         if size * part.size >= 2**62:
-            distinct, renumbered = np.unique(codes, return_inverse=True)
-            codes, size = renumbered.reshape(codes.shape), len(distinct)
+            used, renumbered = np.unique(codes, return_inverse=True)
+            codes, size = renumbered.reshape(codes.shape), len(used)
         codes, size = codes * part.size + part.codes if size > 1 else part.codes, size * part.size
     return Coded(codes, size)
-
-
-def distinct(codes: Indices, size: int) -> tuple[Indices, Indices]:
-    """A place at which each distinct code stands, in their order, and each code's number among them."""
-    if size > 8 * len(codes) + 1000:
-        return np.unique(codes, return_index=True, return_inverse=True)[1:]
-    place = np.full(size, -1)
-    place[codes] = np.arange(len(codes))
-    return place[is_there := place >= 0], (np.cumsum(is_there) - 1)[codes]
 
 
 def distinct_rows(columns: Columns, count: int) -> tuple[Indices, Indices]:

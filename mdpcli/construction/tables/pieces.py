@@ -13,12 +13,12 @@ import numpy as np
 from mdpcli.construction.draws import distributions
 from mdpcli.construction.draws.drawn import Tail
 from mdpcli.construction.tables.cases import Cases
-from mdpcli.construction.tables.columns import Coded, Columns, coded, distinct, together
+from mdpcli.construction.tables.columns import Coded, Columns, coded, together
 from mdpcli.diagnostics import Diagnostic
 from mdpcli.lang.arithmetic import UNIT, ZERO, Number
 from mdpcli.lang.evaluator import ALL, Scope, any_of
 from mdpcli.lang.expressions import ExpressionError
-from mdpcli.linalg.arrays import EPSILON, INDEX, TINY, Indices, Mask, Numbers, indices, offsets
+from mdpcli.linalg.arrays import EPSILON, INDEX, TINY, Indices, Mask, Numbers, distinct, indices, offsets
 from mdpcli.linalg.matrix import Sparse
 from mdpcli.model import Outcomes
 from mdpcli.model.outcomes import never_zero

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpcli.construction.tables.columns import distinct
 from mdpcli.diagnostics import Diagnostic, Span, SpecError
 from mdpcli.lang.arithmetic import Number
 from mdpcli.lang.evaluator import Case, Notes, Scope
 from mdpcli.lang.expressions import STEP, Expression, ExpressionError, Formula, names_behind
 from mdpcli.lang.program import Domain
-from mdpcli.linalg.arrays import Indices, Mask, Numbers, indices, offsets
+from mdpcli.linalg.arrays import Indices, Mask, Numbers, distinct, indices, offsets
 from mdpcli.linalg.matrix import Sparse
 from mdpcli.model import Deterministic, Dynamics, Model, Policy, Schedule, Stochastic
 from mdpcli.model.variables import Assignments, family_lengths
