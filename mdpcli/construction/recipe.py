@@ -70,7 +70,7 @@ class Recipe:
             for laid in step.chains:
                 check_leaks(laid)
             factoring = inspection.factoring
-            own = Survey(inspection.menus, factoring.stray > 0, factoring.rounding, float(sum(factoring.extremes)))
+            own = Survey(inspection.menus, factoring.stray > 0, factoring.rounding, float(factoring.largest_reward))
             found = [found[0].joined(own) if found else own]
         return found[0]
 

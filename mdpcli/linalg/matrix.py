@@ -73,6 +73,10 @@ class Sparse(NamedTuple):
         _copy_rows.over(len(rows), self, rows, taken, work=int(first[-1]) + len(rows))
         return taken
 
+    def mixed(self, groups: Indices, weights: Numbers) -> Sparse:
+        """One row for each group of rows, given by their offsets: their entries, each times its row's weight."""
+        return Sparse(self.first[groups], self.target, self.probability * np.repeat(weights, self.lengths))
+
     def offsets_of(self, rows: Indices) -> Indices:
         """The `first` of `take(rows)`."""
         first = np.empty(len(rows) + 1, INDEX)

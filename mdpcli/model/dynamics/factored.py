@@ -71,7 +71,7 @@ class FactoredDynamics:
 
     @property
     def largest_reward(self) -> Any:
-        return sum(self.factoring.extremes)
+        return self.factoring.largest_reward
 
     @property
     def rounding(self) -> float:
@@ -121,8 +121,8 @@ class FactoredDynamics:
         box = factoring.in_box(values if gamma == 1 else gamma * values)
         improved, actions = map(factoring.by_state, self.circuit.best(box, Pass(self.sign, float(margin))))
         actions[self.terminal] = -1
-        choice, cancelled = Choice(lambda: self.pairs, actions=actions), 2 * min(factoring.extremes)
-        return concluded(values, improved, choice, self.terminal, float(margin), self.rounding, cancelled)
+        choice = Choice(lambda: self.pairs, actions=actions)
+        return concluded(values, improved, choice, self.terminal, float(margin), self.rounding, factoring.cancelled)
 
     def unpaid_backup(self, values: Numbers) -> Backup:
         return replace(self, sign=0.0).backup(values, 1.0, 0.0)

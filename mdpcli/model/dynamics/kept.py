@@ -38,7 +38,7 @@ class KeptDynamics(ListedDynamics):
 
     @property
     def largest_reward(self) -> Any:
-        return self.reward_size.max(initial=0) if self.amounts else sum(self._factoring.extremes)
+        return self.reward_size.max(initial=0) if self.amounts else self._factoring.largest_reward
 
     @property
     def rounding(self) -> float:
@@ -64,13 +64,14 @@ class KeptDynamics(ListedDynamics):
         if self.whole:
             rows = self.whole().regrouped(self.whole().pairs.find(states, actions), self.pairs)
         else:
-            rows = replace(
-                expansion.transitions(self._factoring, Pairs(indices([0, len(states)]), actions), states),
-                pairs=self.pairs,
-            )
+            rows = replace(self._multiplied_out(states, actions), pairs=self.pairs)
         if self.mix is not None:
             rows = replace(rows.under(self.mix.target, self.mix.first, self.mix.probability), pairs=self.pairs)
         return rows.with_reward(*self.amounts) if self.amounts else rows if self.sign > 0 else rows.negated
+
+    def _multiplied_out(self, states: Indices, actions: Indices) -> SparseDynamics:
+        """A row for each state with the action beside it, not yet grouped by state."""
+        return expansion.transitions(self._factoring, Pairs(indices([0, len(states)]), actions), states)
 
     @cached_property
     def negated(self) -> KeptDynamics:
@@ -84,7 +85,7 @@ class KeptDynamics(ListedDynamics):
     def reward_size(self) -> Numbers:
         if self.amounts and self.amounts[1] is not None:
             return self.amounts[1]
-        if self.amounts or not min(self._factoring.extremes):
+        if self.amounts or not self._factoring.cancelled:
             return np.abs(self.reward)
         sizes = Selection(self.selection.circuit.of_sizes, self.selection.states, self.selection.actions)
         return self._mixed(sizes.expect(np.zeros(self._factoring.cell_count), Pass(paid=1.0)))
@@ -136,7 +137,7 @@ class KeptDynamics(ListedDynamics):
     @cached_property
     def _cancelled(self) -> float:
         if self.amounts is None:
-            return 2 * min(self._factoring.extremes)
+            return self._factoring.cancelled
         return 0.0 if self.amounts[1] is None else float((self.reward_size - np.abs(self.reward)).max(initial=0))
 
     def unpaid_backup(self, values: Numbers) -> Backup:
@@ -175,9 +176,7 @@ class KeptDynamics(ListedDynamics):
             )
         ):
             states = self.selection.states[pairs]
-            rows = expansion.transitions(
-                self._factoring, Pairs(indices([0, len(pairs)]), self.selection.actions[pairs]), states
-            )
+            rows = self._multiplied_out(states, self.selection.actions[pairs])
             stays = reduce_groups(
                 np.logical_and, rows.moves.target == np.repeat(states, rows.moves.lengths), rows.moves.first
             )
@@ -198,8 +197,8 @@ class KeptDynamics(ListedDynamics):
         taken = self._regrouped(rows, Pairs(first, np.zeros(len(rows), INDEX)))
         if weights is None:
             return taken
-        groups, own = np.unique(first), taken._shares
-        mix = Sparse(own.first[groups], own.target, own.probability * np.repeat(weights, own.lengths))
+        groups = np.unique(first)
+        mix = taken._shares.mixed(groups, weights)
         amounts = taken.amounts and (
             reduce_groups(np.add, weights * taken.reward, groups),
             reduce_groups(np.add, weights * taken.reward_size, groups),
@@ -233,7 +232,7 @@ class KeptDynamics(ListedDynamics):
     def outcomes(self, rows: Indices) -> Outcomes:
         first, pairs, weights = self._shares.take(rows)
         moves, reward = expansion.outcomes(self._factoring, self.selection.states[pairs], self.selection.actions[pairs])
-        moves = Sparse(moves.first[first], moves.target, moves.probability * np.repeat(weights, moves.lengths))
+        moves = moves.mixed(first, weights)
         if self.amounts:
             return Outcomes(moves, np.repeat(self.reward[rows], moves.lengths))
         # Factors reach one sum of rewards by many roads, which round differently.
@@ -250,15 +249,13 @@ class KeptDynamics(ListedDynamics):
         return draws_of(self._factoring, self.selection.states, self.selection.actions)
 
     def unrolled(self, ends: Mask) -> tuple[SparseDynamics, int]:
-        kept = indices(np.flatnonzero(~ends[self.pairs.row_state]))
-        first, pairs, weights = self._shares.take(kept)
         if self.whole:
             return self.flat, 1
+        is_kept = ~ends[self.pairs.row_state]
+        first, pairs, weights = self._shares.take(indices(np.flatnonzero(is_kept)))
         own, *later = expansion.layers(self._factoring, self.selection.states[pairs], self.selection.actions[pairs])
-        moves = stacked(
-            [Sparse(own.first[first], own.target, own.probability * np.repeat(weights, own.lengths)), *later]
-        )
-        first_row = self.pairs.keeping(~ends[self.pairs.row_state]).first_row
+        moves = stacked([own.mixed(first, weights), *later])
+        first_row = self.pairs.keeping(is_kept).first_row
         rows = Pairs(np.append(first_row[:-1], np.arange(first_row[-1], moves.row_count + 1, dtype=INDEX)))
         return SparseDynamics(rows, moves, np.zeros(moves.row_count), rounding=self.rounding), 1 + len(later)
 

@@ -139,18 +139,14 @@ class SparseDynamics(ListedDynamics):
         if weights is None:
             return taken
         groups = np.unique(first)
-
-        def mixed(moves: Sparse) -> Sparse:
-            return Sparse(moves.first[groups], moves.target, moves.probability * np.repeat(weights, moves.lengths))
-
         return SparseDynamics(
             Pairs(offsets(~taken.pairs.terminal), np.zeros(len(groups) - 1, INDEX)),
-            mixed(taken.moves),
+            taken.moves.mixed(groups, weights),
             reduce_groups(np.add, weights * taken.reward, groups),
             reduce_groups(np.add, weights * taken.reward_size, groups),
             # Each weight was divided by their sum, and each mean adds up as many products.
             rounding=self.rounding + 2 * row_rounding(int(np.diff(groups).max(initial=0))),
-            joint=lambda: Outcomes(mixed(taken.all_outcomes.moves), taken.all_outcomes.reward),
+            joint=lambda: Outcomes(taken.all_outcomes.moves.mixed(groups, weights), taken.all_outcomes.reward),
         )
 
     def successors(self, rows: Mask) -> Mask:

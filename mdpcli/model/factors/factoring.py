@@ -110,6 +110,15 @@ class Factoring:
         """Relative errors add up from factor to factor, in a mean of values and in one of rewards."""
         return float(np.expm1(max(self.along_routes(lambda factor: factor.rounding)))) + EPSILON
 
+    @property
+    def largest_reward(self) -> Any:
+        return sum(self.extremes)
+
+    @property
+    def cancelled(self) -> Any:
+        """The most by which what a step pays above 0 and what it pays below can offset each other."""
+        return 2 * min(self.extremes)
+
     @cached_property
     def extremes(self) -> tuple[Any, Any]:
         """At least the mean of what a step pays above 0, and of what it pays below, factor by factor."""

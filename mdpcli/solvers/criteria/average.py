@@ -52,10 +52,8 @@ def _despite_rounding(solve: Callable[..., Solution], problem: Problem, settings
     try:
         return solve(problem, settings, log)
     except _Stalled as stalled:
-        error, closer = (
-            problem.dynamics.rounding * problem.dynamics.reward_size,
-            settings._replace(tolerance=settings.tolerance / 8),
-        )
+        error = problem.dynamics.rounding * problem.dynamics.reward_size
+        closer = settings._replace(tolerance=settings.tolerance / 8)
         advantage = problem.advantages(stalled.relative, error)
         low, high = (solve(problem.with_reward(advantage + sign * error), closer, log.aside()) for sign in (-1, 1))
         values, errors = between(low.values - low.errors, high.values + high.errors)
